@@ -1,0 +1,95 @@
+# shellcheck shell=bash
+# Programs that Debian does not package. Each comes from PATH, else from conda-forge if a conda client is installed,
+# else from its makers' downloads, checked against their checksums. They are kept in $CACHE/tools.
+
+KUBERNETES_PROGRAMS=(kube-apiserver kube-controller-manager kube-scheduler kubelet kube-proxy kubectl)
+KUBERNETES_NEWEST=1.34.3
+HELM_VERSION=4.2.0
+RUFF_VERSION=0.16.9
+
+go_architecture() {
+  case $(uname -m) in
+    x86_64) echo amd64 ;;
+    aarch64) echo arm64 ;;
+    *) uname -m ;;
+  esac
+}
+
+# download_checked URL CHECKSUM_SUFFIX FILE
+download_checked() {
+  local fetch=(curl --fail --silent --show-error --location --retry 2 --connect-timeout 20 --max-time 900) wanted
+  wanted=$("${fetch[@]}" "$1$2") || die "cannot download $1$2"
+  "${fetch[@]}" --output "$3" "$1" || die "cannot download $1"
+  [[ $(sha256sum <"$3") == "${wanted:0:64}  -" ]] || die "$1 does not match its checksum"
+}
+
+# from_conda PREFIX PACKAGE...
+from_conda() {
+  local client
+  for client in micromamba mamba conda; do
+    have $client || continue
+    say "installing ${*:2} with $client"
+    $client create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "${@:2}" >/dev/null && return
+    rm -rf "$1"
+  done
+  return 1
+}
+
+download_kubernetes() {
+  local program base=${BERTH_K8S_DOWNLOADS:-https://dl.k8s.io/release}
+  for program in "${KUBERNETES_PROGRAMS[@]}"; do
+    download_checked "$base/v$1/bin/linux/$(go_architecture)/$program" .sha256 "$2/$program"
+    chmod +x "$2/$program"
+  done
+}
+
+# unpack_program URL CHECKSUM_SUFFIX PROGRAM DIRECTORY
+unpack_program() {
+  download_checked "$1" "$2" "$4/archive"
+  tar -xzf "$4/archive" -C "$4" --strip-components=1 --wildcards "*/$3"
+  rm "$4/archive"
+}
+
+download_helm() {
+  unpack_program "https://get.helm.sh/helm-v$1-linux-$(go_architecture).tar.gz" .sha256sum helm "$2"
+}
+
+download_ruff() {
+  unpack_program "https://github.com/astral-sh/ruff/releases/download/$1/ruff-$(uname -m)-unknown-linux-musl.tar.gz" \
+    .sha256 ruff "$2"
+}
+
+# fetch_tool NAME VERSION CONDA_PACKAGE...
+fetch_tool() {
+  local name=$1 version=$2 prefix=$CACHE/tools/$1-$2
+  shift 2
+  [[ ! -e $prefix/complete ]] || return 0
+  rm -rf "$prefix"
+  if ! from_conda "$prefix" "${@/%/=$version}"; then
+    say "downloading $name $version"
+    mkdir -p "$prefix/bin"
+    "download_$name" "$version" "$prefix/bin"
+  fi
+  touch "$prefix/complete"
+}
+
+# use_tool NAME VERSION CONDA_PACKAGE...: puts it first on PATH.
+use_tool() {
+  locked "$1" fetch_tool "$@"
+  PATH=$CACHE/tools/$1-$2/bin:$PATH
+}
+
+# use_kubernetes [VERSION]: PATH serves only if it has every program (many machines have kubectl alone).
+use_kubernetes() {
+  if ! hash "${KUBERNETES_PROGRAMS[@]}" 2>/dev/null || [[ -n $1 && $(kube-apiserver --version) != *" v$1" ]]; then
+    use_tool kubernetes "${1:-$KUBERNETES_NEWEST}" kubernetes-{server,node,client}
+  fi
+}
+
+use_helm() {
+  have helm || use_tool helm $HELM_VERSION kubernetes-helm
+}
+
+use_ruff() {
+  have ruff || use_tool ruff $RUFF_VERSION ruff
+}
