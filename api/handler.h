@@ -1,0 +1,28 @@
+/* A handler as a Pool declares it: how Berth calls into an instance. */
+#pragma once
+
+#include "base/error.h"
+#include "base/json.h"
+
+enum handler_kind { HANDLER_NONE, HANDLER_HTTP, HANDLER_EXEC };
+
+struct handler {
+    enum handler_kind kind;
+    duration timeout; /* 0 if the Pool sets none */
+    char *path;
+    int port;        /* the Pool's if the handler sets none */
+    char **command;  /* ends with NULL */
+    char *container; /* the template's first if the handler names none */
+    bool direct;
+    char *name; /* of a task handler */
+    bool allow_args;
+};
+
+/* A missing node gives HANDLER_NONE. `spec` is the Pool's; `field` names the handler in errors. */
+bool handler_decode(struct handler *handler, const cJSON *json, const cJSON *spec, const char *field,
+                    struct error *error);
+void handler_destroy(struct handler *handler);
+
+/* An array of strings as a list that ends with NULL; never NULL itself. */
+char **strings_decode(const cJSON *array);
+void strings_free(char **strings);

@@ -1,0 +1,35 @@
+/* Who holds an instance: the part of a Pod's labels and annotations that the leader writes. */
+#pragma once
+
+#include "base/error.h"
+#include "base/json.h"
+
+/* A Pod whose claims have reached this size takes no more. Annotations end at 256 KiB. */
+#define LEDGER_CLAIMS_LIMIT (128 * 1024)
+
+enum instance_state { INSTANCE_STARTING, INSTANCE_IDLE, INSTANCE_BUSY, INSTANCE_DRAINING };
+
+struct claim {
+    char *key;
+    char *resource_uid;
+    int64_t epoch;
+    int restarts; /* the pod's, when the claim was made */
+};
+
+struct ledger {
+    struct claim *claims;
+    int claim_count;
+    int task_slots;
+    instant draining_since;
+    instant probed; /* the readiness transition that stood when Berth's own probe passed */
+    enum instance_state state;
+    bool used; /* it has had a key or a task slot; never cleared */
+};
+
+bool ledger_decode(struct ledger *ledger, const cJSON *metadata, struct error *error);
+/* Writes the whole ledger into the metadata of a merge patch. */
+void ledger_encode(const struct ledger *ledger, cJSON *metadata);
+void ledger_destroy(struct ledger *ledger);
+/* An upper bound on what a claim adds to the annotation. */
+size_t ledger_claim_size(const char *key);
+const char *instance_state_name(enum instance_state state);

@@ -1,0 +1,16 @@
+/* The labels and annotations that Berth stores on objects. Every later version must go on reading them. */
+#pragma once
+
+#define BERTH_API_VERSION "berth.dev/v1alpha1"
+
+#define LABEL_POOL "berth.dev/pool"
+#define LABEL_REVISION "berth.dev/revision"
+#define LABEL_STATE "berth.dev/state"
+
+#define ANNOTATION_CLAIMS "berth.dev/claims"
+#define ANNOTATION_TASK_SLOTS "berth.dev/task-slots"
+#define ANNOTATION_USED "berth.dev/used"
+#define ANNOTATION_DRAINING_SINCE "berth.dev/draining-since"
+#define ANNOTATION_PROBED "berth.dev/probed"
+#define ANNOTATION_PORT "berth.dev/port"
+#define ANNOTATION_LAST_ACTIVE "berth.dev/last-active"

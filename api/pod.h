@@ -1,0 +1,36 @@
+/* Berth's view of a Pod that carries its label. */
+#pragma once
+
+#include "api/ledger.h"
+#include "api/pool.h"
+
+/* Why a pod cannot run, in Kubernetes' words. */
+struct problem {
+    char *reason, *message; /* both NULL, or neither */
+};
+
+struct pod {
+    struct object object;
+    char *pool_key;  /* namespace/name, from the label */
+    char *owner_uid; /* of the Pool that owns it, or NULL */
+    char *ip;        /* or NULL */
+    struct problem problem;
+    struct ledger ledger;
+    instant readiness_changed_at; /* by the kubelet's clock */
+    char revision[REVISION_SIZE];
+    int port;     /* the Pool's when this pod was made */
+    int restarts; /* of all its containers together */
+    bool running; /* every container is */
+    bool ready;   /* by the kubelet's probe, or by Berth's own until the kubelet has had its say */
+    bool stopped; /* for good */
+};
+
+extern const struct object_type pod_type;
+
+bool pod_is_instance_of(const struct pod *pod, const struct pool *pool);
+/* Whether a pool without keys may send it a new request. */
+bool pod_takes_requests(const struct pod *pod);
+/* Where it takes requests: an instance of an old revision keeps the port that it was made for. */
+int pod_port(const struct pod *pod, const struct pool *pool);
+/* For an index by pool. */
+const char *pod_pool_key(const void *pod);

@@ -1,0 +1,91 @@
+/* A Pool, with its defaults filled in. If `object.error` is set, only `object` and `status` can be relied on. */
+#pragma once
+
+#include "api/condition.h"
+#include "api/handler.h"
+#include "base/object.h"
+
+struct pool_scaling {
+    int min_instances, max_instances;
+    int max_instance_load; /* 0 for no limit, which only a pool with keys can have */
+    int warm_min, warm_max;
+    duration scale_down_delay, scale_to_zero_after, drain_timeout;
+};
+
+struct pool_rollout {
+    duration delay, progress_deadline;
+    duration busy_deadline; /* NEVER if unset */
+};
+
+struct pool_keys {
+    bool present;
+    bool create_on_request;
+    int per_instance, max_pending;
+    duration idle_timeout;
+    duration max_lifetime, failover_after; /* NEVER if unset */
+    struct handler construct, close, idle_check;
+};
+
+struct pool_tasks {
+    bool present;
+    int per_instance;
+    struct handler *handlers;
+    size_t handler_count;
+    char **queues; /* ends with NULL; NULL when not present */
+};
+
+enum key_source { KEY_FROM_NONE, KEY_FROM_PATH, KEY_FROM_SUBDOMAIN, KEY_FROM_HEADER };
+
+struct pool_gateway {
+    bool present;
+    bool token_auth;
+    bool route_by_host;
+    bool strip_prefix;
+    enum key_source key_from;
+    char *key_header;
+    char **public_keys, **passive_prefixes; /* end with NULL; NULL when not present */
+    duration hold_timeout;
+    int max_held, max_concurrency;
+};
+
+/* The template's readiness check, where Berth can make it sooner than the kubelet would. */
+struct pool_probe {
+    int port;   /* 0 if it cannot */
+    char *path; /* NULL to only connect */
+};
+
+#define REVISION_SIZE 11
+
+struct pool_counts {
+    int instances, ready, idle, busy, draining, resources, desired;
+};
+
+struct pool_status {
+    int64_t observed_generation;
+    struct pool_counts counts;
+    double load;
+    char revision[REVISION_SIZE], ready_revision[REVISION_SIZE];
+    instant rollout_started_at, rollout_stepped_at;
+    struct condition ready, available, progressing;
+};
+
+struct pool {
+    struct object object;
+    char *template; /* JSON */
+    char revision[REVISION_SIZE];
+    int port;
+    bool reuse;
+    bool managed_network_policy;
+    struct pool_probe probe;
+    struct pool_scaling scaling;
+    struct pool_rollout rollout;
+    struct pool_keys keys;
+    struct pool_tasks tasks;
+    struct pool_gateway gateway;
+    struct pool_status status;
+};
+
+extern const struct object_type pool_type;
+
+/* The task handler of this name, or the first for NULL; NULL if there is none. */
+const struct handler *pool_task_handler(const struct pool *pool, const char *name);

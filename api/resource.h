@@ -1,0 +1,61 @@
+/* A KeyedResource: one key's place on one instance. */
+#pragma once
+
+#include "api/pool.h"
+
+#define KEY_MAX_LENGTH 256
+
+/* Reasons of the Ready condition that a gateway acts on: waiting will not help. */
+#define REASON_CONSTRUCT_FAILED "ConstructFailed"
+#define REASON_INVALID "Invalid"
+
+enum resource_phase {
+    RESOURCE_PENDING, /* also before any status is written */
+    RESOURCE_CONSTRUCTING,
+    RESOURCE_READY,
+    RESOURCE_CLOSING,
+    RESOURCE_RELEASED,
+};
+
+struct resource_status {
+    enum resource_phase phase;
+    int restarts; /* the pod's when the key was constructed; more means that its memory is gone */
+    char *instance, *instance_uid;
+    int64_t epoch;
+    int64_t observed_generation;
+    instant bound_at, closing_at, idle_checked_at, retry_at;
+    instant closed_activity; /* `last_active` when it closed; anything later wakes it */
+    int unanswered_checks, failures;
+    struct condition ready;
+};
+
+struct resource {
+    struct object object;
+    char *pool_key; /* namespace/name */
+    char *key;
+    struct buffer payload;
+    duration idle_timeout; /* 0 for the pool's */
+    instant last_active;   /* the annotation, or the creation time if there is none */
+    bool delete_when_idle;
+    bool owned; /* by anything */
+    struct resource_status status;
+};
+
+extern const struct object_type resource_type;
+
+/* 1 to 256 bytes of UTF-8 without control characters. */
+bool key_valid(struct slice key, struct error *error);
+
+struct resource_name {
+    char text[63 + 1 + 63 + 1];
+};
+
+struct resource_name resource_name(const char *pool, const char *key);
+duration resource_idle_timeout(const struct resource *resource, const struct pool *pool);
+const char *resource_phase_name(enum resource_phase phase);
+/* The body that creates a key's resource on demand: owned by its Pool, and deleted when idle. */
+cJSON *resource_new_json(const struct pool *pool, const char *key, instant active_at);
+/* A merge patch that records activity, on condition that the resource is unchanged. */
+cJSON *resource_renewal_json(const struct resource *resource, instant active_at);
+/* For an index by pool. */
+const char *resource_pool_key(const void *resource);

@@ -1,0 +1,16 @@
+#include "base/error.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+bool error_set(struct error *error, const char *format, ...)
+{
+    /* Formatted aside, so that the old message may be one of the arguments. */
+    struct error formatted;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(formatted.message, sizeof formatted.message, format, arguments);
+    va_end(arguments);
+    *error = formatted;
+    return false;
+}

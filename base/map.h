@@ -1,0 +1,41 @@
+/*
+ * A hash map from strings to nodes that are embedded in their owners. A zeroed map is empty, and an empty map holds no
+ * memory. The map borrows each key. The hash is keyed per process, because strangers choose some of the keys.
+ */
+#pragma once
+
+#include "base/list.h"
+
+struct map_node {
+    struct map_node *next;
+    const char *key;
+    uint64_t hash;
+};
+
+struct map {
+    struct map_node **buckets;
+    size_t capacity, count;
+};
+
+struct map_node *map_find(const struct map *map, const char *key);
+/* The key must not be present. */
+void map_insert(struct map *map, struct map_node *node, const char *key);
+void map_remove(struct map *map, struct map_node *node);
+/* Forgets every node without touching it. */
+void map_clear(struct map *map);
+/* The node after `node` in no particular order; the first for NULL. */
+struct map_node *map_next(const struct map *map, const struct map_node *node);
+
+static inline void *map_owner(struct map_node *node, size_t offset)
+{
+    return node ? (char *)node - offset : NULL;
+}
+
+#define map_entry(node, type, member) ((type *)map_owner(node, offsetof(type, member)))
+#define map_get(map, key, type, member) map_entry(map_find(map, key), type, member)
+
+/* The body may remove or free `item`, but must not insert or remove any other. */
+#define map_for_each(item, map, type, member) \
+    for (__typeof__(type) *(item) = map_entry(map_next(map, NULL), type, member), *item##_next = NULL; \
+         (item) && (item##_next = map_entry(map_next(map, &(item)->member), type, member), true); \
+         (item) = item##_next)

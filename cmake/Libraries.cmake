@@ -1,0 +1,23 @@
+# The packaged libraries that Berth links.
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(uv REQUIRED IMPORTED_TARGET libuv)
+pkg_check_modules(cjson REQUIRED IMPORTED_TARGET libcjson)
+pkg_check_modules(curl REQUIRED IMPORTED_TARGET libcurl)
+pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-0.1)
+pkg_check_modules(websockets REQUIRED IMPORTED_TARGET libwebsockets)
+pkg_check_modules(openssl REQUIRED IMPORTED_TARGET openssl)
+
+pkg_check_modules(llhttp QUIET IMPORTED_TARGET libllhttp)
+if(llhttp_FOUND)
+  add_library(llhttp ALIAS PkgConfig::llhttp)
+else()
+  # Debian 12 packages only llhttp's sources, in node-llhttp.
+  find_path(LLHTTP_SOURCES llhttp.c PATHS /usr/share/llhttp REQUIRED)
+  find_path(LLHTTP_HEADERS llhttp.h PATHS /usr/share/include/llhttp REQUIRED)
+  add_library(llhttp STATIC ${LLHTTP_SOURCES}/llhttp.c ${LLHTTP_SOURCES}/api.c ${LLHTTP_SOURCES}/http.c)
+  target_include_directories(llhttp SYSTEM PUBLIC ${LLHTTP_HEADERS})
+  target_compile_definitions(llhttp PUBLIC LLHTTP_STRICT_MODE=1)
+  if(BERTH_FUZZ)
+    target_compile_options(llhttp PRIVATE -fsanitize=address,fuzzer-no-link)
+  endif()
+endif()

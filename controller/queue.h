@@ -1,0 +1,19 @@
+/*
+ * The work queue: keys in arrival order, each at most once. A key that is added while it runs is run again afterwards,
+ * never at the same time. It has no clock and does no I/O. A zeroed queue is empty.
+ */
+#pragma once
+
+#include "base/map.h"
+
+struct queue {
+    struct map items;
+    struct list waiting;
+};
+
+void queue_add(struct queue *queue, const char *key);
+/* The oldest waiting key, now running, or NULL. The text lives until queue_done. */
+const char *queue_take(struct queue *queue);
+/* Returns how many runs of the key in a row have failed. The count is kept until one succeeds. */
+unsigned queue_done(struct queue *queue, const char *key, bool failed);
+void queue_clear(struct queue *queue);

@@ -1,0 +1,19 @@
+/*
+ * Keeps a key awake for a Task or a CycleJob. A hold is activity: it creates or wakes the key's resource, as a request
+ * would, and the idle clock starts when the last hold goes.
+ */
+#pragma once
+
+#include "controller/instance/fleet.h"
+
+struct key_hold;
+
+/* `changed` runs from the loop whenever the answers below may have changed. It must not release any hold. */
+struct key_hold *key_hold_acquire(struct term *term, const struct pool *pool, const char *key,
+                                  void (*changed)(void *context), void *context);
+/* Takes NULL. */
+void key_hold_release(struct key_hold *hold);
+/* The instance on which the key is constructed and Ready, with that binding's epoch; else NULL. */
+struct instance *key_hold_instance(const struct key_hold *hold, int64_t *epoch);
+/* Why there is no instance. Borrowed until the loop next runs. */
+struct verdict key_hold_obstacle(const struct key_hold *hold);

@@ -1,0 +1,34 @@
+/*
+ * The leader's writes. Each is fenced, is repeated until its outcome is known, and answers only when the cache shows
+ * it, or shows what it conflicted with: so the next decision never rests on a stale view.
+ *
+ * Patches and deletes are conditional on the version and UID of `object`. A repeated write whose first answer was lost
+ * comes back as a conflict, so after any outcome the cache is the truth. Writes cannot be cancelled: `context` must
+ * live until the callback or the end of the term, which drops them all silently.
+ */
+#pragma once
+
+#include "controller/reconciler.h"
+
+enum write_kind { WRITE_CREATE, WRITE_PATCH, WRITE_STATUS, WRITE_DELETE };
+
+struct write {
+    enum write_kind kind;
+    struct informer *cache;
+    const void *object; /* the cached object that the decision saw; NULL to create */
+    /* Taken over: the new object, a merge patch, or a merge patch of the status alone. NULL to delete. */
+    cJSON *body;
+};
+
+enum write_outcome {
+    WRITE_DONE,
+    WRITE_OUTDATED, /* the object had changed, gone or been created meanwhile, perhaps by this very write */
+    WRITE_REFUSED,  /* `message` says why */
+};
+
+typedef void write_callback(void *context, enum write_outcome outcome, const char *message);
+
+void write_start(struct term *term, struct write write, write_callback *callback, void *context);
+/* Then runs the work's key again, after a backoff if the write was refused. */
+void write_and_finish(struct term *term, struct write write, struct work *work);
+void writes_abandon(struct term *term);

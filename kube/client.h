@@ -1,0 +1,72 @@
+/*
+ * An asynchronous client for a Kubernetes API server.
+ *
+ * A call answers exactly once, from the loop and never from inside kube_send, unless it is cancelled first: then it
+ * never answers. Its handle is void after either. A callback may send and cancel other calls.
+ */
+#pragma once
+
+#include "base/loop.h"
+#include "base/object.h"
+
+struct kube_client;
+struct kube_call;
+
+/* Each of `kubeconfig` and `context` may be NULL. Fails only on bad configuration, without touching the network. */
+struct kube_client *kube_client_new(struct loop *loop, const char *kubeconfig, const char *context,
+                                    struct error *error);
+/* Every call must have answered or been cancelled. */
+void kube_client_free(struct kube_client *client);
+struct loop *kube_client_loop(const struct kube_client *client);
+/* The namespace of the pod that this process runs in, or NULL outside a cluster. */
+const char *kube_client_own_namespace(const struct kube_client *client);
+
+enum kube_verb { KUBE_GET, KUBE_CREATE, KUBE_UPDATE, KUBE_MERGE_PATCH, KUBE_DELETE };
+
+/* Asked right before anything is sent, repeats included. */
+struct kube_fence {
+    bool (*open)(const struct kube_fence *fence);
+};
+
+/* Everything but the fence is copied. */
+struct kube_request {
+    enum kube_verb verb;
+    const struct object_type *type;
+    const char *namespace, *name, *subresource; /* each may be NULL; escaped here */
+    const char *query;                          /* already escaped, without the "?" */
+    const cJSON *body;
+    bool metadata_only; /* asks for PartialObjectMetadata, or a list of it */
+    bool urgent;        /* never queues behind other calls */
+    /*
+     * A request that got 429, 5xx or no answer is sent again, unchanged, with backoff, so every write must carry a name
+     * or a precondition that makes repeating it safe. This is how long that may go on: 10 s if 0, or NEVER.
+     */
+    duration patience;
+    const struct kube_fence *fence;
+};
+
+enum kube_outcome {
+    KUBE_OK,
+    KUBE_NOT_FOUND,
+    KUBE_ALREADY_EXISTS,
+    KUBE_CONFLICT,
+    KUBE_EXPIRED,     /* 410 */
+    KUBE_FORBIDDEN,   /* 401 and 403, which quotas and admission give too */
+    KUBE_INVALID,     /* any other 4xx */
+    KUBE_UNAVAILABLE, /* patience ran out; a write may or may not have committed */
+    KUBE_FENCED,
+};
+
+/* Valid during the callback. */
+struct kube_response {
+    enum kube_outcome outcome;
+    const char *message; /* unless KUBE_OK: the server's own words, or what went wrong on the way */
+    struct slice body;
+};
+
+typedef void kube_callback(void *context, const struct kube_response *response);
+
+struct kube_call *kube_send(struct kube_client *client, const struct kube_request *request, kube_callback *callback,
+                            void *context);
+/* Takes NULL. */
+void kube_call_cancel(struct kube_call *call);

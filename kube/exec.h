@@ -1,0 +1,41 @@
+/*
+ * Runs a command in a container, over the API server's WebSocket.
+ *
+ * `done` runs exactly once, from the loop, unless the exec is cancelled first. The handle is void after either.
+ * Cancelling closes the socket, which does not stop the process. Nothing is ever sent twice.
+ */
+#pragma once
+
+#include "kube/client.h"
+
+struct kube_exec;
+
+enum kube_exec_stream { KUBE_EXEC_STDOUT, KUBE_EXEC_STDERR };
+
+enum kube_exec_outcome {
+    KUBE_EXEC_EXITED,
+    KUBE_EXEC_NOT_STARTED, /* certainly: no connection, a refusal, a closed fence, no such container or program */
+    KUBE_EXEC_LOST,        /* it may have started, and may still run */
+};
+
+struct kube_exec_result {
+    enum kube_exec_outcome outcome;
+    int exit_code;
+    const char *message; /* unless it exited */
+};
+
+/* Everything but the fence and the context is copied. */
+struct kube_exec_request {
+    const char *namespace, *pod, *container;
+    const char *const *command; /* ends with NULL */
+    struct slice input;         /* followed by end of file */
+    const struct kube_fence *fence;
+    void *context;
+    /* May cancel the exec. */
+    void (*output)(void *context, enum kube_exec_stream stream, struct slice bytes);
+    void (*done)(void *context, const struct kube_exec_result *result);
+};
+
+struct kube_exec *kube_exec_start(struct kube_client *client, const struct kube_exec_request *request);
+/* Takes NULL. */
+void kube_exec_cancel(struct kube_exec *exec);

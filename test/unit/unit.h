@@ -1,0 +1,13 @@
+/* cmocka, after the headers that it needs. */
+#pragma once
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "base/memory.h"
+
+#define TEST(name) static void name(UNUSED void **state)
