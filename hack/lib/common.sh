@@ -6,6 +6,7 @@ ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 CACHE=${BERTH_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/berth}
 PATH=$PATH:/usr/sbin:/sbin
 export ROOT CACHE
+source "$ROOT/hack/lib/packages.sh"
 
 say() {
   echo "${0##*/}: $*" >&2

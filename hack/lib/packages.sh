@@ -1,0 +1,15 @@
+# shellcheck shell=bash
+# The Debian packages behind each script, in the form that install_packages takes.
+# shellcheck disable=SC2034 # each script uses its own
+
+BUILD_PACKAGES=(gcc libc6-dev cmake:cmake ninja-build:ninja pkg-config:pkg-config libcurl4-openssl-dev libcjson-dev
+  libyaml-dev libwebsockets-dev libwebsockets-evlib-uv libuv1-dev libssl-dev 'libllhttp-dev|node-llhttp' libcmocka-dev)
+FUZZ_PACKAGES=(clang:clang libclang-rt-dev)
+LINT_PACKAGES=(git:git curl:curl clang-format:clang-format clang-tidy:clang-tidy shellcheck:shellcheck mypy
+  python3-typeshed)
+CONTROL_PLANE_PACKAGES=(etcd-server:etcd openssl:openssl curl:curl jq:jq iproute2:ss procps:pgrep)
+NODE_PACKAGES=(containerd:containerd runc:runc containernetworking-plugins busybox-static iptables:iptables)
+IMAGE_PACKAGES=(buildah:buildah mmdebstrap:mmdebstrap)
+E2E_PACKAGES=(python3-pytest python3-pytest-timeout python3-pytest-xdist python3-yaml python3-websockets python3-jwt
+  python3-cryptography python3-h2 haproxy:haproxy nginx-light:nginx 'promtool|prometheus:promtool' git:git
+  dpkg-dev file:file)

@@ -1,0 +1,560 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: pools.berth.dev
+spec:
+  group: berth.dev
+  scope: Namespaced
+  names: {kind: Pool, listKind: PoolList, plural: pools, singular: pool, categories: [berth]}
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources: {status: {}}
+    additionalPrinterColumns:
+    - {name: Ready, type: integer, jsonPath: .status.ready}
+    - {name: Idle, type: integer, jsonPath: .status.idle}
+    - {name: Busy, type: integer, jsonPath: .status.busy}
+    - {name: Draining, type: integer, jsonPath: .status.draining, priority: 1}
+    - {name: Desired, type: integer, jsonPath: .status.desired}
+    - {name: Keys, type: integer, jsonPath: .status.resources}
+    - {name: Load, type: string, jsonPath: .status.load, priority: 1}
+    - {name: Revision, type: string, jsonPath: .status.revision, priority: 1}
+    - {name: Status, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
+    - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+    - {name: Message, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].message'}
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A Pool is a pod template and how to scale it. Its pods, called instances, serve requests, hold keys and run
+          Tasks and CycleJobs. Its name must be a DNS label.
+        type: object
+        required: [spec]
+        x-kubernetes-validations:
+        - rule: self.metadata.name.matches('^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$')
+          message: metadata.name must be a DNS label, with at most 63 characters and no dots
+        properties:
+          spec:
+            description: What the pool runs, and how it is scaled and reached.
+            type: object
+            required: [template]
+            x-kubernetes-validations:
+            - rule: self.?keys.?perInstance.orValue(1) == 1 || self.reuse
+              fieldPath: .keys.perInstance
+              message: more than one key per instance needs spec.reuse
+            - rule: self.?tasks.?perInstance.orValue(1) == 1 || self.reuse || has(self.keys)
+              fieldPath: .tasks.perInstance
+              message: without spec.keys, more than one Task per instance needs spec.reuse
+            - rule: "!has(self.gateway) || has(self.port)"
+              fieldPath: .port
+              reason: FieldValueRequired
+              message: the gateway needs a port to send requests to
+            - rule: "!has(self.gateway) || (self.gateway.key.from == 'None') != has(self.keys)"
+              fieldPath: .gateway.key.from
+              message: must be None exactly when there is no spec.keys
+            - rule: >-
+                !self.?keys.?construct.?http.hasValue() || (has(self.keys.construct.http.port) ?
+                !has(self.gateway) || self.keys.construct.http.port != self.?port.orValue(0) :
+                has(self.port) && !has(self.gateway))
+              fieldPath: .keys.construct.http.port
+              message: &handler-port >-
+                an HTTP handler needs a port: with a gateway one other than spec.port, which clients can reach;
+                without one, spec.port serves as the default
+            - rule: >-
+                !self.?keys.?close.?http.hasValue() || (has(self.keys.close.http.port) ?
+                !has(self.gateway) || self.keys.close.http.port != self.?port.orValue(0) :
+                has(self.port) && !has(self.gateway))
+              fieldPath: .keys.close.http.port
+              message: *handler-port
+            - rule: >-
+                !self.?keys.?idleCheck.?http.hasValue() || (has(self.keys.idleCheck.http.port) ?
+                !has(self.gateway) || self.keys.idleCheck.http.port != self.?port.orValue(0) :
+                has(self.port) && !has(self.gateway))
+              fieldPath: .keys.idleCheck.http.port
+              message: *handler-port
+            - rule: >-
+                !has(self.tasks) || self.tasks.handlers.all(h, !has(h.http) || (has(h.http.port) ?
+                !has(self.gateway) || h.http.port != self.?port.orValue(0) : has(self.port) && !has(self.gateway)))
+              fieldPath: .tasks.handlers
+              message: *handler-port
+            - rule: >-
+                !self.?keys.?construct.?exec.?container.hasValue() ||
+                self.template.spec.containers.exists(c, c.name == self.keys.construct.exec.container)
+              fieldPath: .keys.construct.exec.container
+              message: &handler-container exec.container must name one of spec.template.spec.containers
+            - rule: >-
+                !self.?keys.?close.?exec.?container.hasValue() ||
+                self.template.spec.containers.exists(c, c.name == self.keys.close.exec.container)
+              fieldPath: .keys.close.exec.container
+              message: *handler-container
+            - rule: >-
+                !self.?keys.?idleCheck.?exec.?container.hasValue() ||
+                self.template.spec.containers.exists(c, c.name == self.keys.idleCheck.exec.container)
+              fieldPath: .keys.idleCheck.exec.container
+              message: *handler-container
+            - rule: >-
+                !has(self.tasks) || self.tasks.handlers.all(h, !h.?exec.?container.hasValue() ||
+                self.template.spec.containers.exists(c, c.name == h.exec.container))
+              fieldPath: .tasks.handlers
+              message: *handler-container
+            properties:
+              template:
+                description: >-
+                  The pod template, as in a Deployment. Changing it starts a rollout. Instances get no service-account
+                  token unless the template asks for one. Fields that are not listed here are checked when a pod is
+                  created, and a refusal shows in the Ready condition.
+                type: object
+                required: [spec]
+                properties:
+                  metadata:
+                    description: Labels and annotations for the instances.
+                    type: object
+                    properties:
+                      labels:
+                        description: Added to Berth's own labels.
+                        type: object
+                        additionalProperties: {type: string}
+                      annotations:
+                        description: Added to Berth's own annotations.
+                        type: object
+                        additionalProperties: {type: string}
+                    x-kubernetes-preserve-unknown-fields: true
+                  spec:
+                    description: A whole pod spec; see `kubectl explain pod.spec`.
+                    type: object
+                    required: [containers]
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      hostNetwork:
+                        description: Not allowed, because an instance needs an address of its own.
+                        type: boolean
+                        x-kubernetes-validations:
+                        - {rule: "!self", message: an instance cannot use the host's network}
+                      containers:
+                        description: The containers; see `kubectl explain pod.spec.containers`.
+                        type: array
+                        minItems: 1
+                        maxItems: 64
+                        items:
+                          type: object
+                          required: [name]
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            name: {description: The container's name., type: string, maxLength: 63}
+              port:
+                description: The port of an instance that the gateway sends requests to. Required with a gateway.
+                type: integer
+                minimum: 1
+                maximum: 65535
+              reuse:
+                description: >-
+                  Whether an instance may serve more than one key in its life or, in a pool without keys, more than
+                  one Task.
+                type: boolean
+                default: false
+              networkPolicy:
+                description: Managed keeps a NetworkPolicy that lets only Berth connect to the instances.
+                type: string
+                enum: [Managed, None]
+                default: Managed
+              scaling:
+                description: How many instances there are.
+                type: object
+                default: {}
+                x-kubernetes-validations:
+                - rule: self.?minInstances.orValue(0) <= self.?maxInstances.orValue(100)
+                  fieldPath: .minInstances
+                  message: must not be above maxInstances
+                properties:
+                  minInstances:
+                    description: The pool never shrinks below this.
+                    type: integer
+                    minimum: 0
+                    maximum: 100000
+                    default: 0
+                  maxInstances:
+                    description: The pool never grows above this.
+                    type: integer
+                    minimum: 0
+                    maximum: 100000
+                    default: 100
+                  maxInstanceLoad:
+                    description: >-
+                      Concurrent requests for one instance. A pool without keys is sized by it, and takes 10 if it is
+                      not set. With keys there is no default, and an instance above it takes no new key.
+                    type: integer
+                    minimum: 1
+                    maximum: 1000000
+                  warm:
+                    description: >-
+                      Spare instances, started ahead of need. Between min and max their number follows how fast they
+                      are taken and how long a pod takes to start.
+                    type: object
+                    default: {}
+                    x-kubernetes-validations:
+                    - {rule: "!has(self.max) || self.max >= self.min", fieldPath: .max, message: must not be below min}
+                    properties:
+                      min: {description: The fewest spares., type: integer, minimum: 0, maximum: 100000, default: 0}
+                      max: {description: The most spares. Defaults to min., type: integer, minimum: 0, maximum: 100000}
+                  scaleDownDelay:
+                    description: How long a surplus must last before instances are removed.
+                    type: string
+                    maxLength: 32
+                    default: 45s
+                    x-kubernetes-validations: &duration
+                    - rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) <= duration('87600h')
+                      message: must be a duration such as 250ms, 45s or 1h30m, of at most 87600h
+                  scaleToZeroAfter:
+                    description: How long the last instance stays without work, if it can serve again.
+                    type: string
+                    maxLength: 32
+                    default: 5m
+                    x-kubernetes-validations: *duration
+                  drainTimeout:
+                    description: How long an instance that is leaving waits for requests in flight and for close calls.
+                    type: string
+                    maxLength: 32
+                    default: 5m
+                    x-kubernetes-validations: *duration
+              rollout:
+                description: How instances are replaced after the template changes.
+                type: object
+                default: {}
+                properties:
+                  delay:
+                    description: The pause between replacing one free instance and the next.
+                    type: string
+                    maxLength: 32
+                    default: 0s
+                    x-kubernetes-validations: *duration
+                  progressDeadline:
+                    description: How long a rollout may make no progress before the Progressing condition says so.
+                    type: string
+                    maxLength: 32
+                    default: 10m
+                    x-kubernetes-validations: &positive-duration
+                    - rule: >-
+                        self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') &&
+                        duration(self) >= duration('1ms') && duration(self) <= duration('87600h')
+                      message: must be a duration such as 250ms, 45s or 1h30m, from 1ms to 87600h
+                  busyDeadline:
+                    description: >-
+                      How long busy instances of an old revision may stay before their keys are closed. Without it
+                      they stay until they are empty.
+                    type: string
+                    maxLength: 32
+                    x-kubernetes-validations: *duration
+              keys:
+                description: If present, requests and work are routed by key, and each key has one instance.
+                type: object
+                required: [perInstance]
+                properties:
+                  perInstance:
+                    description: How many keys one instance holds at a time. More than 1 needs reuse.
+                    type: integer
+                    minimum: 1
+                    maximum: 1000
+                  create:
+                    description: OnRequest creates a key on first use. Never serves only keys whose KeyedResource exists.
+                    type: string
+                    enum: [OnRequest, Never]
+                    default: OnRequest
+                  maxPending:
+                    description: How many keys may wait for an instance. Requests for further keys get 429.
+                    type: integer
+                    minimum: 1
+                    maximum: 1000000
+                    default: 1000
+                  idleTimeout:
+                    description: How long after its last activity a key closes. An open request, socket or Task is activity.
+                    type: string
+                    maxLength: 32
+                    default: 3m
+                    x-kubernetes-validations: *positive-duration
+                  maxLifetime:
+                    description: How long after it was bound a key closes, active or not. No limit if it is not set.
+                    type: string
+                    maxLength: 32
+                    x-kubernetes-validations: *positive-duration
+                  failoverAfter:
+                    description: >-
+                      Moves the keys of an unreachable pod after this long. The old pod may still be running them, so
+                      the application must fence it by the epoch. Without it the keys wait for their pod.
+                    type: string
+                    maxLength: 32
+                    x-kubernetes-validations: *positive-duration
+                  construct:
+                    description: >-
+                      Called with the resource's payload when a key gets its instance, before any request. It may be
+                      repeated with the same epoch.
+                    type: object
+                    x-kubernetes-validations: &handler-rules
+                    - &one-transport {rule: has(self.http) != has(self.exec), message: needs exactly one of http and exec}
+                    properties: &handler
+                      http: &http
+                        description: A POST to the instance, with the payload as its body. Any 2xx is success.
+                        type: object
+                        required: [path]
+                        properties:
+                          path:
+                            description: The path, with a query if wanted, percent-encoded.
+                            type: string
+                            maxLength: 1024
+                            pattern: '^/[!"$-~]*$'
+                          port:
+                            description: >-
+                              The port. With a gateway it is required, and must not be the pool's port, which clients
+                              reach. Otherwise it defaults to the pool's port.
+                            type: integer
+                            minimum: 1
+                            maximum: 65535
+                      exec: &exec
+                        description: A command in the instance, with the payload as its input. Exit code 0 is success.
+                        type: object
+                        required: [command]
+                        properties:
+                          command:
+                            description: >-
+                              The program and its arguments. An argument that is exactly `$(BERTH_KEY)`, or another of
+                              the call's variables, is replaced by the value.
+                            type: array
+                            minItems: 1
+                            maxItems: 64
+                            items:
+                              type: string
+                              maxLength: 8192
+                              x-kubernetes-validations:
+                              - rule: >-
+                                  !self.contains('$(BERTH_') || self in ['$(BERTH_CALL)', '$(BERTH_KEY)',
+                                  '$(BERTH_EPOCH)', '$(BERTH_INSTANCE_UID)', '$(BERTH_TASK)', '$(BERTH_ATTEMPT)',
+                                  '$(BERTH_JOB)', '$(BERTH_SERIAL)', '$(BERTH_STEP)', '$(BERTH_SHARD)', '$(BERTH_SHARDS)']
+                                message: >-
+                                  a placeholder must be a whole argument and name one of the call's variables;
+                                  in a shell script, write "$BERTH_KEY"
+                          container:
+                            description: The container to run it in. Defaults to the first.
+                            type: string
+                            minLength: 1
+                            maxLength: 63
+                          direct:
+                            description: >-
+                              Runs the command without the `sh` wrapper, for images that have no shell. It then gets no
+                              variables, and a call that is lost or times out costs the instance.
+                            type: boolean
+                            default: false
+                      timeout:
+                        description: How long one call may take. Defaults to 30s.
+                        type: string
+                        maxLength: 32
+                        x-kubernetes-validations: *positive-duration
+                  close:
+                    description: Called before a key leaves its instance. It may be repeated with the same epoch.
+                    type: object
+                    x-kubernetes-validations: *handler-rules
+                    properties: *handler
+                  idleCheck:
+                    description: >-
+                      Asked before an idle key closes. Success lets it close. A refusal keeps it for another
+                      idleTimeout, and so does no answer, up to 3 times.
+                    type: object
+                    x-kubernetes-validations: *handler-rules
+                    properties: *handler
+              tasks:
+                description: If present, the pool runs Tasks and CycleJobs.
+                type: object
+                required: [handlers]
+                properties:
+                  handlers:
+                    description: What Tasks and CycleJobs may call. The first is the default.
+                    type: array
+                    minItems: 1
+                    maxItems: 32
+                    x-kubernetes-list-type: map
+                    x-kubernetes-list-map-keys: [name]
+                    items:
+                      type: object
+                      required: [name]
+                      x-kubernetes-validations:
+                      - *one-transport
+                      - {rule: "!self.allowArgs || has(self.exec)", fieldPath: .allowArgs, message: only an exec takes arguments}
+                      properties:
+                        name:
+                          description: The name that Tasks and CycleJobs call it by.
+                          type: string
+                          maxLength: 63
+                          pattern: &label ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        allowArgs:
+                          description: Whether the args of a Task or CycleJob are appended to the command, as they are.
+                          type: boolean
+                          default: false
+                        http: *http
+                        exec: *exec
+                        timeout:
+                          description: >-
+                            How long one call may take, unless the Task or CycleJob has a timeout of its own. Defaults
+                            to 30m for a Task and 30s for a cycle.
+                          type: string
+                          maxLength: 32
+                          x-kubernetes-validations: *positive-duration
+                  queues:
+                    description: Shared queues in this namespace that the pool serves besides its own Tasks.
+                    type: array
+                    maxItems: 32
+                    x-kubernetes-list-type: map
+                    x-kubernetes-list-map-keys: [name]
+                    items:
+                      type: object
+                      required: [name]
+                      properties:
+                        name: {description: The queue's name., type: string, maxLength: 63, pattern: *label}
+                  perInstance:
+                    description: >-
+                      How many Tasks one instance runs at a time. Without keys, more than 1 needs reuse. Cycles do not
+                      count.
+                    type: integer
+                    minimum: 1
+                    maximum: 1000
+                    default: 1
+              gateway:
+                description: If present, the pool can be reached through the gateway.
+                type: object
+                required: [auth, key]
+                x-kubernetes-validations:
+                - rule: self.key.from != 'Path' || self.route == 'Path'
+                  fieldPath: .route
+                  message: must be Path when the key comes from the path
+                - rule: self.key.from != 'Subdomain' || self.route == 'Host'
+                  fieldPath: .route
+                  message: must be Host when the key comes from the subdomain
+                properties:
+                  auth:
+                    description: Who may send requests.
+                    type: object
+                    required: [mode]
+                    x-kubernetes-validations:
+                    - rule: (self.mode == 'Token') == (has(self.publicKeys) && size(self.publicKeys) > 0)
+                      fieldPath: .publicKeys
+                      message: the mode Token needs at least one key, and the mode None takes none
+                    properties:
+                      mode:
+                        description: >-
+                          None admits everyone who reaches the gateway. Token needs a JWT whose `aud` holds
+                          NAMESPACE/POOL, with an `exp` and, in a pool with keys, a matching `key`.
+                        type: string
+                        enum: [None, Token]
+                      publicKeys:
+                        description: The keys that may sign tokens. List two while rotating.
+                        type: array
+                        maxItems: 8
+                        items:
+                          type: object
+                          required: [pem]
+                          properties:
+                            pem:
+                              description: A P-256, Ed25519 or RSA public key, which fixes the algorithm as ES256, EdDSA or RS256.
+                              type: string
+                              minLength: 1
+                              maxLength: 8192
+                              x-kubernetes-validations:
+                              - rule: "!self.contains('PRIVATE KEY')"
+                                message: this is a private key; give the output of `openssl pkey -pubout`
+                  key:
+                    description: Where a request's key comes from.
+                    type: object
+                    required: [from]
+                    x-kubernetes-validations:
+                    - rule: (self.from == 'Header') == has(self.name)
+                      fieldPath: .name
+                      message: must be set exactly when the key comes from a Header
+                    properties:
+                      from:
+                        description: >-
+                          None in a pool without keys. Otherwise Path (`/NAMESPACE/POOL/KEY/`), Subdomain
+                          (`KEY.POOL.NAMESPACE.DOMAIN`) or Header.
+                        type: string
+                        enum: [None, Path, Subdomain, Header]
+                      name:
+                        description: The header that holds the key.
+                        type: string
+                        maxLength: 128
+                        pattern: ^[-A-Za-z0-9_]+$
+                  route:
+                    description: The one way that the pool is addressed, as `/NAMESPACE/POOL/` or as `POOL.NAMESPACE.DOMAIN`.
+                    type: string
+                    enum: [Path, Host]
+                    default: Path
+                  stripPrefix:
+                    description: Whether a path route's prefix is taken off the path and sent as X-Forwarded-Prefix.
+                    type: boolean
+                    default: true
+                  holdTimeout:
+                    description: How long a request waits for an instance before it gets 504.
+                    type: string
+                    maxLength: 32
+                    default: 60s
+                    x-kubernetes-validations: *positive-duration
+                  maxHeld:
+                    description: How many requests may wait at each gateway. Further ones get 429.
+                    type: integer
+                    minimum: 1
+                    maximum: 1000000
+                    default: 1000
+                  maxConcurrency:
+                    description: How many requests each gateway sends to one instance at a time. 0 is no limit.
+                    type: integer
+                    minimum: 0
+                    maximum: 1000000
+                    default: 0
+                  passivePaths:
+                    description: Requests that neither wake a key or pool nor keep it awake. They get 503 while it sleeps.
+                    type: array
+                    maxItems: 32
+                    items:
+                      type: object
+                      required: [prefix]
+                      properties:
+                        prefix:
+                          description: The start of the path, below the route's prefix.
+                          type: string
+                          maxLength: 256
+                          pattern: '^/[!"$->@-~]*$'
+          status:
+            description: What the controller last saw.
+            type: object
+            properties:
+              observedGeneration: {description: The generation of the spec that this status refers to., type: integer, format: int64}
+              instances: {description: All instances., type: integer}
+              ready: {description: Instances that are ready., type: integer}
+              idle: {description: Ready instances with no key and no Task., type: integer}
+              busy: {description: Instances with a key or a Task., type: integer}
+              draining: {description: Instances that are leaving., type: integer}
+              resources: {description: Keys that hold a place or wait for one., type: integer}
+              desired: {description: The size that the pool is heading for., type: integer}
+              load: {description: "The estimate of concurrent requests, as a decimal number.", type: string}
+              revision: {description: The revision of the current template., type: string}
+              readyRevision: {description: The newest revision that has had a ready instance., type: string}
+              rollout:
+                description: The rollout in progress.
+                type: object
+                properties:
+                  startedAt: {description: When it began., type: string, format: date-time}
+                  lastStepAt: {description: When it last replaced an instance., type: string, format: date-time}
+              conditions:
+                description: Ready, Available and Progressing. One that does not hold names the cause.
+                type: array
+                maxItems: 16
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys: [type]
+                items:
+                  type: object
+                  required: [type, status]
+                  properties:
+                    type: {description: What the condition is about., type: string, maxLength: 316}
+                    status: {description: Whether it holds., type: string, enum: ["True", "False", Unknown]}
+                    reason: {description: "The cause, as one word for programs.", type: string, maxLength: 1024}
+                    message: {description: "The cause, for people.", type: string, maxLength: 32768}
+                    lastTransitionTime: {description: When the status last changed., type: string, format: date-time}
+                    observedGeneration:
+                      description: The generation of the spec that the condition refers to.
+                      type: integer
+                      format: int64

@@ -1,0 +1,97 @@
+"""The fixtures of the end-to-end tests. The harness package's docstring is their manual."""
+
+import contextlib
+
+import pytest
+
+from harness import Cluster, Kube, Launcher
+
+LOG_LINES_SHOWN = 120
+open_launchers = []
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    shared = Cluster.current()
+    shared.install_crds()
+    return shared
+
+
+@contextlib.contextmanager
+def launching(kube):
+    with Launcher(kube) as launcher:
+        open_launchers.append(launcher)
+        yield launcher
+        open_launchers.remove(launcher)
+
+
+@pytest.fixture
+def kube(cluster, request):
+    with cluster.namespace(request.node.name.removeprefix("test_")) as client:
+        yield client
+
+
+@pytest.fixture
+def namespace(kube):
+    return kube.namespace
+
+
+@pytest.fixture
+def berth(kube):
+    with launching(kube) as launcher:
+        yield launcher
+
+
+@pytest.fixture(scope="module")
+def module_kube(cluster, request):
+    with cluster.namespace(request.path.stem.removeprefix("test_")) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def module_namespace(module_kube):
+    return module_kube.namespace
+
+
+@pytest.fixture(scope="module")
+def module_berth(module_kube):
+    with launching(module_kube) as launcher:
+        yield launcher
+
+
+@pytest.fixture
+def cleanup():
+    """An ExitStack that is closed after the test."""
+    with contextlib.ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def private_cluster(cleanup):
+    return lambda **options: cleanup.enter_context(Cluster.private(**options))
+
+
+@pytest.fixture
+def launcher(cleanup):
+    return lambda kube: cleanup.enter_context(launching(kube))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keeps the tests that share a module's namespace on one worker, so that its pods are started once."""
+    for item in items:
+        if "module_kube" in item.fixturenames and not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    """Shows Berth's logs and the namespace's objects beside a failure."""
+    report = (yield).get_result()
+    if not report.failed or report.when == "teardown":
+        return
+    for process in (process for launcher in open_launchers for process in launcher.processes):
+        report.sections.append((process.log_file.stem, "\n".join(process.log.splitlines()[-LOG_LINES_SHOWN:])))
+    for kube in {value for value in (item.funcargs or {}).values() if isinstance(value, Kube)}:
+        listing = kube.kubectl("get", "berth,pods", "--show-labels", check=False).stdout
+        report.sections.append((f"objects in {kube.namespace}", "\n".join(listing.splitlines()[:LOG_LINES_SHOWN])))

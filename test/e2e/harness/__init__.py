@@ -1,0 +1,88 @@
+"""Drives Berth against the local cluster, for the end-to-end tests, hack/chaos and hack/bench.
+
+    hack/e2e -k idle              chosen tests, against build/sanitize/berth; it takes pytest's options
+    BERTH_BINARY=build/berth ...  another binary
+
+A test:
+
+    def test_a_key_keeps_its_pod(kube, berth):
+        kube.create(keyed_pool("web", keys={"idleTimeout": "2s"}))
+        gateway = berth.run()
+        first = gateway.get(f"/{kube.namespace}/web/alice/")
+        assert first.status == 200 and first.text.strip() == first.headers["Berth-Instance"]
+        eventually(lambda: kube.list("kr"), equals=[])
+
+Fixtures (conftest.py):
+
+    namespace, kube, berth      a fresh namespace, a Kube bound to it, and a Launcher for it
+    module_namespace, ...       the same three for a whole module, whose tests then run on one worker
+    cluster                     the shared Cluster. Never stop its API server or compact it
+    private_cluster             a function: private_cluster(etcd_progress="100ms") starts a Cluster without a node
+    launcher                    a function: launcher(kube) gives a Launcher for any Kube, such as a private cluster's
+
+Modules:
+
+    kube      Kube: create, get, find, list, patch, replace, delete, apply, watch, events, logs, exec, kubectl
+    process   Launcher: controller(), gateway(), run(). Berth: get(), post(), metric(), log, signals, restart()
+    web       request(), Response, free_port(), in_parallel()
+    pools     pool(), keyed_pool(), rooms_pool(), keyed_resource() and pod templates
+    wait      eventually(), consistently()
+    cluster   Cluster: namespaces, images, stop_api(), start_api(), compact()
+
+Outside pytest, run under `hack/cluster run` with test/e2e on PYTHONPATH:
+
+    cluster = Cluster.current()
+    cluster.install_crds()
+    with cluster.namespace("chaos") as kube, Launcher(kube, binary=ROOT / "build/berth") as berth:
+        ...
+"""
+
+from .cluster import ROOT, Cluster
+from .kube import ApiError, Kube, Object, condition, dig
+from .pools import (
+    BUSYBOX,
+    HTTPD,
+    SLEEPER,
+    UNSCHEDULABLE,
+    keyed_pool,
+    keyed_resource,
+    merged,
+    pool,
+    resource_name,
+    rooms_image,
+    rooms_pool,
+    shell_template,
+)
+from .process import Berth, Launcher
+from .wait import consistently, eventually
+from .web import Response, free_port, in_parallel, request
+
+__all__ = [
+    "BUSYBOX",
+    "HTTPD",
+    "ROOT",
+    "SLEEPER",
+    "UNSCHEDULABLE",
+    "ApiError",
+    "Berth",
+    "Cluster",
+    "Kube",
+    "Launcher",
+    "Object",
+    "Response",
+    "condition",
+    "consistently",
+    "dig",
+    "eventually",
+    "free_port",
+    "in_parallel",
+    "keyed_pool",
+    "keyed_resource",
+    "merged",
+    "pool",
+    "request",
+    "resource_name",
+    "rooms_image",
+    "rooms_pool",
+    "shell_template",
+]

@@ -1,0 +1,103 @@
+"""The local cluster, through hack/cluster."""
+
+import contextlib
+import fcntl
+import hashlib
+import os
+import re
+import secrets
+import subprocess
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from .kube import ApiError, Kube, condition
+from .wait import eventually
+
+ROOT = Path(__file__).resolve().parents[3]
+
+
+def _hack_cluster(name: str, *arguments: str | Path) -> str:
+    command = [ROOT / "hack/cluster", "--name", name, *arguments]
+    done = subprocess.run([str(word) for word in command], capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    return done.stdout.strip()
+
+
+class Cluster:
+    def __init__(self, state: Path) -> None:
+        self.state = state
+        self.name = state.name
+        self.kube = Kube(state)
+
+    @classmethod
+    def current(cls) -> "Cluster":
+        """The cluster that `hack/cluster run` has put this process in."""
+        if "BERTH_CLUSTER_STATE" not in os.environ:
+            raise RuntimeError("run this through hack/e2e or hack/cluster run")
+        return cls(Path(os.environ["BERTH_CLUSTER_STATE"]))
+
+    @classmethod
+    @contextlib.contextmanager
+    def private(cls, etcd_progress: str = "5s") -> Iterator["Cluster"]:
+        """etcd and an API server with Berth's CRDs, for about 5 CPU seconds. Nothing schedules or collects pods."""
+        name = f"private-{secrets.token_hex(4)}"
+        try:
+            options = ["--control-plane-only", "--etcd-progress", etcd_progress, "--until-exit", str(os.getpid())]
+            _hack_cluster(name, *options, "up")
+            cluster = cls(Path(_hack_cluster(name, "status")))
+            cluster.install_crds()
+            yield cluster
+        finally:
+            _hack_cluster(name, "down")
+
+    def stop_api(self) -> None:
+        _hack_cluster(self.name, "stop-api")
+
+    def start_api(self) -> None:
+        """Returns when the API server is ready."""
+        _hack_cluster(self.name, "start-api")
+
+    def compact(self) -> None:
+        """Discards etcd's history. The API server's own window of recent events goes only with a restart."""
+        _hack_cluster(self.name, "compact")
+
+    def _once_per_content(self, file: Path, action: Callable[[str], object]) -> str:
+        """Calls action with the file's digest, unless some process has done so on this cluster. Returns the digest."""
+        digest = hashlib.sha256(file.read_bytes()).hexdigest()[:16]
+        with (self.state / f"once-{digest}").open("a") as stamp:
+            fcntl.flock(stamp, fcntl.LOCK_EX)
+            if not os.fstat(stamp.fileno()).st_size:
+                action(digest)
+                stamp.write(f"{file}\n")
+        return digest
+
+    def _install_crd(self, file: Path) -> None:
+        (definition,) = self.kube.apply(file)
+        name = definition["metadata"]["name"]
+        eventually(lambda: condition(self.kube.get("crd", name), "Established")["status"], equals="True")
+        eventually(lambda: self.kube.list(definition["spec"]["names"]["plural"]) is not None)
+
+    def install_crds(self) -> None:
+        for file in sorted((ROOT / "manifests/crds").glob("*.yaml")):
+            self._once_per_content(file, lambda _, file=file: self._install_crd(file))  # type: ignore[misc]
+
+    def image(self, name: str, program: Path) -> str:
+        """Loads an image of busybox and a static program, and returns its name, tagged by content."""
+        digest = self._once_per_content(program, lambda tag: _hack_cluster(self.name, "image", f"{name}:{tag}", program))
+        return f"{name}:{digest}"
+
+    @contextlib.contextmanager
+    def namespace(self, hint: str = "test") -> Iterator[Kube]:
+        """A client for a new namespace, which is deleted afterwards."""
+        name = f"{re.sub('[^a-z0-9]+', '-', hint.lower())[:30].strip('-')}-{secrets.token_hex(3)}"
+        self.kube.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+        kube = self.kube.within(name)
+        with contextlib.suppress(ApiError):  # the controller manager may have been first
+            kube.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}})
+        try:
+            yield kube
+        finally:
+            with contextlib.suppress(OSError):  # a private cluster's API server may have been stopped
+                kube.delete_all("pods", grace=1)
+                kube.delete("namespace", name)
