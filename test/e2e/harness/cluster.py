@@ -75,7 +75,7 @@ class Cluster:
     def _install_crd(self, file: Path) -> None:
         (definition,) = self.kube.apply(file)
         name = definition["metadata"]["name"]
-        eventually(lambda: condition(self.kube.get("crd", name), "Established")["status"], equals="True")
+        eventually(lambda: condition(self.kube.get("crd", name), "Established").get("status") == "True")
         eventually(lambda: self.kube.list(definition["spec"]["names"]["plural"]) is not None)
 
     def install_crds(self) -> None:
@@ -84,7 +84,9 @@ class Cluster:
 
     def image(self, name: str, program: Path) -> str:
         """Loads an image of busybox and a static program, and returns its name, tagged by content."""
-        digest = self._once_per_content(program, lambda tag: _hack_cluster(self.name, "image", f"{name}:{tag}", program))
+        digest = self._once_per_content(
+            program, lambda tag: _hack_cluster(self.name, "image", f"{name}:{tag}", program)
+        )
         return f"{name}:{digest}"
 
     @contextlib.contextmanager

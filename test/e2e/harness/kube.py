@@ -166,7 +166,9 @@ class Kube:
         return dict(self.request("PATCH", path, changes, "application/merge-patch+json"))
 
     def replace(self, item: Object, subresource: str = "") -> Object:
-        return dict(self.request("PUT", self._home(item).path(item["kind"], item["metadata"]["name"], subresource), item))
+        return dict(
+            self.request("PUT", self._home(item).path(item["kind"], item["metadata"]["name"], subresource), item)
+        )
 
     def apply(self, source: Object | str | Path) -> builtins.list[Object]:
         """Server-side apply of an object, or of every document in YAML text or a file."""
@@ -221,10 +223,18 @@ class Kube:
         """The command's standard output."""
         return self.kubectl("exec", pod, "--", *command, check=check).stdout
 
-    def kubectl(self, *arguments: str | Path, stdin: str = "", check: bool = True) -> "subprocess.CompletedProcess[str]":
+    def kubectl(
+        self, *arguments: str | Path, stdin: str = "", check: bool = True
+    ) -> "subprocess.CompletedProcess[str]":
         """The real kubectl. It costs a tenth of a CPU second, so keep it out of loops."""
         scope = [f"--namespace={self.namespace}"] if self.namespace else []
-        command = ["kubectl", f"--kubeconfig={self.kubeconfig}", f"--cache-dir={self.state}/kubectl", *scope, *arguments]
+        command = [
+            "kubectl",
+            f"--kubeconfig={self.kubeconfig}",
+            f"--cache-dir={self.state}/kubectl",
+            *scope,
+            *arguments,
+        ]
         done = subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=300, check=False)
         assert not check or done.returncode == 0, f"kubectl {arguments}: {done.stdout}{done.stderr}"
         return done

@@ -37,7 +37,7 @@ def _template(**container: Any) -> Object:
 
 
 def shell_template(script: str, **container: Any) -> Object:
-    """A busybox pod that runs a script in the background and exits at once on SIGTERM. The rest goes in the container."""
+    """A busybox pod that runs a script in the background and exits at once on SIGTERM."""
     command = ["sh", "-c", f"trap 'exit 0' TERM; ({script}) & wait $!"]
     return _template(**{"image": BUSYBOX, "command": command, **container})
 

@@ -61,7 +61,9 @@ def consistently(
     while True:
         value, elapsed = probe(), time.monotonic() - start
         if not _holds(value, equals):
-            raise AssertionError(f"wanted {_describe(probe, what, equals)}; after {elapsed:.1f} s saw {_BRIEF.repr(value)}")
+            raise AssertionError(
+                f"wanted {_describe(probe, what, equals)}; after {elapsed:.1f} s saw {_BRIEF.repr(value)}"
+            )
         if elapsed >= duration:
             return
         time.sleep(0.2)
