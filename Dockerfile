@@ -1,0 +1,30 @@
+# Berth's image: the binary and the libraries that it loads, and nothing else. hack/image builds it.
+ARG BASE=docker.io/library/debian:bookworm-slim
+
+FROM ${BASE} AS toolchain
+COPY hack/lib/common.sh hack/lib/packages.sh hack/lib/apt-install /source/hack/lib/
+RUN bash -c 'source /source/hack/lib/common.sh && install_packages "${BUILD_PACKAGES[@]}" busybox-static' \
+    && apt-get clean
+
+FROM toolchain AS build
+WORKDIR /source
+COPY . .
+RUN cmake --preset release -DBERTH_TESTS=OFF \
+    && cmake --build build/release --target berth rooms \
+    && hack/lib/collect-runtime build/release/berth /root-berth \
+    && install -D -t /root-rooms/bin build/release/rooms /bin/busybox \
+    && chroot /root-rooms /bin/busybox --install -s /bin \
+    && install -d -m 1777 /root-rooms/tmp
+
+# The example app, with busybox for exec handlers: hack/image --target rooms
+FROM scratch AS rooms
+COPY --from=build /root-rooms /
+USER 65532:65532
+ENTRYPOINT ["/bin/rooms"]
+
+FROM scratch AS berth
+LABEL org.opencontainers.image.title=berth org.opencontainers.image.licenses=Apache-2.0
+COPY --from=build /root-berth /
+USER 65532:65532
+EXPOSE 8080 9090
+ENTRYPOINT ["/usr/bin/berth"]

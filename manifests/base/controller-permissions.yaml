@@ -1,0 +1,69 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: berth-controller
+  labels: {app.kubernetes.io/name: berth}
+---
+# In every namespace that Berth serves.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: berth-controller
+  labels: {app.kubernetes.io/name: berth}
+rules:
+- apiGroups: [berth.dev]
+  resources: [pools, cyclejobs]
+  verbs: [get, list, watch]
+- apiGroups: [berth.dev]
+  resources: [keyedresources]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [berth.dev]
+  resources: [tasks]
+  verbs: [get, list, watch, patch, delete]
+- apiGroups: [berth.dev]
+  resources: [pools/status, keyedresources/status, tasks/status, cyclejobs/status]
+  verbs: [patch]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [""]
+  resources: [pods/exec]
+  verbs: [get, create]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create, patch]
+- apiGroups: [networking.k8s.io]
+  resources: [networkpolicies]
+  verbs: [list, watch, create, patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: berth-controller
+  labels: {app.kubernetes.io/name: berth}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: berth-controller}
+subjects:
+- {kind: ServiceAccount, name: berth-controller}
+---
+# In Berth's own namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: berth-controller-system
+  labels: {app.kubernetes.io/name: berth}
+rules:
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get, list, watch, create, update]
+- apiGroups: [berth.dev]
+  resources: [gatewayreports]
+  verbs: [list, watch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: berth-controller-system
+  labels: {app.kubernetes.io/name: berth}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: berth-controller-system}
+subjects:
+- {kind: ServiceAccount, name: berth-controller}
