@@ -1,0 +1,71 @@
+#include "api/task.h"
+
+#include "api/names.h"
+#include "base/text.h"
+
+static const char *const phase_names[] = {"Queued", "Running", "Succeeded", "Failed"};
+
+const char *task_phase_name(enum task_phase phase)
+{
+    return phase_names[phase];
+}
+
+static void decode_status(struct task_status *status, const cJSON *object)
+{
+    const cJSON *json = json_at(object, "status");
+    for (size_t i = 0; i < ARRAY_LENGTH(phase_names); i++) {
+        if (text_equal(json_string(json_at(json, "phase"), NULL), phase_names[i]))
+            status->phase = (enum task_phase)i;
+    }
+    status->attempts = json_int(json_at(json, "attempts"), 0);
+    status->restarts = json_int(json_at(json, "restarts"), 0);
+    status->pool = json_copy_string(json_at(json, "pool"));
+    status->instance = json_copy_string(json_at(json, "instance"));
+    status->instance_uid = json_copy_string(json_at(json, "instanceUID"));
+    status->location = json_copy_string(json_at(json, "location"));
+    status->epoch = json_integer(json_at(json, "epoch"), 0);
+    status->started_at = json_time(json_at(json, "startedAt"));
+    status->finished_at = json_time(json_at(json, "finishedAt"));
+    status->retry_at = json_time(json_at(json, "retryAt"));
+    condition_decode(&status->scheduled, object, "Scheduled");
+}
+
+static bool decode(struct object *object, const cJSON *json, struct error *error)
+{
+    struct task *task = (struct task *)object;
+    const cJSON *spec = json_at(json, "spec");
+    decode_status(&task->status, json);
+    task->pool = json_copy_string(json_at(spec, "pool"));
+    task->queue = json_copy_string(json_at(spec, "queue"));
+    task->submitter = json_copy_string(json_at(spec, "submitter"));
+    task->priority = json_int(json_at(spec, "priority"), 0);
+    task->retries = json_int(json_at(spec, "retries"), 0);
+    task->cancel = json_is_true(json_at(spec, "cancel"));
+    task->queue_timeout = NEVER;
+    task->ttl_after_finished = HOUR;
+    if (!work_duration_decode(spec, "ttlAfterFinished", &task->ttl_after_finished, error))
+        return false;
+    if (task_finished(task))
+        return true;
+    if (!work_order_decode(&task->order, spec, error))
+        return false;
+    if (!task->pool == !task->queue)
+        return error_set(error, "set exactly one of spec.pool and spec.queue");
+    return work_duration_decode(spec, "queueTimeout", &task->queue_timeout, error);
+}
+
+static void destroy(struct object *object)
+{
+    struct task *task = (struct task *)object;
+    free(task->pool);
+    free(task->queue);
+    free(task->submitter);
+    work_order_destroy(&task->order);
+    free(task->status.pool);
+    free(task->status.instance);
+    free(task->status.instance_uid);
+    free(task->status.location);
+    condition_destroy(&task->status.scheduled);
+}
+
+const struct object_type task_type = {BERTH_API_VERSION, "Task", "tasks", sizeof(struct task), decode, destroy};

@@ -1,0 +1,82 @@
+#include "api/work.h"
+
+#include "api/resource.h"
+#include "base/text.h"
+
+#include <stdio.h>
+
+/* Arguments travel in the URL of the exec request. */
+#define ARGS_LIMIT (64 * 1024)
+
+static bool args_valid(const cJSON *args, struct error *error)
+{
+    AUTO_BUFFER struct buffer all = {0};
+    json_for_each(argument, args)
+        json_bytes(argument, &all);
+    if (all.length > ARGS_LIMIT)
+        return error_set(error, "spec.args: %zu bytes are more than the limit of %d", all.length, ARGS_LIMIT);
+    if (all.length && memchr(all.data, '\0', all.length))
+        return error_set(error, "spec.args: an argument cannot hold a NUL");
+    return true;
+}
+
+bool work_duration_decode(const cJSON *spec, const char *field, duration *result, struct error *error)
+{
+    return json_duration(json_at(spec, field), result) || error_set(error, "spec.%s is not a duration", field);
+}
+
+bool work_order_decode(struct work_order *order, const cJSON *spec, struct error *error)
+{
+    AUTO_BUFFER struct buffer key = {0};
+    json_bytes(json_at(spec, "key"), &key);
+    order->key = json_copy_string(json_at(spec, "key"));
+    order->handler = json_copy_string(json_at(spec, "handler"));
+    order->args = strings_decode(json_at(spec, "args"));
+    if (*json_string(json_at(spec, "payload"), ""))
+        json_bytes(json_at(spec, "payload"), &order->payload);
+    return (!order->key || key_valid(buffer_slice(&key), error)) && args_valid(json_at(spec, "args"), error) &&
+           work_duration_decode(spec, "timeout", &order->timeout, error);
+}
+
+void work_order_destroy(struct work_order *order)
+{
+    free(order->key);
+    free(order->handler);
+    strings_free(order->args);
+    buffer_free(&order->payload);
+}
+
+struct obstacle obstacle_of(const char *reason, const char *format, ...)
+{
+    struct obstacle obstacle = {.reason = reason};
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(obstacle.message, sizeof obstacle.message, format, arguments);
+    va_end(arguments);
+    /* A character that was cut in two would not come back from the API server as it was sent. */
+    for (size_t end = strlen(obstacle.message); !utf8_valid((struct slice){obstacle.message, end});)
+        obstacle.message[--end] = '\0';
+    return obstacle;
+}
+
+struct obstacle work_handler_obstacle(const struct pool *pool, const char *handler, bool has_args)
+{
+    const char *name = pool->object.name;
+    const struct handler *found = pool->tasks.present ? pool_task_handler(pool, handler) : NULL;
+    if (!pool->tasks.present)
+        return obstacle_of("PoolRunsNoTasks", "the pool %s has no spec.tasks", name);
+    if (!found)
+        return obstacle_of("UnknownHandler", "the pool %s has no handler named %s", name, handler ? handler : "");
+    if (has_args && !found->allow_args)
+        return obstacle_of("ArgsNotAllowed", "the handler %s of the pool %s does not say allowArgs", found->name, name);
+    return (struct obstacle){0};
+}
+
+struct obstacle work_key_obstacle(const struct pool *pool, bool has_key)
+{
+    if (pool->keys.present && !has_key)
+        return obstacle_of("KeyRequired", "the pool %s has keys, so spec.key is required", pool->object.name);
+    if (!pool->keys.present && has_key)
+        return obstacle_of("KeyNotAllowed", "the pool %s has no keys, but spec.key is set", pool->object.name);
+    return (struct obstacle){0};
+}
