@@ -9,6 +9,9 @@ struct problem {
     char *reason, *message; /* both NULL, or neither */
 };
 
+/* Copies both, or clears it for NULL. Returns whether that changed it. */
+bool problem_set(struct problem *problem, const char *reason, const char *message);
+
 struct pod {
     struct object object;
     char *pool_key;  /* namespace/name, from the label */
@@ -18,11 +21,12 @@ struct pod {
     struct ledger ledger;
     instant readiness_changed_at; /* by the kubelet's clock */
     char revision[REVISION_SIZE];
-    int port;     /* the Pool's when this pod was made */
-    int restarts; /* of all its containers together */
-    bool running; /* every container is */
-    bool ready;   /* by the kubelet's probe, or by Berth's own until the kubelet has had its say */
-    bool stopped; /* for good */
+    int port;          /* the Pool's when this pod was made */
+    int restarts;      /* of all its containers together */
+    bool running;      /* every container is */
+    bool ready;        /* by the kubelet's probe, or by Berth's own until the kubelet has had its say */
+    bool stopped;      /* for good */
+    bool awaits_probe; /* nothing but the template's one readiness probe keeps it from being ready */
 };
 
 extern const struct object_type pod_type;

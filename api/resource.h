@@ -57,5 +57,8 @@ const char *resource_phase_name(enum resource_phase phase);
 cJSON *resource_new_json(const struct pool *pool, const char *key, instant active_at);
 /* A merge patch that records activity, on condition that the resource is unchanged. */
 cJSON *resource_renewal_json(const struct resource *resource, instant active_at);
+/* A merge patch of the status: all of `status`, with `ready` for its condition. */
+cJSON *resource_status_json(const struct resource *resource, const struct resource_status *status, struct verdict ready,
+                            instant wall);
 /* For an index by pool. */
 const char *resource_pool_key(const void *resource);

@@ -18,6 +18,8 @@ struct write {
     const void *object; /* the cached object that the decision saw; NULL to create */
     /* Taken over: the new object, a merge patch, or a merge patch of the status alone. NULL to delete. */
     cJSON *body;
+    /* Optional: hears the server's answer, with the callback's context, before the wait for the cache. */
+    void (*answered)(void *context, const struct kube_response *response);
 };
 
 enum write_outcome {

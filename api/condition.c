@@ -1,0 +1,58 @@
+#include "api/condition.h"
+
+#include "base/text.h"
+
+void condition_decode(struct condition *condition, const cJSON *object, const char *type)
+{
+    json_for_each(item, json_at(object, "status", "conditions")) {
+        if (!text_equal(json_string(json_at(item, "type"), NULL), type))
+            continue;
+        *condition = (struct condition){
+            .present = true,
+            .holds = text_equal(json_string(json_at(item, "status"), NULL), "True"),
+            .reason = text_copy(json_string(json_at(item, "reason"), "")),
+            .message = text_copy(json_string(json_at(item, "message"), "")),
+            .changed_at = json_time(json_at(item, "lastTransitionTime")),
+        };
+        return;
+    }
+}
+
+void condition_destroy(struct condition *condition)
+{
+    free(condition->reason);
+    free(condition->message);
+}
+
+/* A message as it is stored. Comparing against anything else would rewrite the status for ever. */
+static char *storable(const char *message)
+{
+    struct buffer text = {0};
+    utf8_repair(&text, (struct slice){message, message ? strnlen(message, 2048) : 0});
+    return buffer_take(&text);
+}
+
+bool condition_says(const struct condition *condition, struct verdict verdict)
+{
+    if (!condition->present || condition->holds != verdict.holds || !text_equal(condition->reason, verdict.reason))
+        return false;
+    if (text_equal(condition->message, verdict.message))
+        return true;
+    AUTO_FREE char *message = storable(verdict.message);
+    return text_equal(condition->message, message);
+}
+
+void condition_append(cJSON *status, const char *type, struct verdict verdict, const struct condition *recorded,
+                      int64_t generation, instant wall)
+{
+    cJSON *conditions = cJSON_GetObjectItemCaseSensitive(status, "conditions");
+    cJSON *item = json_append_object(conditions ? conditions : cJSON_AddArrayToObject(status, "conditions"));
+    bool unchanged = recorded && recorded->present && recorded->holds == verdict.holds && recorded->changed_at;
+    AUTO_FREE char *message = storable(verdict.message);
+    json_set_string(item, "type", type);
+    json_set_string(item, "status", verdict.holds ? "True" : "False");
+    json_set_string(item, "reason", verdict.reason);
+    json_set_string(item, "message", message);
+    json_set_integer(item, "observedGeneration", generation);
+    json_set_string(item, "lastTransitionTime", time_format_seconds(unchanged ? recorded->changed_at : wall).text);
+}

@@ -1,0 +1,96 @@
+#include "api/ledger.h"
+
+#include "api/names.h"
+#include "base/log.h"
+#include "base/text.h"
+
+static const char *const state_names[] = {"starting", "idle", "busy", "draining"};
+
+const char *instance_state_name(enum instance_state state)
+{
+    return state_names[state];
+}
+
+static bool decode_claims(struct ledger *ledger, const char *text, struct error *error)
+{
+    AUTO_JSON cJSON *claims = json_parse(slice_of(text));
+    if (!cJSON_IsArray(claims))
+        return error_set(error, "the annotation " ANNOTATION_CLAIMS " is not a JSON array");
+    ledger->claims = memory_new_array(struct claim, (size_t)cJSON_GetArraySize(claims));
+    json_for_each(item, claims) {
+        const char *key = json_string(json_at(item, "key"), NULL);
+        if (!key)
+            return error_set(error, "the annotation " ANNOTATION_CLAIMS " has a claim without a key");
+        ledger->claims[ledger->claim_count++] = (struct claim){
+            .key = text_copy(key),
+            .resource_uid = text_copy(json_string(json_at(item, "uid"), "")),
+            .epoch = json_integer(json_at(item, "epoch"), 0),
+            .restarts = json_int(json_at(item, "restarts"), 0),
+        };
+    }
+    return true;
+}
+
+bool ledger_decode(struct ledger *ledger, const cJSON *metadata, struct error *error)
+{
+    const cJSON *annotations = json_at(metadata, "annotations");
+    const char *state = json_string(json_at(metadata, "labels", LABEL_STATE), NULL);
+    for (size_t i = 0; i < ARRAY_LENGTH(state_names); i++) {
+        if (text_equal(state, state_names[i]))
+            ledger->state = (enum instance_state)i;
+    }
+    int64_t slots = 0;
+    text_to_integer(json_string(json_at(annotations, ANNOTATION_TASK_SLOTS), ""), &slots);
+    ledger->task_slots = (int)MAX(0, MIN(slots, 1000));
+    ledger->draining_since = json_time(json_at(annotations, ANNOTATION_DRAINING_SINCE));
+    ledger->probed = json_time(json_at(annotations, ANNOTATION_PROBED));
+    const char *claims = json_string(json_at(annotations, ANNOTATION_CLAIMS), NULL);
+    ledger->used = json_at(annotations, ANNOTATION_USED) || claims || slots || ledger->state == INSTANCE_BUSY;
+    return !claims || decode_claims(ledger, claims, error);
+}
+
+static char *encode_claims(const struct ledger *ledger)
+{
+    if (!ledger->claim_count)
+        return NULL;
+    AUTO_JSON cJSON *claims = cJSON_CreateArray();
+    for (const struct claim *claim = ledger->claims; claim < ledger->claims + ledger->claim_count; claim++) {
+        cJSON *item = json_append_object(claims);
+        json_set_string(item, "key", claim->key);
+        json_set_string(item, "uid", claim->resource_uid);
+        json_set_integer(item, "epoch", claim->epoch);
+        if (claim->restarts)
+            json_set_integer(item, "restarts", claim->restarts);
+    }
+    return json_print(claims);
+}
+
+void ledger_encode(const struct ledger *ledger, cJSON *metadata)
+{
+    cJSON *annotations = json_member(metadata, "annotations");
+    AUTO_FREE char *claims = encode_claims(ledger);
+    json_set_string(json_member(metadata, "labels"), LABEL_STATE, state_names[ledger->state]);
+    json_set_string(annotations, ANNOTATION_CLAIMS, claims);
+    json_set_string(annotations, ANNOTATION_TASK_SLOTS,
+                    ledger->task_slots ? log_number(ledger->task_slots).text : NULL);
+    json_set_string(annotations, ANNOTATION_USED, ledger->used ? "true" : NULL);
+    json_set_time(annotations, ANNOTATION_DRAINING_SINCE, ledger->draining_since);
+    json_set_time(annotations, ANNOTATION_PROBED, ledger->probed);
+}
+
+void ledger_destroy(struct ledger *ledger)
+{
+    for (int i = 0; i < ledger->claim_count; i++) {
+        free(ledger->claims[i].key);
+        free(ledger->claims[i].resource_uid);
+    }
+    free(ledger->claims);
+}
+
+size_t ledger_claim_size(const char *key)
+{
+    size_t size = sizeof "{\"key\":\"\",\"uid\":\"\",\"epoch\":,\"restarts\":}" + 36 + 13 + 3;
+    for (; *key; key++)
+        size += *key == '"' || *key == '\\' ? 2 : 1;
+    return size;
+}

@@ -1,0 +1,150 @@
+#include "api/pod.h"
+
+#include "api/names.h"
+#include "api/probe.h"
+#include "base/text.h"
+
+#include <stdio.h>
+
+static const char *member_text(const cJSON *json, const char *name)
+{
+    return json_string(json_at(json, name), "");
+}
+
+static const cJSON *find_condition(const cJSON *status, const char *type)
+{
+    json_for_each(condition, json_at(status, "conditions")) {
+        if (text_equal(member_text(condition, "type"), type))
+            return condition;
+    }
+    return NULL;
+}
+
+/* A condition's reason may hold only these, and the kubelet's is not always so tidy. */
+static bool is_one_word(const char *reason)
+{
+    return *reason && !reason[strspn(reason, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz")];
+}
+
+/* Keeps the first problem that is found, and takes `message` over. */
+static void note_problem(struct pod *pod, const char *reason, char *message)
+{
+    if (pod->problem.reason)
+        free(message);
+    else
+        pod->problem = (struct problem){text_copy(is_one_word(reason) ? reason : "PodFailed"), message};
+}
+
+static void note_exit(struct pod *pod, const char *container, const cJSON *exit)
+{
+    const char *reason = member_text(exit, "reason");
+    /* Otherwise the message is the app's own last words, which may be a tenant's data. */
+    bool from_runtime = text_equal(reason, "StartError") || text_equal(reason, "ContainerCannotRun");
+    note_problem(pod, text_equal(reason, "Error") || text_equal(reason, "Completed") ? "ContainerExited" : reason,
+                 text_format("container %s exited with code %d%s%s", container, json_int(json_at(exit, "exitCode"), 0),
+                             from_runtime ? ": " : "", from_runtime ? member_text(exit, "message") : ""));
+}
+
+static void decode_container(struct pod *pod, const cJSON *container, bool init)
+{
+    const cJSON *waiting = json_at(container, "state", "waiting");
+    const cJSON *exit = json_at(container, "state", "terminated");
+    const cJSON *last_exit = json_at(container, "lastState", "terminated");
+    const char *reason = member_text(waiting, "reason");
+    int restarts = json_int(json_at(container, "restartCount"), 0);
+    pod->restarts = (int)MIN((int64_t)pod->restarts + MAX(restarts, 0), INT32_MAX);
+    if (!init && !json_at(container, "state", "running"))
+        pod->running = false;
+    if (*reason && !text_equal(reason, "ContainerCreating") && !text_equal(reason, "PodInitializing"))
+        note_problem(pod, reason, text_copy(member_text(waiting, "message")));
+    else if (exit && (!init || json_int(json_at(exit, "exitCode"), 0)))
+        note_exit(pod, member_text(container, "name"), exit);
+    else if (last_exit && !exit && !json_is_true(json_at(container, "ready")))
+        note_exit(pod, member_text(container, "name"), last_exit);
+}
+
+static void decode_status(struct pod *pod, const cJSON *status)
+{
+    const char *phase = member_text(status, "phase");
+    const cJSON *containers = json_at(status, "containerStatuses");
+    const cJSON *scheduled = find_condition(status, "PodScheduled");
+    const cJSON *ready = find_condition(status, "Ready");
+    pod->ip = json_copy_string(json_at(status, "podIP"));
+    pod->stopped = text_equal(phase, "Failed") || text_equal(phase, "Succeeded");
+    pod->running = json_first(containers) != NULL;
+    pod->ready = text_equal(member_text(ready, "status"), "True");
+    pod->readiness_changed_at = json_time(json_at(ready, "lastTransitionTime"));
+
+    if (pod->stopped && *member_text(status, "reason"))
+        note_problem(pod, member_text(status, "reason"), text_copy(member_text(status, "message")));
+    if (text_equal(member_text(scheduled, "status"), "False") && *member_text(scheduled, "message"))
+        note_problem(pod, member_text(scheduled, "reason"), text_copy(member_text(scheduled, "message")));
+    json_for_each(container, json_at(status, "initContainerStatuses"))
+        decode_container(pod, container, true);
+    json_for_each(container, containers)
+        decode_container(pod, container, false);
+}
+
+static bool decode(struct object *object, const cJSON *json, struct error *error)
+{
+    struct pod *pod = (struct pod *)object;
+    const cJSON *metadata = json_at(json, "metadata");
+    const cJSON *labels = json_at(metadata, "labels");
+    int64_t port = 0;
+    text_to_integer(member_text(json_at(metadata, "annotations"), ANNOTATION_PORT), &port);
+    pod->port = port > 0 && port <= 65535 ? (int)port : 0;
+    pod->pool_key = text_copy(object_key(object->namespace, member_text(labels, LABEL_POOL)).text);
+    pod->owner_uid = text_copy(object_owner_uid(json, &pool_type));
+    snprintf(pod->revision, sizeof pod->revision, "%s", member_text(labels, LABEL_REVISION));
+    decode_status(pod, json_at(json, "status"));
+    bool decoded = ledger_decode(&pod->ledger, metadata, error);
+
+    pod->awaits_probe = !pod->ready && pod->running && pod->ip && !pod->restarts && pod->readiness_changed_at &&
+                        probe_deciding_container(json_at(json, "spec"));
+    if (pod->awaits_probe && pod->ledger.probed == pod->readiness_changed_at)
+        pod->ready = true;
+    pod->ready = pod->ready && pod->ip && !pod->stopped;
+    return decoded;
+}
+
+static void destroy(struct object *object)
+{
+    struct pod *pod = (struct pod *)object;
+    free(pod->pool_key);
+    free(pod->owner_uid);
+    free(pod->ip);
+    problem_set(&pod->problem, NULL, NULL);
+    ledger_destroy(&pod->ledger);
+}
+
+const struct object_type pod_type = {"v1", "Pod", "pods", sizeof(struct pod), decode, destroy};
+
+bool problem_set(struct problem *problem, const char *reason, const char *message)
+{
+    if (text_equal(problem->reason, reason) && text_equal(problem->message, message))
+        return false;
+    text_replace(&problem->reason, reason);
+    text_replace(&problem->message, message);
+    return true;
+}
+
+bool pod_is_instance_of(const struct pod *pod, const struct pool *pool)
+{
+    return text_equal(pod->owner_uid, pool->object.uid) && text_equal(pod->pool_key, pool->object.key);
+}
+
+bool pod_takes_requests(const struct pod *pod)
+{
+    return pod->ready && !pod->object.deleting &&
+           (pod->ledger.state == INSTANCE_IDLE || pod->ledger.state == INSTANCE_BUSY);
+}
+
+int pod_port(const struct pod *pod, const struct pool *pool)
+{
+    return pod->port && !text_equal(pod->revision, pool->revision) ? pod->port : pool->port;
+}
+
+const char *pod_pool_key(const void *pod)
+{
+    return ((const struct pod *)pod)->pool_key;
+}

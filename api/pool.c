@@ -1,0 +1,236 @@
+#include "api/pool.h"
+
+#include "api/names.h"
+#include "api/probe.h"
+#include "api/public_key.h"
+#include "base/text.h"
+
+#include <stdio.h>
+
+/* Far above any cluster's size, and low enough for sums and products of counts to fit an int. */
+#define COUNT_LIMIT 1000000
+
+/* Reads one section of the spec, and remembers the first field that is wrong. */
+struct section {
+    const cJSON *json;
+    const char *path;
+    struct error *error;
+    bool failed;
+};
+
+static duration read_duration(struct section *section, const char *name, duration value)
+{
+    if (!json_duration(json_at(section->json, name), &value) && !section->failed)
+        section->failed = !error_set(section->error, "%s.%s is not a duration", section->path, name);
+    return value;
+}
+
+static int read_count(struct section *section, const char *name, int fallback, int least)
+{
+    int value = json_int(json_at(section->json, name), fallback);
+    if (value < least && !section->failed)
+        section->failed = !error_set(section->error, "%s.%s must be at least %d", section->path, name, least);
+    return MIN(value, COUNT_LIMIT);
+}
+
+static bool says(const cJSON *json, const char *text)
+{
+    return text_equal(json_string(json, NULL), text);
+}
+
+/* One member of each item of an array. */
+static char **pluck(const cJSON *array, const char *name)
+{
+    char **strings = memory_new_array(char *, (size_t)cJSON_GetArraySize(array) + 1);
+    size_t count = 0;
+    json_for_each(item, array)
+        strings[count++] = text_copy(json_string(json_at(item, name), ""));
+    return strings;
+}
+
+static bool decode_template(struct pool *pool, const cJSON *template, struct error *error)
+{
+    const cJSON *pod_spec = json_at(template, "spec");
+    if (!cJSON_IsObject(template) || !json_first(json_at(pod_spec, "containers")))
+        return error_set(error, "spec.template.spec.containers is missing or empty");
+    if (json_is_true(json_at(pod_spec, "hostNetwork")))
+        return error_set(error, "spec.template.spec.hostNetwork is not supported");
+    pool->template = json_print(template);
+    memcpy(pool->revision, sha256_hex(slice_of(pool->template)).text, REVISION_SIZE - 1);
+    probe_decode(&pool->probe, pod_spec);
+    return true;
+}
+
+static bool decode_scaling(struct pool_scaling *scaling, const cJSON *spec, struct error *error)
+{
+    struct section section = {json_at(spec, "scaling"), "spec.scaling", error};
+    bool keyed = json_at(spec, "keys") != NULL;
+    scaling->min_instances = read_count(&section, "minInstances", 0, 0);
+    scaling->max_instances = read_count(&section, "maxInstances", 100, scaling->min_instances);
+    scaling->max_instance_load = read_count(&section, "maxInstanceLoad", keyed ? 0 : 10, keyed ? 0 : 1);
+    scaling->scale_down_delay = read_duration(&section, "scaleDownDelay", 45 * SECOND);
+    scaling->scale_to_zero_after = read_duration(&section, "scaleToZeroAfter", 5 * MINUTE);
+    scaling->drain_timeout = read_duration(&section, "drainTimeout", 5 * MINUTE);
+    struct section warm = {json_at(section.json, "warm"), "spec.scaling.warm", error, section.failed};
+    scaling->warm_min = read_count(&warm, "min", 0, 0);
+    scaling->warm_max = MAX(read_count(&warm, "max", 0, 0), scaling->warm_min);
+    return !warm.failed;
+}
+
+static bool decode_rollout(struct pool_rollout *rollout, const cJSON *spec, struct error *error)
+{
+    struct section section = {json_at(spec, "rollout"), "spec.rollout", error};
+    rollout->delay = read_duration(&section, "delay", 0);
+    rollout->progress_deadline = read_duration(&section, "progressDeadline", 10 * MINUTE);
+    rollout->busy_deadline = read_duration(&section, "busyDeadline", NEVER);
+    return !section.failed;
+}
+
+static bool decode_keys(struct pool *pool, const cJSON *spec, struct error *error)
+{
+    struct pool_keys *keys = &pool->keys;
+    struct section section = {json_at(spec, "keys"), "spec.keys", error};
+    keys->present = section.json != NULL;
+    keys->create_on_request = !says(json_at(section.json, "create"), "Never");
+    keys->per_instance = MIN(read_count(&section, "perInstance", 1, 1), 1000);
+    keys->max_pending = read_count(&section, "maxPending", 1000, 0);
+    keys->idle_timeout = read_duration(&section, "idleTimeout", 3 * MINUTE);
+    keys->max_lifetime = read_duration(&section, "maxLifetime", NEVER);
+    keys->failover_after = read_duration(&section, "failoverAfter", NEVER);
+    if (section.failed)
+        return false;
+    if (!keys->idle_timeout || !keys->max_lifetime)
+        return error_set(error, "spec.keys.%s must be above zero", keys->idle_timeout ? "maxLifetime" : "idleTimeout");
+    if (keys->per_instance > 1 && !pool->reuse)
+        return error_set(error, "spec.keys.perInstance above 1 needs spec.reuse");
+    return handler_decode(&keys->construct, json_at(section.json, "construct"), spec, "spec.keys.construct", error) &&
+           handler_decode(&keys->close, json_at(section.json, "close"), spec, "spec.keys.close", error) &&
+           handler_decode(&keys->idle_check, json_at(section.json, "idleCheck"), spec, "spec.keys.idleCheck", error);
+}
+
+static bool decode_tasks(struct pool *pool, const cJSON *spec, struct error *error)
+{
+    struct pool_tasks *tasks = &pool->tasks;
+    struct section section = {json_at(spec, "tasks"), "spec.tasks", error};
+    if (!section.json)
+        return true;
+    const cJSON *handlers = json_at(section.json, "handlers");
+    tasks->present = true;
+    tasks->per_instance = MIN(read_count(&section, "perInstance", 1, 1), 1000);
+    tasks->queues = pluck(json_at(section.json, "queues"), "name");
+    tasks->handlers = memory_new_array(struct handler, (size_t)cJSON_GetArraySize(handlers));
+    json_for_each(handler, handlers) {
+        AUTO_FREE char *field = text_format("spec.tasks.handlers[%zu]", tasks->handler_count);
+        if (!handler_decode(&tasks->handlers[tasks->handler_count++], handler, spec, field, error))
+            return false;
+    }
+    if (!tasks->handler_count)
+        return error_set(error, "spec.tasks.handlers is empty");
+    if (tasks->per_instance > 1 && !pool->reuse && !pool->keys.present)
+        return error_set(error, "spec.tasks.perInstance above 1 needs spec.reuse or spec.keys");
+    return !section.failed;
+}
+
+static bool decode_gateway(struct pool *pool, const cJSON *spec, struct error *error)
+{
+    struct pool_gateway *gateway = &pool->gateway;
+    struct section section = {json_at(spec, "gateway"), "spec.gateway", error};
+    if (!section.json)
+        return true;
+    const cJSON *from = json_at(section.json, "key", "from");
+    *gateway = (struct pool_gateway){
+        .present = true,
+        /* Anything unknown must not open the pool to everyone. */
+        .token_auth = !says(json_at(section.json, "auth", "mode"), "None"),
+        .public_keys = pluck(json_at(section.json, "auth", "publicKeys"), "pem"),
+        .route_by_host = says(json_at(section.json, "route"), "Host"),
+        .strip_prefix = !cJSON_IsFalse(json_at(section.json, "stripPrefix")),
+        .key_from = says(from, "Path")        ? KEY_FROM_PATH
+                    : says(from, "Subdomain") ? KEY_FROM_SUBDOMAIN
+                    : says(from, "Header")    ? KEY_FROM_HEADER
+                                              : KEY_FROM_NONE,
+        .key_header = json_copy_string(json_at(section.json, "key", "name")),
+        .passive_prefixes = pluck(json_at(section.json, "passivePaths"), "prefix"),
+    };
+    gateway->hold_timeout = read_duration(&section, "holdTimeout", MINUTE);
+    gateway->max_held = read_count(&section, "maxHeld", 1000, 0);
+    gateway->max_concurrency = read_count(&section, "maxConcurrency", 0, 0);
+    if (pool->port < 1 || pool->port > 65535)
+        return error_set(error, "spec.gateway needs spec.port");
+    if ((gateway->key_from != KEY_FROM_NONE) != pool->keys.present)
+        return error_set(error, "spec.gateway.key.from must be None exactly when there is no spec.keys");
+    if (gateway->key_from == KEY_FROM_HEADER && !gateway->key_header)
+        return error_set(error, "spec.gateway.key.name is missing");
+    if (gateway->key_from == (gateway->route_by_host ? KEY_FROM_PATH : KEY_FROM_SUBDOMAIN))
+        return error_set(error, "spec.gateway.key.from does not fit spec.gateway.route");
+    return !section.failed && (!gateway->token_auth || public_keys_check(gateway->public_keys, error));
+}
+
+static void decode_status(struct pool_status *status, const cJSON *object)
+{
+    const cJSON *json = json_at(object, "status");
+    status->observed_generation = json_integer(json_at(json, "observedGeneration"), 0);
+    status->counts = (struct pool_counts){
+        .instances = json_int(json_at(json, "instances"), 0),
+        .ready = json_int(json_at(json, "ready"), 0),
+        .idle = json_int(json_at(json, "idle"), 0),
+        .busy = json_int(json_at(json, "busy"), 0),
+        .draining = json_int(json_at(json, "draining"), 0),
+        .resources = json_int(json_at(json, "resources"), 0),
+        .desired = json_int(json_at(json, "desired"), 0),
+    };
+    status->load = strtod(json_string(json_at(json, "load"), "0"), NULL);
+    snprintf(status->revision, REVISION_SIZE, "%s", json_string(json_at(json, "revision"), ""));
+    snprintf(status->ready_revision, REVISION_SIZE, "%s", json_string(json_at(json, "readyRevision"), ""));
+    status->rollout_started_at = json_time(json_at(json, "rollout", "startedAt"));
+    status->rollout_stepped_at = json_time(json_at(json, "rollout", "lastStepAt"));
+    condition_decode(&status->ready, object, "Ready");
+    condition_decode(&status->available, object, "Available");
+    condition_decode(&status->progressing, object, "Progressing");
+}
+
+static bool decode(struct object *object, const cJSON *json, struct error *error)
+{
+    struct pool *pool = (struct pool *)object;
+    const cJSON *spec = json_at(json, "spec");
+    decode_status(&pool->status, json);
+    if (!text_is_dns_label(slice_of(object->name)))
+        return error_set(error, "metadata.name must be a DNS label");
+    pool->port = json_int(json_at(spec, "port"), 0);
+    pool->reuse = json_is_true(json_at(spec, "reuse"));
+    pool->managed_network_policy = !says(json_at(spec, "networkPolicy"), "None");
+    return decode_template(pool, json_at(spec, "template"), error) && decode_scaling(&pool->scaling, spec, error) &&
+           decode_rollout(&pool->rollout, spec, error) && decode_keys(pool, spec, error) &&
+           decode_tasks(pool, spec, error) && decode_gateway(pool, spec, error);
+}
+
+static void destroy(struct object *object)
+{
+    struct pool *pool = (struct pool *)object;
+    free(pool->template);
+    free(pool->probe.path);
+    handler_destroy(&pool->keys.construct);
+    handler_destroy(&pool->keys.close);
+    handler_destroy(&pool->keys.idle_check);
+    for (size_t i = 0; i < pool->tasks.handler_count; i++)
+        handler_destroy(&pool->tasks.handlers[i]);
+    free(pool->tasks.handlers);
+    strings_free(pool->tasks.queues);
+    free(pool->gateway.key_header);
+    strings_free(pool->gateway.public_keys);
+    strings_free(pool->gateway.passive_prefixes);
+    condition_destroy(&pool->status.ready);
+    condition_destroy(&pool->status.available);
+    condition_destroy(&pool->status.progressing);
+}
+
+const struct object_type pool_type = {BERTH_API_VERSION, "Pool", "pools", sizeof(struct pool), decode, destroy};
+
+const struct handler *pool_task_handler(const struct pool *pool, const char *name)
+{
+    for (size_t i = 0; i < pool->tasks.handler_count; i++) {
+        if (!name || text_equal(pool->tasks.handlers[i].name, name))
+            return &pool->tasks.handlers[i];
+    }
+    return NULL;
+}

@@ -1,0 +1,166 @@
+#include "api/resource.h"
+
+#include "api/names.h"
+#include "base/text.h"
+
+#include <stdio.h>
+
+static const char *const phase_names[] = {"Pending", "Constructing", "Ready", "Closing", "Released"};
+
+const char *resource_phase_name(enum resource_phase phase)
+{
+    return phase_names[phase];
+}
+
+bool key_valid(struct slice key, struct error *error)
+{
+    if (!key.length || key.length > KEY_MAX_LENGTH)
+        return error_set(error, "a key must have 1 to %d bytes, not %zu", KEY_MAX_LENGTH, key.length);
+    if (!utf8_valid(key))
+        return error_set(error, "a key must be UTF-8");
+    const unsigned char *bytes = (const unsigned char *)key.data;
+    for (size_t i = 0; i < key.length; i++) {
+        bool high_control = bytes[i] == 0xc2 && bytes[i + 1] < 0xa0;
+        if (bytes[i] < ' ' || bytes[i] == 0x7f || high_control)
+            return error_set(error, "a key must not hold control characters");
+    }
+    return true;
+}
+
+struct resource_name resource_name(const char *pool, const char *key)
+{
+    struct resource_name name;
+    char *at = mempcpy(name.text, pool, strnlen(pool, 63));
+    *at++ = '.';
+    struct slice text = slice_of(key);
+    if (text_is_dns_label(text))
+        memcpy(at, key, text.length + 1);
+    else
+        snprintf(at, 64, "h.%.32s", sha256_hex(text).text);
+    return name;
+}
+
+static void decode_status(struct resource_status *status, const cJSON *object)
+{
+    const cJSON *json = json_at(object, "status");
+    *status = (struct resource_status){
+        .restarts = json_int(json_at(json, "restarts"), 0),
+        .instance = json_copy_string(json_at(json, "instance")),
+        .instance_uid = json_copy_string(json_at(json, "instanceUID")),
+        .epoch = json_integer(json_at(json, "epoch"), 0),
+        .observed_generation = json_integer(json_at(json, "observedGeneration"), 0),
+        .bound_at = json_time(json_at(json, "boundAt")),
+        .closing_at = json_time(json_at(json, "closingAt")),
+        .idle_checked_at = json_time(json_at(json, "idleCheckedAt")),
+        .retry_at = json_time(json_at(json, "retryAt")),
+        .closed_activity = json_time(json_at(json, "closedActivity")),
+        .unanswered_checks = json_int(json_at(json, "unansweredChecks"), 0),
+        .failures = json_int(json_at(json, "failures"), 0),
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(phase_names); i++) {
+        if (text_equal(json_string(json_at(json, "phase"), NULL), phase_names[i]))
+            status->phase = (enum resource_phase)i;
+    }
+    condition_decode(&status->ready, object, "Ready");
+}
+
+static void set_unless_zero(cJSON *json, const char *name, int64_t number)
+{
+    if (number)
+        json_set_integer(json, name, number);
+    else
+        json_set_string(json, name, NULL);
+}
+
+cJSON *resource_status_json(const struct resource *resource, const struct resource_status *status, struct verdict ready,
+                            instant wall)
+{
+    cJSON *json = cJSON_CreateObject();
+    json_set_string(json, "phase", phase_names[status->phase]);
+    json_set_string(json, "instance", status->instance);
+    json_set_string(json, "instanceUID", status->instance_uid);
+    json_set_integer(json, "observedGeneration", resource->object.generation);
+    set_unless_zero(json, "epoch", status->epoch);
+    set_unless_zero(json, "restarts", status->restarts);
+    set_unless_zero(json, "unansweredChecks", status->unanswered_checks);
+    set_unless_zero(json, "failures", status->failures);
+    json_set_time(json, "boundAt", status->bound_at);
+    json_set_time(json, "closingAt", status->closing_at);
+    json_set_time(json, "idleCheckedAt", status->idle_checked_at);
+    json_set_time(json, "retryAt", status->retry_at);
+    json_set_time(json, "closedActivity", status->closed_activity);
+    condition_append(json, "Ready", ready, &resource->status.ready, resource->object.generation, wall);
+    return json;
+}
+
+static bool decode(struct object *object, const cJSON *json, struct error *error)
+{
+    struct resource *resource = (struct resource *)object;
+    const cJSON *spec = json_at(json, "spec");
+    const char *pool = json_string(json_at(spec, "pool"), "");
+    instant renewed_at = json_time(json_at(json, "metadata", "annotations", ANNOTATION_LAST_ACTIVE));
+    resource->pool_key = text_copy(object_key(object->namespace, pool).text);
+    resource->key = text_copy(json_string(json_at(spec, "key"), ""));
+    resource->last_active = renewed_at > 0 ? renewed_at : object->created_at;
+    resource->delete_when_idle = text_equal(json_string(json_at(spec, "whenIdle"), NULL), "Delete");
+    resource->owned = json_first(json_at(json, "metadata", "ownerReferences")) != NULL;
+    json_bytes(json_at(spec, "payload"), &resource->payload);
+    decode_status(&resource->status, json);
+
+    if (!key_valid(slice_of(resource->key), error))
+        return error_set(error, "spec.key: %s", error->message);
+    if (!text_equal(object->name, resource_name(pool, resource->key).text))
+        return error_set(error, "metadata.name must be %s", resource_name(pool, resource->key).text);
+    return json_duration(json_at(spec, "idleTimeout"), &resource->idle_timeout) ||
+           error_set(error, "spec.idleTimeout is not a duration");
+}
+
+static void destroy(struct object *object)
+{
+    struct resource *resource = (struct resource *)object;
+    free(resource->pool_key);
+    free(resource->key);
+    buffer_free(&resource->payload);
+    free(resource->status.instance);
+    free(resource->status.instance_uid);
+    condition_destroy(&resource->status.ready);
+}
+
+const struct object_type resource_type = {
+    BERTH_API_VERSION, "KeyedResource", "keyedresources", sizeof(struct resource), decode, destroy,
+};
+
+duration resource_idle_timeout(const struct resource *resource, const struct pool *pool)
+{
+    return resource->idle_timeout ? resource->idle_timeout : pool->keys.idle_timeout;
+}
+
+static void set_activity(cJSON *json, instant active_at)
+{
+    json_set_time(json_member(json_member(json, "metadata"), "annotations"), ANNOTATION_LAST_ACTIVE, active_at);
+}
+
+cJSON *resource_new_json(const struct pool *pool, const char *key, instant active_at)
+{
+    cJSON *json = object_new_json(&resource_type, pool->object.namespace, resource_name(pool->object.name, key).text);
+    object_set_owner(json, &pool->object);
+    set_activity(json, active_at);
+    cJSON *spec = json_member(json, "spec");
+    json_set_string(spec, "pool", pool->object.name);
+    json_set_string(spec, "key", key);
+    json_set_string(spec, "whenIdle", "Delete");
+    return json;
+}
+
+cJSON *resource_renewal_json(const struct resource *resource, instant active_at)
+{
+    cJSON *json = cJSON_CreateObject();
+    json_set_string(json_member(json, "metadata"), "resourceVersion", resource->object.version);
+    set_activity(json, active_at);
+    return json;
+}
+
+const char *resource_pool_key(const void *resource)
+{
+    return ((const struct resource *)resource)->pool_key;
+}

@@ -1,0 +1,152 @@
+#include "controller/write.h"
+
+#include "base/text.h"
+#include "informer/freshness.h"
+
+struct pending_write {
+    struct list_node node;
+    struct write write;
+    write_callback *callback;
+    void *context;
+    char *key;
+    struct kube_call *call;
+    struct freshness_wait *wait;
+    enum kube_outcome answer;
+    char *message;
+};
+
+static void pending_free(struct pending_write *pending)
+{
+    list_remove(&pending->node);
+    kube_call_cancel(pending->call);
+    freshness_cancel(pending->wait);
+    object_release(pending->write.object);
+    free(pending->key);
+    free(pending->message);
+    free(pending);
+}
+
+static enum write_outcome outcome_of(const struct pending_write *pending)
+{
+    if (pending->answer == KUBE_OK)
+        return WRITE_DONE;
+    /* If a fresh cache shows nothing that the write could have lost to, deciding again would only repeat it. */
+    const struct object *seen = pending->write.object;
+    const struct object *cached = informer_get(pending->write.cache, pending->key);
+    bool changed = seen ? !cached || !text_equal(cached->version, seen->version) : cached != NULL;
+    bool lost_race =
+        pending->answer == KUBE_CONFLICT || pending->answer == KUBE_ALREADY_EXISTS || pending->answer == KUBE_NOT_FOUND;
+    return changed && (lost_race || !seen) ? WRITE_OUTDATED : WRITE_REFUSED;
+}
+
+static void on_cache_caught_up(void *context, const char *failure)
+{
+    struct pending_write *pending = context;
+    pending->wait = NULL;
+    if (failure) {
+        /* Nothing may be decided for this object meanwhile, however long it takes. The term's end bounds it. */
+        pending->wait = freshness_wait_now(pending->write.cache, MINUTE, on_cache_caught_up, pending);
+        return;
+    }
+    list_remove(&pending->node);
+    pending->callback(pending->context, outcome_of(pending), pending->message);
+    pending_free(pending);
+}
+
+static struct freshness_wait *wait_for_cache(struct pending_write *pending, const struct kube_response *response)
+{
+    const struct write *write = &pending->write;
+    if (response->outcome == KUBE_OK && write->kind != WRITE_DELETE) {
+        AUTO_JSON cJSON *written = json_parse(response->body);
+        const char *version = json_string(json_at(written, "metadata", "resourceVersion"), NULL);
+        if (version)
+            return freshness_wait_version(write->cache, version, MINUTE, on_cache_caught_up, pending);
+    } else if (write->object && (response->outcome == KUBE_OK || response->outcome == KUBE_CONFLICT ||
+                                 response->outcome == KUBE_NOT_FOUND)) {
+        return freshness_wait_change(write->cache, write->object, FRESHNESS_DEADLINE, on_cache_caught_up, pending);
+    }
+    /* Even a refusal may follow an earlier try that committed without an answer. */
+    return freshness_wait_now(write->cache, MINUTE, on_cache_caught_up, pending);
+}
+
+static void on_response(void *context, const struct kube_response *response)
+{
+    struct pending_write *pending = context;
+    pending->call = NULL;
+    pending->answer = response->outcome;
+    pending->message = response->outcome == KUBE_OK ? NULL : text_copy(response->message);
+    pending->wait = wait_for_cache(pending, response);
+    if (pending->write.answered)
+        pending->write.answered(pending->context, response);
+}
+
+/* The request's body, with its precondition. Takes the write's body over. */
+static cJSON *conditional_body(const struct write *write)
+{
+    const struct object *object = write->object;
+    if (write->kind == WRITE_CREATE)
+        return write->body;
+    cJSON *body = write->kind == WRITE_PATCH ? write->body : cJSON_CreateObject();
+    if (write->kind == WRITE_STATUS)
+        json_set(body, "status", write->body);
+    cJSON *precondition = json_member(body, write->kind == WRITE_DELETE ? "preconditions" : "metadata");
+    json_set_string(precondition, "resourceVersion", object->version);
+    if (write->kind == WRITE_DELETE)
+        json_set_string(precondition, "uid", object->uid);
+    return body;
+}
+
+void write_start(struct term *term, struct write write, write_callback *callback, void *context)
+{
+    static const enum kube_verb verbs[] = {[WRITE_CREATE] = KUBE_CREATE,
+                                           [WRITE_PATCH] = KUBE_MERGE_PATCH,
+                                           [WRITE_STATUS] = KUBE_MERGE_PATCH,
+                                           [WRITE_DELETE] = KUBE_DELETE};
+    AUTO_JSON cJSON *body = conditional_body(&write);
+    const struct object *object = object_retain(write.object);
+    const char *namespace = object ? object->namespace : json_string(json_at(body, "metadata", "namespace"), "");
+    const char *name = object ? object->name : json_string(json_at(body, "metadata", "name"), "");
+    write.body = NULL;
+
+    struct pending_write *pending = memory_new(struct pending_write);
+    *pending = (struct pending_write){
+        .write = write,
+        .callback = callback,
+        .context = context,
+        .key = text_copy(object_key(namespace, name).text),
+    };
+    list_append(&term->writes, &pending->node);
+    struct kube_request request = {
+        .verb = verbs[write.kind],
+        .type = informer_type(write.cache),
+        .namespace = namespace,
+        .name = object ? name : NULL,
+        .subresource = write.kind == WRITE_STATUS ? "status" : NULL,
+        /* Strict validation is what finds the typos in a pod template. */
+        .query = object ? NULL : "fieldValidation=Strict",
+        .body = body,
+        .metadata_only = write.kind != WRITE_DELETE,
+        .patience = NEVER,
+        .fence = term->fence,
+    };
+    pending->call = kube_send(term->client, &request, on_response, pending);
+}
+
+static void finish_work(void *context, enum write_outcome outcome, const char *message)
+{
+    if (outcome == WRITE_REFUSED)
+        work_failed(context, message);
+    else
+        work_again(context);
+}
+
+void write_and_finish(struct term *term, struct write write, struct work *work)
+{
+    write_start(term, write, finish_work, work);
+}
+
+void writes_abandon(struct term *term)
+{
+    list_for_each(pending, &term->writes, struct pending_write, node)
+        pending_free(pending);
+}
