@@ -9,7 +9,7 @@ RUN bash -c 'source /source/hack/lib/common.sh && install_packages "${BUILD_PACK
 FROM toolchain AS build
 WORKDIR /source
 COPY . .
-RUN cmake --preset release -DBERTH_TESTS=OFF \
+RUN cmake --preset release \
     && cmake --build build/release --target berth rooms \
     && hack/lib/collect-runtime build/release/berth /root-berth \
     && install -D -t /root-rooms/bin build/release/rooms /bin/busybox \
