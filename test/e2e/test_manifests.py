@@ -27,6 +27,7 @@ def test_the_chart_passes_lint():
 def test_the_chart_equals_the_kustomization():
     wanted = objects("kubectl", "kustomize", MANIFESTS)
     del wanted["Namespace", "berth-system"]  # helm makes its own
+    del wanted["FlowSchema", "berth-leader-election"]["metadata"]["namespace"]  # kustomize's guess, which kubectl drops
     assert chart("--namespace=berth-system", "--include-crds") == wanted
 
 
@@ -61,7 +62,9 @@ def test_every_value_has_its_effect():
 
 @pytest.mark.parametrize("value", ["gateway.replica=3", "controller.service.spec.type=NodePort", "image.tag=1"])
 def test_a_value_that_means_nothing_is_refused(value):
-    done = subprocess.run(["helm", "template", MANIFESTS, f"--set={value}"], capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        ["helm", "template", MANIFESTS, f"--set={value}"], capture_output=True, text=True, check=False
+    )
     assert done.returncode == 1 and value.partition(".")[0] in done.stderr
 
 

@@ -1,0 +1,48 @@
+# Single-use CI runners: each job takes a fresh pod that is already warm, and the pod is deleted afterwards.
+#   kubectl get btask --watch
+apiVersion: berth.dev/v1alpha1
+kind: Pool
+metadata:
+  name: runners
+spec:
+  template:
+    spec:
+      containers:
+      - name: runner
+        image: busybox:1.36
+        command: [sh, -c, trap exit TERM; sleep inf & wait]
+  reuse: false
+  scaling:
+    maxInstances: 20
+    warm: {min: 1}
+  tasks:
+    queues:
+    - name: builds # other pools, say on other nodes, may serve this queue too
+    handlers:
+    - name: job
+      exec: {command: [sh, -e]}
+      timeout: 1h
+---
+apiVersion: berth.dev/v1alpha1
+kind: Task
+metadata:
+  name: build-main
+spec:
+  queue: builds
+  submitter: team-a
+  priority: 10
+  payload: |
+    mkdir /workspace # would fail on a runner that had been used
+    echo "built main on $HOSTNAME"
+---
+apiVersion: berth.dev/v1alpha1
+kind: Task
+metadata:
+  name: build-branch
+spec:
+  queue: builds
+  submitter: team-b
+  retries: 1
+  payload: |
+    mkdir /workspace
+    echo "built a branch on $HOSTNAME"
