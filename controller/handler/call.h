@@ -1,23 +1,41 @@
 /*
  * Calls a handler on an instance, by HTTP or by exec. A call is made at most once, and only through an open fence.
  *
- * The callback runs exactly once, from the loop and never from inside call_start, unless the call is abandoned first.
- * The handle is void after either.
+ * The callback runs exactly once, from the loop and never from inside these functions, unless the call is abandoned
+ * first. The handle is void after either. A call does not notice that its pod has gone: abandon it then.
  */
 #pragma once
 
 #include "api/pod.h"
+#include "controller/handler/http.h"
 #include "controller/term.h"
 
 #define CALL_DEFAULT_TIMEOUT (30 * SECOND)
+#define CALL_DEFAULT_OUTPUT_LIMIT ((size_t)16 * 1024)
 
 struct call;
+struct litter;
 
-/* What the handler is told. Anything zero is left out. */
+/* What the handler is told. Anything zero is left out, but for `shard` when there are `shards`. */
 struct call_facts {
-    const char *call; /* construct, close, idle-check, task or cycle */
+    const char *call; /* a literal: construct, close, idle-check, task or cycle */
     const char *key;
     int64_t epoch;
+    const char *task;
+    int attempt;
+    const char *job, *step;
+    int64_t serial;
+    int shard, shards;
+};
+
+/* What lets a call outlive the controller. */
+struct call_trace {
+    const char *id;       /* letters, digits and dashes; names an exec's record in the container */
+    const char *location; /* for call_attach: where an HTTP handler said to poll */
+    duration elapsed;     /* for call_attach: how much of the timeout has passed */
+    /* An HTTP handler has answered 202. Must not end the call. */
+    void (*accepted)(void *context, const char *location);
+    struct litter *litter; /* earlier records, which an exec removes on its way */
 };
 
 /* Copied or retained as needed. */
@@ -26,7 +44,14 @@ struct call_request {
     const struct handler *handler;
     struct call_facts facts;
     struct slice payload;
-    duration timeout; /* 0 for the handler's, or else CALL_DEFAULT_TIMEOUT */
+    bool payload_is_json;
+    char *const *args; /* appended to an exec's command; NULL, or ends with NULL */
+    duration timeout;  /* 0 for the handler's, or else CALL_DEFAULT_TIMEOUT */
+    /* How long to keep trying while the call certainly has not started, as when the app does not listen yet. */
+    duration patience;
+    size_t output_limit;                  /* 0 for CALL_DEFAULT_OUTPUT_LIMIT */
+    struct http_connections *connections; /* must outlive the call; NULL for a fresh connection */
+    struct call_trace trace;              /* zero for a call that ends with the term */
 };
 
 enum call_outcome {
@@ -35,17 +60,33 @@ enum call_outcome {
     CALL_NOT_STARTED, /* certainly none of it ran */
     CALL_TIMED_OUT,
     CALL_LOST, /* it may have run */
+    CALL_CANCELLED,
 };
 
 /* Valid during the callback. */
 struct call_result {
     enum call_outcome outcome;
-    const char *message; /* unless it succeeded: one line that names the cause */
-    bool may_still_run;  /* a `direct` exec that cannot be stopped: discard the instance */
+    const char *message; /* unless it succeeded: one line that names the cause, without the handler's output */
+    bool may_still_run;  /* an exec that could not be stopped: discard the instance */
+    bool exited;         /* an exec that ended by itself, with `exit_code` */
+    int exit_code;
+    int http_status; /* of the final answer, or 0 */
+    const struct output *output, *errors;
 };
 
 typedef void call_callback(void *context, const struct call_result *result);
 
 struct call *call_start(struct term *term, const struct call_request *request, call_callback *callback, void *context);
+/* Whether call_attach can find a call again that was started with a trace. */
+bool call_can_attach(const struct handler *handler, const char *location);
+/* Waits for a call that an earlier leader started, and starts nothing. */
+struct call *call_attach(struct term *term, const struct call_request *request, call_callback *callback, void *context);
+/* Stops what runs in the pod, then answers: with CALL_CANCELLED, or with the real outcome if that came first. */
+void call_cancel(struct call *call);
 /* Drops the call and sends nothing more. What runs in the pod goes on. Takes NULL. */
 void call_abandon(struct call *call);
+/* False while it is certain that none of it has run. */
+bool call_may_have_started(const struct call *call);
+
+/* A word for statuses, such as TimedOut. */
+const char *call_outcome_reason(enum call_outcome outcome);

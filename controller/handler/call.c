@@ -1,0 +1,165 @@
+#include "base/metrics.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "controller/handler/transport.h"
+
+#define FIRST_PAUSE 10
+#define LONGEST_PAUSE SECOND
+
+static struct metric calls_total = {
+    "berth_handler_calls_total", "Handler calls that ended, by kind and outcome.", METRIC_COUNTER, {"call", "outcome"}};
+static struct metric call_seconds = {
+    "berth_handler_call_duration_seconds", "How long handler calls took.", METRIC_HISTOGRAM, {"call"}};
+
+const char *call_outcome_reason(enum call_outcome outcome)
+{
+    static const char *const reasons[] = {
+        [CALL_SUCCEEDED] = "Succeeded", [CALL_FAILED] = "HandlerFailed", [CALL_NOT_STARTED] = "NotStarted",
+        [CALL_TIMED_OUT] = "TimedOut",  [CALL_LOST] = "OutcomeLost",     [CALL_CANCELLED] = "Cancelled",
+    };
+    return reasons[outcome];
+}
+
+static void set_number(struct fact *fact, const char *header, const char *variable, int64_t number, bool present)
+{
+    *fact = (struct fact){.header = header, .variable = variable};
+    if (present) {
+        fact->digits = log_number(number);
+        fact->value = fact->digits.text;
+    }
+}
+
+void call_list_facts(const struct call_request *request, struct fact facts[FACT_COUNT])
+{
+    const struct call_facts *known = &request->facts;
+    *facts++ = (struct fact){"Berth-Call", "BERTH_CALL", known->call};
+    *facts++ = (struct fact){"Berth-Key", "BERTH_KEY", known->key};
+    *facts++ = (struct fact){"Berth-Instance-UID", "BERTH_INSTANCE_UID", request->pod->object.uid};
+    *facts++ = (struct fact){"Berth-Task", "BERTH_TASK", known->task};
+    *facts++ = (struct fact){"Berth-Job", "BERTH_JOB", known->job};
+    *facts++ = (struct fact){"Berth-Step", "BERTH_STEP", known->step};
+    set_number(facts++, "Berth-Epoch", "BERTH_EPOCH", known->epoch, known->epoch);
+    set_number(facts++, "Berth-Attempt", "BERTH_ATTEMPT", known->attempt, known->attempt);
+    set_number(facts++, "Berth-Serial", "BERTH_SERIAL", known->serial, known->serial);
+    set_number(facts++, "Berth-Shard", "BERTH_SHARD", known->shard, known->shards);
+    set_number(facts, "Berth-Shards", "BERTH_SHARDS", known->shards, known->shards);
+}
+
+void call_abandon(struct call *call)
+{
+    if (!call)
+        return;
+    call->transport->destroy(call);
+    timer_stop(&call->next_step);
+    timer_stop(&call->deadline);
+    output_clear(&call->output);
+    output_clear(&call->errors);
+    object_release(call->pod);
+    free(call);
+}
+
+void call_finish(struct call *call, struct call_result result)
+{
+    series_add(metric_series(&calls_total, call->kind, call_outcome_reason(result.outcome)), 1);
+    series_observe(metric_series(&call_seconds, call->kind), clock_seconds() - call->began);
+    result.output = &call->output;
+    result.errors = &call->errors;
+    call->callback(call->context, &result);
+    call_abandon(call);
+}
+
+void call_finish_stopped(struct call *call, bool may_still_run)
+{
+    struct error cause;
+    if (call->cancelled)
+        error_set(&cause, "the call was cancelled");
+    else
+        error_set(&cause, "the handler did not finish within %s", duration_format(call->timeout).text);
+    call_finish(call, (struct call_result){.outcome = call->cancelled ? CALL_CANCELLED : CALL_TIMED_OUT,
+                                           .message = cause.message,
+                                           .may_still_run = may_still_run});
+}
+
+void call_pause(struct call *call, duration shortest)
+{
+    duration pause = random_backoff(++call->pauses, FIRST_PAUSE, LONGEST_PAUSE);
+    timer_start(&call->next_step, MAX(pause, shortest));
+}
+
+void call_not_started(struct call *call, const char *message)
+{
+    if (!call->stopping && clock_monotonic() < call->patient_until && term_may_act(call->term))
+        call_pause(call, 0);
+    else
+        call_finish(call, (struct call_result){.outcome = CALL_NOT_STARTED, .message = message});
+}
+
+static void on_next_step(struct timer *timer)
+{
+    struct call *call = container_of(timer, struct call, next_step);
+    call->transport->step(call);
+}
+
+static void on_deadline(struct timer *timer)
+{
+    struct call *call = container_of(timer, struct call, deadline);
+    call->stopping = true;
+    call->pauses = 0;
+    timer_stop(&call->next_step);
+    if (call->cancelled || call_may_have_started(call))
+        call->transport->stop(call);
+    else
+        call_not_started(call, "the handler could not be reached before its timeout");
+}
+
+void call_cancel(struct call *call)
+{
+    if (call->stopping)
+        return;
+    call->cancelled = call->stopping = true;
+    timer_stop(&call->next_step);
+    timer_start(&call->deadline, 0);
+}
+
+bool call_may_have_started(const struct call *call)
+{
+    return call->transport->may_have_started(call);
+}
+
+bool call_can_attach(const struct handler *handler, const char *location)
+{
+    return handler->kind == HANDLER_HTTP ? location != NULL : !handler->direct && !location;
+}
+
+static struct call *begin(struct term *term, const struct call_request *request, bool attach, call_callback *callback,
+                          void *context)
+{
+    struct call *call = (request->handler->kind == HANDLER_HTTP ? http_call_new : exec_call_new)(request, attach);
+    duration timeout = request->timeout ? request->timeout : request->handler->timeout;
+    call->term = term;
+    call->pod = object_retain(request->pod);
+    call->kind = request->facts.call;
+    call->callback = callback;
+    call->context = context;
+    call->timeout = timeout ? timeout : CALL_DEFAULT_TIMEOUT;
+    call->patient_until = clock_monotonic() + request->patience;
+    call->began = clock_seconds();
+    call->output.limit = request->output_limit ? request->output_limit : CALL_DEFAULT_OUTPUT_LIMIT;
+    call->errors.limit = CALL_DEFAULT_OUTPUT_LIMIT;
+    timer_init(&call->next_step, term->loop, on_next_step);
+    timer_init(&call->deadline, term->loop, on_deadline);
+    /* A call that ended in time while nobody watched gets the moment that it needs to say so. */
+    timer_start(&call->deadline, attach ? MAX(call->timeout - request->trace.elapsed, 2 * SECOND) : call->timeout);
+    call->transport->step(call);
+    return call;
+}
+
+struct call *call_start(struct term *term, const struct call_request *request, call_callback *callback, void *context)
+{
+    return begin(term, request, false, callback, context);
+}
+
+struct call *call_attach(struct term *term, const struct call_request *request, call_callback *callback, void *context)
+{
+    return begin(term, request, true, callback, context);
+}

@@ -1,0 +1,273 @@
+/* A call as an exec: directly, or under wrapper.sh, which later execs can attach to and stop. */
+#include "base/random.h"
+#include "base/text.h"
+#include "controller/handler/litter.h"
+#include "controller/handler/transport.h"
+#include "controller/handler/wrapper.h"
+#include "kube/exec.h"
+
+#include <inttypes.h>
+
+/* How long execs may keep failing before a run is given up: long enough for a kubelet to restart. */
+#define ATTACH_PATIENCE (2 * MINUTE)
+#define STOP_PATIENCE (10 * SECOND)
+#define VERDICT_LIMIT 256
+
+struct exec_call {
+    struct call call;
+    struct kube_exec *exec;
+    struct command command; /* the handler's */
+    struct command variables;
+    struct buffer input, verdict;
+    char *container, *id, *old;
+    enum wrapper_mode mode;
+    instant stepped_at, give_up_at;
+    struct timer stop_limit;
+    char *loss; /* why a run that cannot be attached to is being stopped */
+    bool direct, keep, verdict_complete;
+};
+
+static void on_output(void *context, enum kube_exec_stream stream, struct slice bytes)
+{
+    struct exec_call *exec = context;
+    if (stream == KUBE_EXEC_STDOUT && !exec->direct && !exec->verdict_complete) {
+        const char *newline = memchr(bytes.data, '\n', bytes.length);
+        size_t length = newline ? (size_t)(newline - bytes.data) : bytes.length;
+        buffer_append(&exec->verdict, bytes.data, MIN(length, VERDICT_LIMIT - exec->verdict.length));
+        if (!newline)
+            return;
+        exec->verdict_complete = true;
+        bytes = (struct slice){newline + 1, bytes.length - length - 1};
+    }
+    output_append(stream == KUBE_EXEC_STDOUT ? &exec->call.output : &exec->call.errors, bytes);
+}
+
+static void finish_exited(struct call *call, int code)
+{
+    struct error cause;
+    error_set(&cause, "the handler exited with code %d", code);
+    call_finish(call, (struct call_result){.outcome = code ? CALL_FAILED : CALL_SUCCEEDED,
+                                           .message = code ? cause.message : NULL,
+                                           .exited = true,
+                                           .exit_code = code});
+}
+
+static void finish_lost(struct call *call, const char *why, bool may_still_run)
+{
+    struct error cause;
+    error_set(&cause, "the exec was lost: %s", why);
+    call_finish(call,
+                (struct call_result){.outcome = CALL_LOST, .message = cause.message, .may_still_run = may_still_run});
+}
+
+static void finish_halted(struct exec_call *exec, bool may_still_run)
+{
+    if (exec->loss)
+        finish_lost(&exec->call, exec->loss, may_still_run);
+    else
+        call_finish_stopped(&exec->call, may_still_run);
+}
+
+static void not_started(struct exec_call *exec, const char *why)
+{
+    struct error cause;
+    bool missing = strstr(why, "executable file not found") || strstr(why, "no such file or directory");
+    error_set(&cause, "cannot start the handler%s: %s",
+              missing && !exec->direct ? " (an image without sh needs `direct: true`)" : "", why);
+    if (missing)
+        exec->call.patient_until = 0;
+    call_not_started(&exec->call, cause.message);
+}
+
+static void stop(struct call *call);
+
+/* An exec ended without a verdict, while the command may be running. */
+static void on_interrupted(struct exec_call *exec, const char *why)
+{
+    struct call *call = &exec->call;
+    instant now = clock_monotonic();
+    if (exec->mode == WRAPPER_STOP) {
+        call_pause(call, 0);
+    } else if (call->stopping) {
+        exec->mode = WRAPPER_ATTACH; /* the stop is about to begin */
+    } else if (!exec->keep) {
+        exec->loss = text_copy(why);
+        call->stopping = true;
+        timer_stop(&call->deadline);
+        stop(call);
+    } else {
+        /* An exec that lasted was attached, so the failures begin with this one. */
+        if (!exec->give_up_at || now - exec->stepped_at > MINUTE)
+            exec->give_up_at = now + ATTACH_PATIENCE;
+        exec->mode = WRAPPER_ATTACH;
+        if (now < exec->give_up_at)
+            call_pause(call, 0);
+        else
+            finish_lost(call, why, true);
+    }
+}
+
+static void on_report(struct exec_call *exec, struct wrapper_report report)
+{
+    struct call *call = &exec->call;
+    if (report.verdict == WRAPPER_EXITED) {
+        finish_exited(call, report.exit_code);
+    } else if (exec->mode == WRAPPER_STOP || report.verdict == WRAPPER_EXPIRED || report.verdict == WRAPPER_STOPPED) {
+        finish_halted(exec, false);
+    } else if (report.verdict == WRAPPER_REFUSED && exec->mode == WRAPPER_START) {
+        call->patient_until = 0;
+        not_started(exec, report.cause);
+    } else {
+        finish_lost(call, report.cause, false);
+    }
+}
+
+static void on_done(void *context, const struct kube_exec_result *result)
+{
+    struct exec_call *exec = context;
+    struct wrapper_report report = wrapper_parse(buffer_slice(&exec->verdict).data);
+    bool exited = result->outcome == KUBE_EXEC_EXITED;
+    exec->exec = NULL;
+    if (result->outcome == KUBE_EXEC_NOT_STARTED && exec->mode == WRAPPER_START)
+        not_started(exec, result->message);
+    else if (exec->direct && exited)
+        finish_exited(&exec->call, result->exit_code);
+    else if (exec->direct)
+        finish_lost(&exec->call, result->message, true);
+    else if (exited && result->exit_code == 0 && exec->verdict_complete && report.verdict != WRAPPER_SILENT)
+        on_report(exec, report);
+    else
+        on_interrupted(exec, exited ? "its shell ended without a result" : result->message);
+}
+
+static void add_all(struct command *command, const struct command *more)
+{
+    for (size_t i = 0; i < more->count; i++)
+        command_add(command, more->words[i]);
+}
+
+static struct command wrapped_command(const struct exec_call *exec)
+{
+    const struct call *call = &exec->call;
+    struct command command =
+        wrapper_command(exec->mode, &(struct wrapper_run){call->pod->object.uid, exec->id, exec->keep, exec->old});
+    if (exec->mode != WRAPPER_START)
+        return command;
+    /* The wrapper's own limit is for when no controller is there. One byte more than is kept shows a cut. */
+    command_add(&command, log_number(call->timeout / SECOND + 2).text);
+    command_add(&command, log_number((int64_t)call->output.limit + 1).text);
+    command_add(&command, log_number((int64_t)call->errors.limit + 1).text);
+    command_add(&command, log_number((int64_t)exec->input.length).text);
+    add_all(&command, &exec->variables);
+    command_add(&command, "--");
+    add_all(&command, &exec->command);
+    return command;
+}
+
+static void step(struct call *call)
+{
+    struct exec_call *exec = (struct exec_call *)call;
+    AUTO_COMMAND struct command wrapped = exec->direct ? (struct command){0} : wrapped_command(exec);
+    output_clear(&call->output);
+    output_clear(&call->errors);
+    buffer_free(&exec->verdict);
+    exec->verdict_complete = false;
+    exec->stepped_at = clock_monotonic();
+    struct kube_exec_request request = {
+        .namespace = call->pod->object.namespace,
+        .pod = call->pod->object.name,
+        .container = exec->container,
+        .command = (const char *const *)(exec->direct ? exec->command.words : wrapped.words),
+        .input = exec->mode == WRAPPER_START ? buffer_slice(&exec->input) : slice_of(NULL),
+        .fence = call->term->fence,
+        .context = exec,
+        .output = on_output,
+        .done = on_done,
+    };
+    exec->exec = kube_exec_start(call->term->client, &request);
+}
+
+static bool may_have_started(const struct call *call)
+{
+    const struct exec_call *exec = (const struct exec_call *)call;
+    return exec->exec || exec->mode != WRAPPER_START;
+}
+
+static void on_stop_overdue(struct timer *timer)
+{
+    struct exec_call *exec = container_of(timer, struct exec_call, stop_limit);
+    /* Past the timeout, the wrapper has stopped the command by itself. */
+    finish_halted(exec, exec->call.cancelled || exec->loss);
+}
+
+static void stop(struct call *call)
+{
+    struct exec_call *exec = (struct exec_call *)call;
+    bool started = exec->loss || may_have_started(call);
+    if (exec->direct || !started) {
+        call_finish_stopped(call, started);
+        return;
+    }
+    kube_exec_cancel(exec->exec);
+    exec->mode = WRAPPER_STOP;
+    timer_init(&exec->stop_limit, call->term->loop, on_stop_overdue);
+    timer_start(&exec->stop_limit, STOP_PATIENCE);
+    step(call);
+}
+
+static void destroy(struct call *call)
+{
+    struct exec_call *exec = (struct exec_call *)call;
+    kube_exec_cancel(exec->exec);
+    timer_stop(&exec->stop_limit);
+    command_free(&exec->command);
+    command_free(&exec->variables);
+    buffer_free(&exec->input);
+    buffer_free(&exec->verdict);
+    free(exec->container);
+    free(exec->id);
+    free(exec->old);
+    free(exec->loss);
+}
+
+static const char *expand(const char *word, const struct fact facts[FACT_COUNT])
+{
+    for (const struct fact *fact = facts; text_has_prefix(word, "$(") && fact < facts + FACT_COUNT; fact++) {
+        if (text_has_prefix(word + 2, fact->variable) && text_equal(word + 2 + strlen(fact->variable), ")"))
+            return fact->value ? fact->value : "";
+    }
+    return word;
+}
+
+static void prepare_start(struct exec_call *exec, const struct call_request *request)
+{
+    struct fact facts[FACT_COUNT];
+    call_list_facts(request, facts);
+    for (const struct fact *fact = facts; fact < facts + FACT_COUNT; fact++) {
+        AUTO_FREE char *variable = fact->value ? text_format("%s=%s", fact->variable, fact->value) : NULL;
+        if (variable)
+            command_add(&exec->variables, variable);
+    }
+    for (char *const *word = request->handler->command; *word; word++)
+        command_add(&exec->command, expand(*word, facts));
+    for (char *const *word = request->args; word && *word; word++)
+        command_add(&exec->command, *word);
+    buffer_append(&exec->input, request->payload.data, request->payload.length);
+    if (request->trace.litter && !exec->direct)
+        exec->old = litter_take(request->trace.litter, request->pod, exec->container);
+}
+
+struct call *exec_call_new(const struct call_request *request, bool attach)
+{
+    static const struct transport transport = {step, stop, may_have_started, destroy};
+    struct exec_call *exec = memory_new(struct exec_call);
+    exec->call.transport = &transport;
+    exec->container = text_copy(request->handler->container);
+    exec->direct = request->handler->direct;
+    exec->keep = request->trace.id != NULL;
+    exec->id = exec->keep ? text_copy(request->trace.id) : text_format("%016" PRIx64, random_number());
+    exec->mode = attach ? WRAPPER_ATTACH : WRAPPER_START;
+    if (!attach)
+        prepare_start(exec, request);
+    return &exec->call;
+}

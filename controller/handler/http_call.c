@@ -1,0 +1,204 @@
+/* A call as a POST, and for a handler that answers 202, the polling and cancelling that follow. */
+#include "base/text.h"
+#include "controller/handler/transport.h"
+
+#define CONNECT_TIMEOUT (5 * SECOND)
+#define DELETE_TIMEOUT (5 * SECOND)
+/* A 202 may be on its way when the call is cancelled, and only its Location lets Berth stop the work. */
+#define ACCEPT_GRACE 250
+#define LONGEST_RETRY_AFTER (30 * SECOND)
+#define LOCATION_LIMIT 2048
+
+struct http_call {
+    struct call call;
+    struct http_exchange *exchange;
+    struct http_connections *connections;
+    struct buffer headers, message;
+    char *location;
+    void (*accepted)(void *context, const char *location);
+    int port;
+    bool deleting;
+};
+
+static const char *ip_of(const struct pod *pod)
+{
+    return pod->ip ? pod->ip : "";
+}
+
+static void on_response(void *context, const struct http_response *response);
+
+static void send_message(struct http_call *http)
+{
+    struct call *call = &http->call;
+    output_clear(&call->output);
+    struct http_request request = {
+        .ip = ip_of(call->pod),
+        .port = http->port,
+        .message = buffer_slice(&http->message),
+        .body = http->deleting ? NULL : &call->output,
+        .connect_timeout = CONNECT_TIMEOUT,
+        .fence = call->term->fence,
+        .reuse = http->connections,
+        .peer = call->pod->object.uid,
+    };
+    http->exchange = http_start(call->term->loop, &request, on_response, http);
+}
+
+static void send_to_location(struct http_call *http, const char *method)
+{
+    buffer_free(&http->message);
+    http_begin_message(&http->message, method, http->location, ip_of(http->call.pod), http->port);
+    buffer_printf(&http->message, "%s\r\n", http->headers.data);
+    send_message(http);
+}
+
+static void step(struct call *call)
+{
+    struct http_call *http = (struct http_call *)call;
+    if (call->stopping)
+        call_finish_stopped(call, false);
+    else if (http->location)
+        send_to_location(http, "GET");
+    else
+        send_message(http);
+}
+
+static bool may_have_started(const struct call *call)
+{
+    const struct http_call *http = (const struct http_call *)call;
+    return http->location || (http->exchange && http_was_sent(http->exchange));
+}
+
+static void stop(struct call *call)
+{
+    struct http_call *http = (struct http_call *)call;
+    if (http->location) {
+        http_cancel(http->exchange);
+        http->deleting = true;
+        send_to_location(http, "DELETE");
+        timer_start(&call->next_step, DELETE_TIMEOUT);
+    } else if (http->accepted && call->cancelled && may_have_started(call)) {
+        timer_start(&call->next_step, ACCEPT_GRACE);
+    } else {
+        call_finish_stopped(call, false);
+    }
+}
+
+static bool is_path(const char *location)
+{
+    for (const char *at = location; *at; at++) {
+        if (*at < ' ' || *at >= 0x7f)
+            return false;
+    }
+    return location[0] == '/' && location[1] != '/' && strlen(location) <= LOCATION_LIMIT;
+}
+
+static void finish_answered(struct http_call *http, int status)
+{
+    struct error cause;
+    bool succeeded = status / 100 == 2;
+    if (!succeeded)
+        error_set(&cause, "the handler answered with status %d", status);
+    call_finish(&http->call, (struct call_result){.outcome = succeeded ? CALL_SUCCEEDED : CALL_FAILED,
+                                                  .message = succeeded ? NULL : cause.message,
+                                                  .http_status = status});
+}
+
+static void poll_later(struct http_call *http, const struct http_response *response)
+{
+    call_pause(&http->call, MIN(response->retry_after, LONGEST_RETRY_AFTER));
+}
+
+static void on_accepted(struct http_call *http, const struct http_response *response)
+{
+    struct call *call = &http->call;
+    if (!is_path(response->location)) {
+        call_finish(call, (struct call_result){.outcome = CALL_LOST,
+                                               .message = "the handler answered 202 with a Location that is not a path",
+                                               .http_status = response->status});
+        return;
+    }
+    http->location = text_copy(response->location);
+    call->pauses = 0;
+    http->accepted(call->context, http->location);
+    if (!call->stopping)
+        poll_later(http, response);
+    else if (!timer_active(&call->deadline))
+        stop(call);
+}
+
+static void on_first_response(struct http_call *http, const struct http_response *response)
+{
+    struct error cause;
+    if (response->outcome == HTTP_NOT_SENT) {
+        error_set(&cause, "cannot reach the handler on port %d: %s", http->port, response->message);
+        call_not_started(&http->call, cause.message);
+    } else if (response->outcome == HTTP_BROKEN) {
+        error_set(&cause, "the handler broke off: %s", response->message);
+        call_finish(&http->call, (struct call_result){.outcome = CALL_LOST, .message = cause.message});
+    } else if (response->status == 202 && response->location && http->accepted) {
+        on_accepted(http, response);
+    } else {
+        finish_answered(http, response->status);
+    }
+}
+
+static void on_response(void *context, const struct http_response *response)
+{
+    struct http_call *http = context;
+    http->exchange = NULL;
+    if (http->deleting)
+        call_finish_stopped(&http->call, false);
+    else if (!http->location)
+        on_first_response(http, response);
+    else if (response->outcome == HTTP_ANSWERED && response->status != 202)
+        finish_answered(http, response->status);
+    else if (!http->call.stopping)
+        poll_later(http, response);
+}
+
+static void destroy(struct call *call)
+{
+    struct http_call *http = (struct http_call *)call;
+    http_cancel(http->exchange);
+    buffer_free(&http->headers);
+    buffer_free(&http->message);
+    free(http->location);
+}
+
+static void write_headers(struct buffer *out, const struct call_request *request)
+{
+    struct fact facts[FACT_COUNT];
+    call_list_facts(request, facts);
+    for (const struct fact *fact = facts; fact < facts + FACT_COUNT; fact++) {
+        if (!fact->value)
+            continue;
+        buffer_append_text(out, fact->header);
+        buffer_append_text(out, ": ");
+        percent_encode(out, slice_of(fact->value));
+        buffer_append_text(out, "\r\n");
+    }
+    if (!request->connections)
+        buffer_append_text(out, "Connection: close\r\n");
+}
+
+struct call *http_call_new(const struct call_request *request, bool attach)
+{
+    static const struct transport transport = {step, stop, may_have_started, destroy};
+    struct http_call *http = memory_new(struct http_call);
+    http->call.transport = &transport;
+    http->connections = request->connections;
+    http->accepted = request->trace.accepted;
+    http->port = request->handler->port;
+    write_headers(&http->headers, request);
+    if (attach) {
+        http->location = text_copy(request->trace.location);
+        return &http->call;
+    }
+    http_begin_message(&http->message, "POST", request->handler->path, ip_of(request->pod), http->port);
+    buffer_append(&http->message, http->headers.data, http->headers.length);
+    buffer_printf(&http->message, "Content-Type: application/%s\r\nContent-Length: %zu\r\n\r\n",
+                  request->payload_is_json ? "json" : "octet-stream", request->payload.length);
+    buffer_append(&http->message, request->payload.data, request->payload.length);
+    return &http->call;
+}
