@@ -62,6 +62,9 @@ struct kube_response {
     enum kube_outcome outcome;
     const char *message; /* unless KUBE_OK: the server's own words, or what went wrong on the way */
     struct slice body;
+    int status;           /* of HTTP; 0 if no answer came */
+    bool repeated;        /* an earlier try may have committed, so a conflict can be with this very write */
+    duration retry_after; /* what the server asked for, or 0 */
 };
 
 typedef void kube_callback(void *context, const struct kube_response *response);
@@ -70,3 +73,16 @@ struct kube_call *kube_send(struct kube_client *client, const struct kube_reques
                             void *context);
 /* Takes NULL. */
 void kube_call_cancel(struct kube_call *call);
+
+/* Gets the body of a successful answer piece by piece, the first of them empty. False cancels the call. */
+typedef bool kube_reader(void *context, struct slice bytes);
+
+struct kube_stream {
+    duration answer_within, end_within;
+    bool watch; /* shares a connection with other watches only, and is cut when that connection is suspect */
+    kube_reader *read;
+};
+
+/* A GET that neither queues nor is repeated. `read` must not call kube_call_cancel on this call. */
+struct kube_call *kube_open(struct kube_client *client, const struct kube_request *request,
+                            const struct kube_stream *stream, kube_callback *callback, void *context);

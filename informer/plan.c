@@ -1,0 +1,35 @@
+#include "informer/plan.h"
+
+/* `due` is NEVER if no reader needs the step to start. */
+static enum progress_order order(const struct progress_view *view, bool running, bool wanted, instant due,
+                                 instant *wake_at)
+{
+    if (running)
+        return wanted && !view->relisting ? PROGRESS_LEAVE : PROGRESS_STOP;
+    /* The end of a relist wakes the requester. */
+    if (due == NEVER || view->relisting)
+        return PROGRESS_LEAVE;
+    due = MAX(due, view->paused_until);
+    if (due <= view->now)
+        return PROGRESS_START;
+    *wake_at = *wake_at ? MIN(*wake_at, due) : due;
+    return PROGRESS_LEAVE;
+}
+
+struct progress_plan progress_decide(const struct progress_view *view)
+{
+    instant probe_due = NEVER;
+    if (view->unprobed_since)
+        probe_due = view->unprobed_since;
+    else if (view->own_write_since)
+        probe_due = view->own_write_since + PROGRESS_PERIOD;
+
+    bool behind = view->behind_since != 0;
+    instant audit_due = MAX(view->behind_since + PROGRESS_AUDIT_AFTER, view->audited_at + PROGRESS_AUDIT_AFTER / 4);
+
+    struct progress_plan plan = {0};
+    plan.probe = order(view, view->probing, view->probe_wanted, probe_due, &plan.wake_at);
+    plan.watch = order(view, view->watching, behind, behind ? view->behind_since : NEVER, &plan.wake_at);
+    plan.audit = order(view, view->auditing, behind, behind ? audit_due : NEVER, &plan.wake_at);
+    return plan;
+}

@@ -1,0 +1,188 @@
+#include "informer/progress.h"
+
+#include "base/random.h"
+#include "informer/plan.h"
+#include "informer/state.h"
+
+#define PROBE_PAGE_SIZE 64
+#define AUDIT_PAGE_SIZE 500
+/* The server sends a bookmark 2 s before a watch's deadline, and none if the watch is any shorter. */
+#define BOOKMARK_WATCH_TIMEOUT (3 * SECOND)
+/* Short, to find a dead connection while the reader still waits. It doubles, so that a slow server gets through. */
+#define FIRST_ANSWER_WITHIN (2 * SECOND)
+#define LAST_ANSWER_WITHIN (30 * SECOND)
+
+static struct metric bookmark_requests = {"berth_cache_bookmark_requests_total",
+                                          "Short watches opened to get a bookmark for waiting readers.",
+                                          METRIC_COUNTER,
+                                          {"resource"}};
+static struct metric comparisons = {"berth_cache_freshness_lists_total",
+                                    "Metadata lists made for waiting readers: of one page, or of everything.",
+                                    METRIC_COUNTER,
+                                    {"resource", "extent"}};
+
+static void note_outcome(struct informer *informer, const struct kube_response *response)
+{
+    struct progress *progress = &informer->progress;
+    if (response->outcome == KUBE_OK) {
+        progress->failures = 0;
+    } else {
+        duration backoff = random_backoff(++progress->failures, PROGRESS_PERIOD, SECOND / 2);
+        progress->paused_until = clock_monotonic() + MAX(backoff, response->retry_after);
+    }
+    progress_reconsider(informer);
+}
+
+static void compare_item(struct listing *listing, const cJSON *item)
+{
+    struct comparison *comparison = container_of(listing, struct comparison, listing);
+    struct object_key key;
+    if (store_holds(&comparison->informer->store, item, &key))
+        comparison->matches++;
+    else
+        comparison->differs = true;
+}
+
+/*
+ * The store may have moved on while the list arrived. An object that matched has not changed up to the list's version,
+ * so it still matches unless the store is past that version, and then advancing does nothing.
+ */
+static bool advance_if_equal(struct comparison *comparison)
+{
+    struct informer *informer = comparison->informer;
+    bool equal = comparison->listing.whole && !comparison->differs && comparison->matches == informer_count(informer);
+    if (equal)
+        informer_advance(informer, comparison->listing.version);
+    return equal;
+}
+
+static void on_probed(struct listing *listing, const struct kube_response *response)
+{
+    struct comparison *probe = container_of(listing, struct comparison, listing);
+    bool listed = response->outcome == KUBE_OK;
+    if (listed)
+        advance_if_equal(probe);
+    readers_end_probe(probe->informer, listed ? listing->version : NULL);
+    note_outcome(probe->informer, response);
+}
+
+static void on_audited(struct listing *listing, const struct kube_response *response)
+{
+    struct comparison *audit = container_of(listing, struct comparison, listing);
+    struct informer *informer = audit->informer;
+    if (response->outcome == KUBE_OK && !advance_if_equal(audit) && informer->readers.behind.length &&
+        version_compare(informer->version, listing->version) < 0)
+        informer_relist(informer);
+    note_outcome(informer, response);
+}
+
+static void on_event(struct watch *watch, enum watch_change change, const cJSON *object)
+{
+    informer_apply(container_of(watch, struct informer, progress.watch), watch, change, object);
+}
+
+static void on_watch_ended(struct watch *watch, const struct kube_response *response)
+{
+    struct informer *informer = container_of(watch, struct informer, progress.watch);
+    if (response->outcome == KUBE_EXPIRED)
+        informer_relist(informer);
+    note_outcome(informer, response);
+}
+
+static duration answer_within(const struct progress *progress)
+{
+    return random_backoff(progress->failures + 1, FIRST_ANSWER_WITHIN, LAST_ANSWER_WITHIN);
+}
+
+static void direct_comparison(struct comparison *comparison, enum progress_order order, struct series *started)
+{
+    if (order == PROGRESS_STOP)
+        listing_stop(&comparison->listing);
+    if (order != PROGRESS_START)
+        return;
+    comparison->matches = 0;
+    comparison->differs = false;
+    comparison->listing.answer_within = answer_within(&comparison->informer->progress);
+    listing_start(&comparison->listing);
+    series_add(started, 1);
+}
+
+static void act(struct informer *informer, const struct progress_plan *plan, instant now)
+{
+    struct progress *progress = &informer->progress;
+    direct_comparison(&progress->probe, plan->probe, progress->probes);
+    if (plan->probe == PROGRESS_START)
+        readers_begin_probe(&informer->readers);
+    else if (plan->probe == PROGRESS_STOP)
+        readers_end_probe(informer, NULL);
+
+    if (plan->watch == PROGRESS_START) {
+        watch_start(&progress->watch, informer->version, BOOKMARK_WATCH_TIMEOUT, answer_within(progress));
+        series_add(progress->bookmark_requests, 1);
+    } else if (plan->watch == PROGRESS_STOP) {
+        watch_stop(&progress->watch);
+    }
+
+    direct_comparison(&progress->audit, plan->audit, progress->audits);
+    if (plan->audit == PROGRESS_START)
+        progress->audited_at = now;
+    if (plan->probe == PROGRESS_START || plan->watch == PROGRESS_START || plan->audit == PROGRESS_START)
+        progress->paused_until = now + PROGRESS_PERIOD;
+}
+
+static void on_timer(struct timer *timer)
+{
+    struct informer *informer = container_of(timer, struct informer, progress.timer);
+    const struct progress *progress = &informer->progress;
+    const struct readers *readers = &informer->readers;
+    struct progress_view view = {
+        .now = clock_monotonic(),
+        .paused_until = progress->paused_until,
+        .relisting = informer->relisting,
+        .unprobed_since = readers_since(&readers->unprobed),
+        .own_write_since = readers_since(&readers->own_writes),
+        .behind_since = readers_since(&readers->behind),
+        .probe_wanted = readers->probing.length != 0,
+        .probing = progress->probe.listing.call != NULL,
+        .watching = progress->watch.call != NULL,
+        .auditing = progress->audit.listing.call != NULL,
+        .audited_at = progress->audited_at,
+    };
+    struct progress_plan plan = progress_decide(&view);
+    act(informer, &plan, view.now);
+    /* A probe that nobody wanted any more may stand in the way of one that is wanted. */
+    if (plan.probe == PROGRESS_STOP)
+        timer_start(timer, 0);
+    else if (plan.wake_at)
+        timer_start_by(timer, plan.wake_at - view.now);
+}
+
+void progress_reconsider(struct informer *informer)
+{
+    timer_start_by(&informer->progress.timer, 0);
+}
+
+void progress_init(struct informer *informer)
+{
+    const struct source *source = &informer->source;
+    const char *resource = source->type->plural;
+    informer->progress = (struct progress){
+        .probe = {{source, PROBE_PAGE_SIZE, .metadata_only = true, .first_page_only = true, .item = compare_item,
+                   .done = on_probed},
+                  informer},
+        .audit = {{source, AUDIT_PAGE_SIZE, .metadata_only = true, .item = compare_item, .done = on_audited}, informer},
+        .watch = {source, on_event, on_watch_ended},
+        .probes = metric_series(&comparisons, resource, "page"),
+        .audits = metric_series(&comparisons, resource, "all"),
+        .bookmark_requests = metric_series(&bookmark_requests, resource),
+    };
+    timer_init(&informer->progress.timer, kube_client_loop(source->client), on_timer);
+}
+
+void progress_stop(struct progress *progress)
+{
+    listing_stop(&progress->probe.listing);
+    listing_stop(&progress->audit.listing);
+    watch_stop(&progress->watch);
+    timer_stop(&progress->timer);
+}

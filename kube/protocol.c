@@ -1,0 +1,75 @@
+#include "kube/protocol.h"
+
+#include "base/text.h"
+
+#define QUOTED_BODY_LIMIT 200
+
+static void append_segment(struct buffer *out, const char *segment)
+{
+    if (!segment)
+        return;
+    buffer_append_text(out, "/");
+    /* These two would step through the path. */
+    if (text_equal(segment, ".") || text_equal(segment, ".."))
+        buffer_append_text(out, segment[1] ? "%2E%2E" : "%2E");
+    else if (!*segment)
+        buffer_append_text(out, "%20"); /* an empty name would address the whole collection */
+    else
+        percent_encode(out, slice_of(segment));
+}
+
+void protocol_target(struct buffer *out, const struct kube_request *request)
+{
+    buffer_append_text(out, strchr(request->type->api_version, '/') ? "/apis/" : "/api/");
+    buffer_append_text(out, request->type->api_version);
+    if (request->namespace && *request->namespace) {
+        buffer_append_text(out, "/namespaces");
+        append_segment(out, request->namespace);
+    }
+    append_segment(out, request->type->plural);
+    /* A create names its object in the body. */
+    if (request->verb != KUBE_CREATE || request->subresource)
+        append_segment(out, request->name);
+    append_segment(out, request->subresource);
+    if (request->query && *request->query) {
+        buffer_append_text(out, "?");
+        buffer_append_text(out, request->query);
+    }
+}
+
+const char *protocol_method(enum kube_verb verb)
+{
+    static const char *const methods[] = {[KUBE_GET] = "GET",
+                                          [KUBE_CREATE] = "POST",
+                                          [KUBE_UPDATE] = "PUT",
+                                          [KUBE_MERGE_PATCH] = "PATCH",
+                                          [KUBE_DELETE] = "DELETE"};
+    return methods[verb];
+}
+
+enum kube_outcome protocol_outcome(int status, struct slice body, struct error *message)
+{
+    if (status >= 200 && status < 300)
+        return KUBE_OK;
+    AUTO_JSON cJSON *json = json_parse(body);
+    AUTO_BUFFER struct buffer words = {0};
+    if (!*json_string(json_at(json, "message"), "")) {
+        size_t line = 0;
+        while (line < body.length && (unsigned char)body.data[line] >= 0x20)
+            line++;
+        buffer_printf(&words, "HTTP %d%s%.*s", status, line ? ": " : "", (int)MIN(line, QUOTED_BODY_LIMIT), body.data);
+    }
+    error_set(message, "%s", words.data ? words.data : json_at(json, "message")->valuestring);
+
+    /* The server has not heard of a version that we have: only listing again helps. */
+    if (status == 410 || (status == 504 && strstr(message->message, "Too large resource version")))
+        return KUBE_EXPIRED;
+    if (status == 404)
+        return KUBE_NOT_FOUND;
+    if (status == 409)
+        return text_equal(json_string(json_at(json, "reason"), ""), "AlreadyExists") ? KUBE_ALREADY_EXISTS
+                                                                                     : KUBE_CONFLICT;
+    if (status == 401 || status == 403)
+        return KUBE_FORBIDDEN;
+    return status >= 300 && status < 500 && status != 408 && status != 429 ? KUBE_INVALID : KUBE_UNAVAILABLE;
+}
