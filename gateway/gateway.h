@@ -8,7 +8,10 @@ struct gateway;
 
 struct gateway_settings {
     const char *listen, *domain;
-    duration shutdown_delay;
+    duration shutdown_delay, shutdown_timeout;
+    duration header_timeout, idle_timeout, stall_timeout, answer_timeout;
+    int max_connections;
+    bool access_log;
 };
 
 #define GATEWAY_MAX_FLAGS 16

@@ -1,0 +1,47 @@
+#include "gateway/access_log.h"
+
+#include "base/log.h"
+#include "base/text.h"
+
+struct access_entry {
+    char *method, *path, *pool, *key, *instance;
+    instant began_at;
+};
+
+struct access_entry *access_entry_new(const struct head *request, const struct route *route)
+{
+    struct access_entry *entry = memory_new(struct access_entry);
+    entry->began_at = clock_monotonic();
+    if (request) {
+        entry->method = text_from_slice(request->method);
+        entry->path = text_from_slice(request->path);
+    }
+    if (route) {
+        entry->pool = text_copy(route->pool_key);
+        entry->key = route->key[0] ? text_copy(route->key) : NULL;
+    }
+    return entry;
+}
+
+void access_entry_set_instance(struct access_entry *entry, const char *instance)
+{
+    if (entry)
+        text_replace(&entry->instance, instance);
+}
+
+void access_entry_finish(struct access_entry *entry, const char *client_ip, const struct outcome *outcome)
+{
+    if (!entry)
+        return;
+    /* Whoever asked for this log wants it at any level. */
+    log_write(LOG_LEVEL_INFO, "request", "client", client_ip, "method", entry->method, "path", entry->path, "pool",
+              entry->pool, "key", entry->key, "instance", entry->instance, "status", log_number(outcome->status).text,
+              "reason", outcome->refused ? refusal_name(outcome->reason) : NULL, "duration",
+              duration_format(clock_monotonic() - entry->began_at).text, NULL);
+    free(entry->method);
+    free(entry->path);
+    free(entry->pool);
+    free(entry->key);
+    free(entry->instance);
+    free(entry);
+}

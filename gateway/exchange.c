@@ -1,0 +1,333 @@
+#include "gateway/exchange_state.h"
+
+#define CONNECT_TIMEOUT (2 * SECOND)
+/* How long an instance has to answer Expect itself; many never do. */
+#define CONTINUE_WAIT 250
+/* No server closes a connection for idleness this soon, so a request that cannot be repeated may take it. */
+#define SURELY_OPEN 500
+/* How long an answer may be silent once its client has closed in the middle of it. */
+#define ABANDONED_AFTER (2 * SECOND)
+/* An answer without a length that goes on for longer than this is a stream. */
+#define STREAM_AFTER SECOND
+/* What the gateway usually adds to a head. */
+#define ADDED_FIELDS_SIZE 256
+
+static instant now_of(const struct exchange *exchange)
+{
+    return loop_now(exchange->client->server->loop);
+}
+
+static void drop_upstream(struct exchange *exchange)
+{
+    upstream_close(exchange->upstream);
+    exchange->upstream = NULL;
+}
+
+static bool end(struct exchange *exchange)
+{
+    struct client *client = exchange->client;
+    drop_upstream(exchange);
+    exchange->outcome.stream |= exchange->open_ended && now_of(exchange) - exchange->answered_at > STREAM_AFTER;
+    ticket_close(&exchange->ticket, &exchange->outcome);
+    access_entry_finish(exchange->access, client->ip.text, &exchange->outcome);
+    client->exchange = NULL;
+    buffer_free(&exchange->replay);
+    free(exchange);
+    return true;
+}
+
+/* A client whose answer ends with the connection can tell only from a reset that it is not whole. */
+static void mark_cut(struct exchange *exchange)
+{
+    if (exchange->recipient.old && exchange->open_ended) {
+        wire_spoil(&exchange->client->wire);
+        exchange->client->wire.broken = true;
+    }
+    exchange->client->phase = CLIENT_CLOSING;
+}
+
+void exchange_abort(struct exchange *exchange)
+{
+    mark_cut(exchange);
+    end(exchange);
+}
+
+static bool fail(struct exchange *exchange, const struct refusal *refusal)
+{
+    if (exchange->answered_at) {
+        exchange_abort(exchange);
+        return true;
+    }
+    exchange->recipient.keep_alive &= body_done(&exchange->request_body);
+    exchange->outcome = client_refuse(exchange->client, refusal, exchange->recipient);
+    return end(exchange);
+}
+
+static bool fail_upstream(struct exchange *exchange, const char *what)
+{
+    struct refusal refusal;
+    refusal_set(&refusal, REFUSAL_INSTANCE_BROKE_OFF, "%s", what);
+    return fail(exchange, &refusal);
+}
+
+static bool finish(struct exchange *exchange)
+{
+    const struct wire *wire = &exchange->upstream->wire;
+    struct backend *backend = exchange->ticket.backend;
+    if (exchange->upstream_keeps && body_done(&exchange->request_body) && !wire->input.length && !wire->output.length &&
+        !wire->peer_closed && !wire->broken && !backend->in_draining.list) {
+        upstream_shelve(exchange->upstream, &backend->shelf);
+        exchange->upstream = NULL;
+    }
+    if (!exchange->recipient.keep_alive)
+        exchange->client->phase = CLIENT_CLOSING;
+    return end(exchange);
+}
+
+static uint64_t bytes_sent(const struct exchange *exchange)
+{
+    return exchange->upstream ? exchange->upstream->wire.sent - exchange->sent_before : 0;
+}
+
+static void request_again(struct exchange *exchange)
+{
+    drop_upstream(exchange);
+    ticket_request(&exchange->ticket, exchange->key);
+    if (exchange->ticket.state == TICKET_GRANTED && now_of(exchange) >= exchange->ticket.hold_until)
+        ticket_expire(&exchange->ticket);
+}
+
+static void on_upstream(void *client)
+{
+    client_advance(client);
+}
+
+static bool attach(struct exchange *exchange)
+{
+    struct backend *backend = exchange->ticket.backend;
+    struct upstream *upstream = NULL;
+    if (!exchange->needs_new && !backend->failures)
+        upstream = upstream_take(&backend->shelf, exchange->repeatable ? UPSTREAM_IDLE_TIMEOUT : SURELY_OPEN);
+    exchange->connecting = !upstream;
+    if (!upstream)
+        upstream = upstream_connect(&exchange->client->server->router->upstreams, &backend->address);
+    if (!upstream)
+        return false;
+    upstream->changed = on_upstream;
+    upstream->user = exchange->client;
+    exchange->upstream = upstream;
+    exchange->sent_before = upstream->wire.sent;
+    exchange->sent_at = now_of(exchange);
+    access_entry_set_instance(exchange->access, backend->pod->object.name);
+    relay_begin(exchange);
+    return true;
+}
+
+/* A kept connection that the instance closed before the request reached it, or a request that can safely run twice. */
+static bool may_repeat(const struct exchange *exchange)
+{
+    const struct wire *wire = &exchange->upstream->wire;
+    if (!exchange->sent_before || !exchange->replay.length)
+        return false;
+    /* An orderly close acknowledges all that has arrived, and a reset does not. */
+    return exchange->idempotent || !bytes_sent(exchange) ||
+           (!wire->reset && wire_delivered(wire) <= exchange->sent_before);
+}
+
+/* A client that has stopped sending may be waiting for its answer, or may have gone. */
+static void notice_client_close(struct exchange *exchange)
+{
+    if (!exchange->client->wire.peer_closed || exchange->client_closed_at)
+        return;
+    exchange->client_closed_at = exchange->answered_at ? now_of(exchange) : NEVER;
+    if (!exchange->answered_at)
+        client_probe(exchange->client);
+}
+
+enum progress { PROGRESS_WAITING, PROGRESS_ENDED, PROGRESS_AGAIN };
+
+static enum progress ended_if(bool ended)
+{
+    return ended ? PROGRESS_ENDED : PROGRESS_WAITING;
+}
+
+static enum progress step_when_granted(struct exchange *exchange)
+{
+    struct refusal fault;
+    if (!exchange->upstream && !attach(exchange)) {
+        refusal_set(&fault, REFUSAL_OVERLOADED, "the gateway has run out of file descriptors");
+        return ended_if(fail(exchange, &fault));
+    }
+    const struct wire *wire = &exchange->upstream->wire;
+    if (exchange->connecting && wire->sent) {
+        exchange->connecting = false;
+        backend_connected(exchange->ticket.backend);
+    } else if (exchange->connecting && (wire->broken || wire->ended)) {
+        backend_refused(exchange->ticket.backend);
+        request_again(exchange);
+        return PROGRESS_AGAIN;
+    }
+    switch (relay_advance(exchange, &fault)) {
+    case RELAY_WAITING:
+        return PROGRESS_WAITING;
+    case RELAY_FINISHED:
+        return ended_if(finish(exchange));
+    case RELAY_BAD_REQUEST:
+        return ended_if(fail(exchange, &fault));
+    case RELAY_BAD_ANSWER: {
+        struct error error;
+        error_set(&error, "the instance's answer is malformed: %s", fault.cause.message);
+        return ended_if(fail_upstream(exchange, error.message));
+    }
+    default:
+        if (!may_repeat(exchange))
+            return ended_if(fail_upstream(exchange, "the instance closed the connection without an answer"));
+        exchange->needs_new = true;
+        drop_upstream(exchange);
+        return PROGRESS_AGAIN;
+    }
+}
+
+static enum progress step(struct exchange *exchange)
+{
+    switch (exchange->ticket.state) {
+    case TICKET_GRANTED:
+        return step_when_granted(exchange);
+    case TICKET_REFUSED:
+        return ended_if(fail(exchange, exchange->ticket.refusal));
+    case TICKET_REVOKED:
+        if (bytes_sent(exchange) || !exchange->replay.length)
+            return ended_if(fail_upstream(exchange, "the key was closed or the instance removed during the request"));
+        request_again(exchange);
+        return PROGRESS_AGAIN;
+    default:
+        exchange->client->wire.paused = !body_done(&exchange->request_body) || exchange->client->wire.input.length;
+        return PROGRESS_WAITING;
+    }
+}
+
+bool exchange_advance(struct exchange *exchange)
+{
+    enum progress progress;
+    while ((progress = step(exchange)) == PROGRESS_AGAIN)
+        continue;
+    if (progress == PROGRESS_WAITING)
+        notice_client_close(exchange);
+    return progress == PROGRESS_ENDED;
+}
+
+enum limit { LIMIT_NONE, LIMIT_HOLD, LIMIT_CONNECT, LIMIT_CONTINUE, LIMIT_BODY, LIMIT_ANSWER, LIMIT_ABANDONED };
+
+struct deadline {
+    enum limit limit;
+    instant at;
+};
+
+static struct deadline next_deadline(const struct exchange *exchange)
+{
+    const struct gateway_settings *settings = exchange->client->server->settings;
+    const struct wire *client = &exchange->client->wire;
+    if (exchange->ticket.state == TICKET_HELD)
+        return (struct deadline){LIMIT_HOLD, exchange->ticket.hold_until};
+    if (exchange->ticket.state != TICKET_GRANTED || !exchange->upstream)
+        return (struct deadline){LIMIT_NONE, NEVER};
+    const struct wire *instance = &exchange->upstream->wire;
+    instant moved_at = MAX(client->moved_at, instance->moved_at);
+    if (exchange->connecting)
+        return (struct deadline){LIMIT_CONNECT, exchange->sent_at + CONNECT_TIMEOUT};
+    if (exchange->awaits_continue)
+        return (struct deadline){LIMIT_CONTINUE, exchange->sent_at + CONTINUE_WAIT};
+    if (exchange->answered_at) {
+        /* From here on, silence is the app's own affair. */
+        bool abandoned = exchange->client_closed_at && exchange->client_closed_at != NEVER && !client->output.length &&
+                         !instance->output.length;
+        return abandoned
+                   ? (struct deadline){LIMIT_ABANDONED, MAX(moved_at, exchange->client_closed_at) + ABANDONED_AFTER}
+                   : (struct deadline){LIMIT_NONE, NEVER};
+    }
+    if (!body_done(&exchange->request_body) && !client->paused)
+        return (struct deadline){LIMIT_BODY, moved_at + settings->stall_timeout};
+    return (struct deadline){LIMIT_ANSWER, instance->moved_at + settings->answer_timeout};
+}
+
+instant exchange_deadline(const struct exchange *exchange)
+{
+    return next_deadline(exchange).at;
+}
+
+void exchange_expire(struct exchange *exchange)
+{
+    const struct gateway_settings *settings = exchange->client->server->settings;
+    struct refusal refusal;
+    switch (next_deadline(exchange).limit) {
+    case LIMIT_HOLD:
+        ticket_expire(&exchange->ticket);
+        break;
+    case LIMIT_CONNECT:
+        exchange->upstream->wire.broken = true;
+        break;
+    case LIMIT_CONTINUE:
+        relay_continue(exchange);
+        break;
+    case LIMIT_BODY:
+        refusal_set(&refusal, REFUSAL_REQUEST_TIMEOUT, "no more of the body came within %s",
+                    duration_format(settings->stall_timeout).text);
+        fail(exchange, &refusal);
+        break;
+    case LIMIT_ANSWER:
+        refusal_set(&refusal, REFUSAL_ANSWER_TIMEOUT, "the instance did not begin to answer within %s",
+                    duration_format(settings->answer_timeout).text);
+        fail(exchange, &refusal);
+        break;
+    case LIMIT_ABANDONED:
+        exchange_abort(exchange);
+        break;
+    default:
+        break;
+    }
+}
+
+static void on_ticket(struct ticket *ticket)
+{
+    client_wake(container_of(ticket, struct exchange, ticket)->client);
+}
+
+bool exchange_start(struct client *client, struct site *site, const struct head *request, const struct route *route,
+                    const struct request_origin *origin, struct refusal *refusal)
+{
+    struct server *server = client->server;
+    struct slice rest = slice_after(client->wire.input, request->size);
+    struct body body = body_begin(request->framing, request->content_length, true);
+    struct slice first_bytes;
+    const char *flaw = body_relay(&body, &rest, &server->body, &first_bytes);
+    if (flaw)
+        return refusal_set(refusal, REFUSAL_BAD_REQUEST, "%s", flaw);
+
+    size_t key_size = strlen(route->key) + 1;
+    struct exchange *exchange = memory_resize(NULL, sizeof *exchange + key_size);
+    bool fits =
+        body_done(&body) || (request->framing == FRAMING_LENGTH && request->content_length <= EXCHANGE_REPLAY_LIMIT);
+    *exchange = (struct exchange){
+        .client = client,
+        .access = server->settings->access_log ? access_entry_new(request, route) : NULL,
+        .recipient = recipient_of(request),
+        .request_body = body,
+        .idempotent = request->idempotent,
+        .websocket = request->websocket,
+        .repeatable = request->idempotent && fits,
+        .awaits_continue = request->expects_continue && !first_bytes.length && !body_done(&body),
+    };
+    memcpy(exchange->key, route->key, key_size);
+    buffer_reserve(&exchange->replay, request->size + first_bytes.length + ADDED_FIELDS_SIZE);
+    rewrite_request(&exchange->replay, request, route, origin);
+    exchange->head_length = exchange->replay.length;
+    syntax_append(&exchange->replay, first_bytes);
+
+    client->wire.input = rest;
+    client->said_all = !request->keep_alive && !request->websocket && body_done(&body);
+    client->exchange = exchange;
+    ticket_open(&exchange->ticket, site, route->passive);
+    ticket_request(&exchange->ticket, exchange->key);
+    exchange->ticket.changed = on_ticket;
+    return true;
+}

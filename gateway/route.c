@@ -1,0 +1,181 @@
+#include "gateway/route.h"
+
+#include "base/text.h"
+
+static bool name_pool(struct route *route, struct slice namespace, struct slice name)
+{
+    if (!text_is_dns_label(namespace) || !text_is_dns_label(name))
+        return false;
+    char *at = mempcpy(route->pool_key, namespace.data, namespace.length);
+    *at++ = '/';
+    *(char *)mempcpy(at, name.data, name.length) = '\0';
+    return true;
+}
+
+/* Whether the host is the domain or lies under it. `*labels` is what comes before, with its last dot. */
+static bool under_domain(struct slice host, struct slice domain, struct slice *labels)
+{
+    host = syntax_take(&host, ':');
+    if (host.length && host.data[host.length - 1] == '.')
+        host.length--;
+    if (host.length <= domain.length)
+        return false;
+    *labels = (struct slice){host.data, host.length - domain.length};
+    return labels->data[labels->length - 1] == '.' && syntax_same(slice_after(host, labels->length), domain);
+}
+
+static bool read_labels(struct route *route, struct slice labels)
+{
+    char lowered[3 * ROUTE_LABEL_SIZE];
+    if (labels.length > sizeof lowered)
+        return false;
+    for (size_t i = 0; i < labels.length; i++)
+        lowered[i] = syntax_lower(labels.data[i]);
+    labels.data = lowered;
+    struct slice first = syntax_take(&labels, '.');
+    struct slice second = syntax_take(&labels, '.');
+    if (!labels.length)
+        return name_pool(route, second, first);
+    struct slice third = syntax_take(&labels, '.');
+    if (labels.length || !text_is_dns_label(first))
+        return false;
+    *(char *)mempcpy(route->subdomain, first.data, first.length) = '\0';
+    return name_pool(route, third, second);
+}
+
+/* Takes `/SEGMENT` off the path, which is left empty or beginning with a slash. */
+static struct slice take_segment(struct slice *path)
+{
+    if (!path->length)
+        return *path;
+    struct slice rest = slice_after(*path, 1);
+    struct slice segment = syntax_take(&rest, '/');
+    *path = slice_after(*path, segment.length + 1);
+    return segment;
+}
+
+bool route_find_pool(struct route *route, const struct head *request, const char *domain, struct refusal *refusal)
+{
+    route->key[0] = route->subdomain[0] = '\0';
+    route->passive = false;
+    route->prefix = SLICE("");
+    route->path = request->path;
+    struct slice labels;
+    route->by_host = domain && under_domain(request->host, slice_of(domain), &labels);
+    if (route->by_host)
+        return read_labels(route, labels) ||
+               refusal_set(refusal, REFUSAL_NO_SUCH_POOL, "the host is not [KEY.]POOL.NAMESPACE.%s", domain);
+    struct slice namespace = take_segment(&route->path);
+    return name_pool(route, namespace, take_segment(&route->path)) ||
+           refusal_set(refusal, REFUSAL_NO_SUCH_POOL, "the path does not begin with /NAMESPACE/POOL");
+}
+
+bool route_reaches(const struct route *route, const struct pool *pool)
+{
+    return pool->gateway.present && route->by_host == pool->gateway.route_by_host &&
+           (!route->subdomain[0] || pool->gateway.key_from == KEY_FROM_SUBDOMAIN);
+}
+
+static bool set_key(struct route *route, struct slice key, struct refusal *refusal)
+{
+    struct error error;
+    if (!key_valid(key, &error))
+        return refusal_set(refusal, REFUSAL_BAD_KEY, "%s", error.message);
+    *(char *)mempcpy(route->key, key.data, key.length) = '\0';
+    return true;
+}
+
+static bool is_dot_segment(struct slice segment)
+{
+    int dots = 0;
+    for (; segment.length; dots++) {
+        if (segment.data[0] != '.' && !syntax_begins(segment, SLICE("%2e")))
+            return false;
+        segment = slice_after(segment, segment.data[0] == '.' ? 1 : 3);
+    }
+    return dots == 1 || dots == 2;
+}
+
+static bool key_from_path(struct route *route, struct refusal *refusal)
+{
+    struct slice segment = take_segment(&route->path);
+    if (!segment.length)
+        return refusal_set(refusal, REFUSAL_BAD_KEY, "the path has no key: use /%s/KEY/", route->pool_key);
+    if (is_dot_segment(segment))
+        return refusal_set(refusal, REFUSAL_BAD_KEY, "a key in a path cannot be . or ..");
+    if (!memchr(segment.data, '%', segment.length))
+        return set_key(route, segment, refusal);
+    AUTO_BUFFER struct buffer decoded = {0};
+    if (!percent_decode(&decoded, segment))
+        return refusal_set(refusal, REFUSAL_BAD_KEY, "the key holds a bad percent escape");
+    return set_key(route, buffer_slice(&decoded), refusal);
+}
+
+static bool key_from_header(struct route *route, const struct head *request, const char *name, struct refusal *refusal)
+{
+    const struct field *found = NULL;
+    struct slice wanted = slice_of(name);
+    for (const struct field *field = request->fields; field < request->fields + request->field_count; field++) {
+        if (!syntax_same(field->name, wanted))
+            continue;
+        if (found)
+            return refusal_set(refusal, REFUSAL_BAD_KEY, "the header %s is given twice", name);
+        found = field;
+    }
+    if (!found)
+        return refusal_set(refusal, REFUSAL_BAD_KEY, "the header %s must give the key", name);
+    return set_key(route, found->value, refusal);
+}
+
+static bool read_key(struct route *route, const struct head *request, const struct pool *pool, struct refusal *refusal)
+{
+    switch (pool->gateway.key_from) {
+    case KEY_FROM_PATH:
+        return key_from_path(route, refusal);
+    case KEY_FROM_HEADER:
+        return key_from_header(route, request, pool->gateway.key_header, refusal);
+    case KEY_FROM_SUBDOMAIN:
+        if (!route->subdomain[0])
+            return refusal_set(refusal, REFUSAL_BAD_KEY, "the host has no key: use KEY.POOL.NAMESPACE.DOMAIN");
+        return set_key(route, slice_of(route->subdomain), refusal);
+    default:
+        return true;
+    }
+}
+
+/* By whole segments, as an Ingress matches a prefix. */
+static bool lies_under(struct slice path, struct slice prefix)
+{
+    while (prefix.length && prefix.data[prefix.length - 1] == '/')
+        prefix.length--;
+    return path.length >= prefix.length && slice_equal((struct slice){path.data, prefix.length}, prefix) &&
+           (path.length == prefix.length || path.data[prefix.length] == '/');
+}
+
+static bool has_dot_segment(struct slice path)
+{
+    while (path.length) {
+        if (is_dot_segment(take_segment(&path)))
+            return true;
+    }
+    return false;
+}
+
+bool route_find_key(struct route *route, const struct head *request, const struct pool *pool, struct refusal *refusal)
+{
+    if (!read_key(route, request, pool, refusal))
+        return false;
+    for (char *const *prefix = pool->gateway.passive_prefixes; prefix && *prefix; prefix++)
+        route->passive |= lies_under(route->path, slice_of(*prefix));
+    if (route->by_host)
+        return true;
+    if (pool->gateway.strip_prefix) {
+        route->prefix = (struct slice){request->path.data, request->path.length - route->path.length};
+        return true;
+    }
+    /* The instance reads the key from this path too, and must not arrive at another. */
+    if (has_dot_segment(route->path))
+        return refusal_set(refusal, REFUSAL_BAD_REQUEST, "the path holds a . or .. segment");
+    route->path = request->path;
+    return true;
+}

@@ -1,0 +1,24 @@
+/* Which pool and key a request is for, and which path the instance sees. Pure. */
+#pragma once
+
+#include "api/resource.h"
+#include "gateway/head.h"
+
+#define ROUTE_LABEL_SIZE 64
+
+struct route {
+    char pool_key[2 * ROUTE_LABEL_SIZE]; /* namespace/name */
+    char key[KEY_MAX_LENGTH + 1];        /* empty in a pool without keys */
+    char subdomain[ROUTE_LABEL_SIZE];
+    bool by_host;
+    bool passive;
+    struct slice prefix; /* what was stripped from the path */
+    struct slice path;   /* for the instance; may be empty */
+};
+
+/* The first step, which names the pool. `domain` may be NULL. */
+bool route_find_pool(struct route *route, const struct head *request, const char *domain, struct refusal *refusal);
+/* Whether the pool can be reached in the way that the request names it. */
+bool route_reaches(const struct route *route, const struct pool *pool);
+/* The second step, for a pool that the route reaches. */
+bool route_find_key(struct route *route, const struct head *request, const struct pool *pool, struct refusal *refusal);

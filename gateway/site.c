@@ -1,0 +1,133 @@
+#include "gateway/site.h"
+
+#include "base/text.h"
+#include "gateway/reporter.h"
+#include "gateway/tenant.h"
+
+/* Equally loaded instances take turns. */
+static bool less_loaded(const struct heap_node *a, const struct heap_node *b)
+{
+    const struct backend *first = container_of(a, struct backend, in_available);
+    const struct backend *second = container_of(b, struct backend, in_available);
+    return first->load != second->load ? first->load < second->load : first->last_ticket < second->last_ticket;
+}
+
+static void read_keys(struct site *site)
+{
+    struct error error;
+    keyring_free(site->keyring);
+    site->keyring = NULL;
+    text_replace(&site->invalid, NULL);
+    if (!site->pool->gateway.token_auth)
+        return;
+    site->keyring = keyring_new(site->pool->gateway.public_keys, site->key, &error);
+    if (!site->keyring)
+        text_replace(&site->invalid, error.message);
+}
+
+static void visit_pod(void *site, const void *pod)
+{
+    site_add_pod(site, pod);
+}
+
+struct site *site_new(struct router *router, const struct pool *pool)
+{
+    struct site *site = memory_new(struct site);
+    site->router = router;
+    site->key = text_copy(pool->object.key);
+    site->pool = object_retain(pool);
+    site->available.before = less_loaded;
+    site->queue.before = ticket_came_first;
+    meter_init(&site->meter, &pool->object);
+    read_keys(site);
+    map_insert(&router->sites, &site->node, site->key);
+    informer_index_each(router->pods_by_pool, site->key, visit_pod, site);
+    return site;
+}
+
+void site_update(struct site *site, const struct pool *pool)
+{
+    if (pool->object.error) {
+        text_replace(&site->invalid, pool->object.error);
+        return;
+    }
+    bool respecified = pool->object.generation != site->pool->object.generation;
+    object_release(site->pool);
+    site->pool = object_retain(pool);
+    if (!respecified)
+        return;
+    read_keys(site);
+    list_for_each(backend, &site->backends, struct backend, in_site)
+        backend_update(backend, backend->pod);
+    map_for_each(tenant, &site->tenants, struct tenant, by_key)
+        tenant_review(tenant);
+}
+
+void site_free(struct site *site)
+{
+    struct refusal refusal;
+    refusal_set(&refusal, REFUSAL_NO_SUCH_POOL, "the pool %s has been deleted, or its gateway changed", site->key);
+    /* The held ones go first, so that none is granted the room that a cut one leaves. */
+    list_for_each(ticket, &site->tickets, struct ticket, in_site) {
+        if (ticket->state == TICKET_HELD)
+            ticket_refuse(ticket, &refusal);
+    }
+    list_for_each(ticket, &site->tickets, struct ticket, in_site) {
+        if (ticket->state == TICKET_GRANTED)
+            ticket_revoke(ticket);
+        list_remove(&ticket->in_site);
+        ticket->site = NULL;
+    }
+    map_for_each(tenant, &site->tenants, struct tenant, by_key)
+        tenant_free(tenant);
+    list_for_each(backend, &site->backends, struct backend, in_site)
+        backend_free(backend);
+    map_remove(&site->router->sites, &site->node);
+    meter_destroy(&site->meter);
+    keyring_free(site->keyring);
+    object_release(site->pool);
+    free(site->invalid);
+    free(site->key);
+    free(site);
+}
+
+void site_add_pod(struct site *site, const struct pod *pod)
+{
+    if (!pod_is_instance_of(pod, site->pool) || map_find(&site->router->backends, pod->object.uid))
+        return;
+    backend_add(site, pod);
+    list_for_each(tenant, &site->unplaced, struct tenant, in_place) {
+        if (text_equal(tenant->resource->status.instance_uid, pod->object.uid))
+            tenant_review(tenant);
+    }
+}
+
+static struct backend *least_loaded(const struct site *site)
+{
+    return heap_first(&site->available, struct backend, in_available);
+}
+
+void site_admit(struct site *site, struct ticket *ticket)
+{
+    struct backend *backend = least_loaded(site);
+    if (backend && (ticket->passive || (!site->queue.count && backend_has_room(backend))))
+        ticket_grant(ticket, backend);
+    else if (ticket_hold(ticket, &site->queue) && site->held == 1)
+        reporter_note(site->router->reporter, REPORT_AT_ONCE);
+}
+
+void site_serve(struct site *site)
+{
+    for (struct backend *backend; site->queue.count && (backend = least_loaded(site)) && backend_has_room(backend);)
+        ticket_grant(heap_first(&site->queue, struct ticket, in_queue), backend);
+}
+
+void site_touch(struct site *site)
+{
+    if (site->unreported)
+        return;
+    site->unreported = true;
+    if (!site->since)
+        site->since = clock_wall();
+    reporter_note(site->router->reporter, site->pool->keys.present ? REPORT_AT_LEISURE : REPORT_SOON);
+}

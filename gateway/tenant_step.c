@@ -1,0 +1,94 @@
+#include "gateway/tenant_step.h"
+
+#include "base/text.h"
+
+#define MAX_MARGIN (5 * SECOND)
+
+static bool is_usable(const struct tenant_view *view)
+{
+    return !view->resource->object.error && text_equal(view->resource->key, view->key);
+}
+
+bool tenant_is_awake(const struct tenant_view *view)
+{
+    const struct resource *resource = view->resource;
+    const struct pod *pod = view->pod;
+    return resource && is_usable(view) && resource->status.phase == RESOURCE_READY && !resource->object.deleting &&
+           pod && text_equal(pod->object.uid, resource->status.instance_uid) && pod->ip && !pod->stopped &&
+           pod->restarts <= resource->status.restarts;
+}
+
+static struct tenant_step step_rest(enum tenant_verdict verdict)
+{
+    return (struct tenant_step){.verdict = verdict, .decide_again_at = NEVER};
+}
+
+static struct tenant_step step_act(enum tenant_verdict verdict, enum tenant_action action, instant renew_to)
+{
+    return (struct tenant_step){verdict, action, renew_to, NEVER};
+}
+
+/* The keep-alive buffer: newer activity is written once the recorded value is half an idle timeout old. */
+static struct tenant_step step_record(const struct tenant_view *view, enum tenant_verdict verdict)
+{
+    instant recorded = view->resource->last_active;
+    instant due = recorded + MAX(resource_idle_timeout(view->resource, view->pool) / 2, 1);
+    bool ongoing = view->active_at >= view->now;
+    if (view->active_at > recorded && (view->now >= due || view->flushing))
+        return step_act(verdict, TENANT_RENEW, view->active_at);
+    if (view->flushing || (view->active_at <= recorded && !ongoing))
+        return step_rest(verdict);
+    return (struct tenant_step){.verdict = verdict, .decide_again_at = due};
+}
+
+static struct tenant_step step_when_absent(const struct tenant_view *view)
+{
+    if (!view->waiting)
+        return step_rest(TENANT_HOLD);
+    return step_act(TENANT_HOLD, view->pool->keys.create_on_request ? TENANT_CREATE : TENANT_CONFIRM_ABSENCE, 0);
+}
+
+/* Only a request that waits may wake it: activity from before the close would bring it back for nobody. */
+static struct tenant_step step_when_closed(const struct tenant_view *view)
+{
+    instant closed = view->resource->status.closed_activity;
+    if (!view->waiting)
+        return step_rest(TENANT_HOLD);
+    if (view->resource->last_active <= closed)
+        return step_act(TENANT_HOLD, TENANT_RENEW, MAX(view->now, closed + 1));
+    return step_record(view, TENANT_HOLD);
+}
+
+static bool waiting_is_futile(const struct tenant_view *view, struct refusal *refusal)
+{
+    const struct resource_status *status = &view->resource->status;
+    if (!is_usable(view)) {
+        const char *error = view->resource->object.error;
+        refusal_set(refusal, REFUSAL_INVALID, "the key's KeyedResource is invalid: %s",
+                    error ? error : "it was made for another key");
+        return true;
+    }
+    if (!status->ready.present || status->ready.holds)
+        return false;
+    bool failed = text_equal(status->ready.reason, REASON_CONSTRUCT_FAILED) && status->phase != RESOURCE_RELEASED;
+    if (!failed && !text_equal(status->ready.reason, REASON_INVALID))
+        return false;
+    refusal_set(refusal, failed ? REFUSAL_CONSTRUCT_FAILED : REFUSAL_INVALID, "%s", status->ready.message);
+    if (status->retry_at > view->now)
+        refusal->retry_after = (int)((MIN(status->retry_at - view->now, HOUR) + SECOND - 1) / SECOND);
+    return true;
+}
+
+struct tenant_step tenant_decide(const struct tenant_view *view, struct refusal *refusal)
+{
+    const struct resource *resource = view->resource;
+    if (!resource)
+        return step_when_absent(view);
+    if (waiting_is_futile(view, refusal))
+        return step_rest(TENANT_REFUSE);
+    if (resource->status.phase == RESOURCE_CLOSING || resource->status.phase == RESOURCE_RELEASED)
+        return step_when_closed(view);
+    duration idle_timeout = resource_idle_timeout(resource, view->pool);
+    bool safe = resource->last_active + idle_timeout - view->now > MIN(idle_timeout / 4, MAX_MARGIN);
+    return step_record(view, safe && tenant_is_awake(view) ? TENANT_FORWARD : TENANT_HOLD);
+}

@@ -1,0 +1,39 @@
+/*
+ * What to do about one key: with its requests, and with its KeyedResource. Pure.
+ *
+ * The controller closes a key by a conditional write once its recorded activity is idleTimeout old. A request goes
+ * through only while that moment is more than a margin away. Otherwise the gateway first renews the record, also
+ * conditionally, so exactly one of the two wins.
+ */
+#pragma once
+
+#include "api/pod.h"
+#include "api/resource.h"
+#include "gateway/refusal.h"
+
+/* All times are since 1970. */
+struct tenant_view {
+    const char *key;
+    const struct pool *pool;
+    const struct resource *resource; /* or NULL */
+    const struct pod *pod;           /* the one that the resource names, or NULL */
+    instant now;
+    instant active_at; /* the latest activity that this gateway saw, which is now while a request is open */
+    bool waiting;      /* a request wants to go through */
+    bool flushing;     /* the gateway is about to exit */
+};
+
+enum tenant_verdict { TENANT_FORWARD, TENANT_HOLD, TENANT_REFUSE };
+enum tenant_action { TENANT_REST, TENANT_CREATE, TENANT_CONFIRM_ABSENCE, TENANT_RENEW };
+
+struct tenant_step {
+    enum tenant_verdict verdict;
+    enum tenant_action action;
+    instant renew_to;
+    instant decide_again_at; /* NEVER if there is no activity left to record */
+};
+
+/* `refusal` is set with TENANT_REFUSE. */
+struct tenant_step tenant_decide(const struct tenant_view *view, struct refusal *refusal);
+/* Whether the key is constructed and reachable, however near its idle close is. */
+bool tenant_is_awake(const struct tenant_view *view);
