@@ -59,6 +59,12 @@ static struct freshness_wait *wait_for_cache(struct pending_write *pending, cons
     if (response->outcome == KUBE_OK && write->kind != WRITE_DELETE) {
         AUTO_JSON cJSON *written = json_parse(response->body);
         const char *version = json_string(json_at(written, "metadata", "resourceVersion"), NULL);
+        const struct object *seen = write->object;
+        if (seen && text_equal(version, seen->version)) {
+            pending->answer = KUBE_INVALID;
+            pending->message =
+                text_copy("the write changed nothing: is the CRD older than Berth, or a webhook undoing it?");
+        }
         if (version)
             return freshness_wait_version(write->cache, version, MINUTE, on_cache_caught_up, pending);
     } else if (write->object && (response->outcome == KUBE_OK || response->outcome == KUBE_CONFLICT ||

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "api/pod.h"
+#include "api/report.h"
 #include "controller/term.h"
 
 /* Every instance is in exactly one of these, which decides what it counts toward. */
@@ -24,6 +25,22 @@ enum age { AGE_CURRENT, AGE_OLD, AGE_COUNT }; /* of a revision */
 
 enum demand_kind { DEMAND_TASKS, DEMAND_CYCLES, DEMAND_COUNT };
 
+/* What the live gateways report for a pool. */
+struct group_traffic {
+    int in_flight, held;
+    struct request_totals unread; /* since the pool reconciler last took them */
+};
+
+/* What has happened to a pool's instances. The pool reconciler resets the counts as it uses them. */
+struct group_history {
+    unsigned taken;      /* free instances that became busy */
+    unsigned readied;    /* instances of the current revision that became ready */
+    duration start_time; /* smoothed, from creation to ready */
+    unsigned failures;   /* unused pods that ended by themselves */
+    instant failed_at;   /* monotonic */
+    struct problem failure;
+};
+
 /* One Pool and its instances. It outlives a deleted Pool for as long as instances remain. */
 struct group {
     struct map_node node;
@@ -33,22 +50,21 @@ struct group {
     struct list instances[AGE_COUNT][STANDING_COUNT];
     struct list serving; /* ready and not draining, in a stable order; linked by `serving_node` */
 
-    /* The rest is the fleet's and the pool reconciler's own. */
+    /* The rest is for the fleet, the pool reconciler and the resource reconciler. */
+    struct map_node name_node;
     char *uid, *key;
+    size_t instance_count;
     struct heap open;     /* instances with room, the fullest first */
     struct list troubled; /* instances with a problem */
     struct list waiting_keys;
-    int tenants[AGE_COUNT], room[AGE_COUNT]; /* of busy instances */
+    struct problem obstacle; /* why keys have to wait */
+    int room;                /* on busy instances */
     int demand[DEMAND_COUNT];
-    bool proven; /* an instance of the current revision has been ready */
-    instant worked_at, claimed_at;
-    struct group_history {
-        unsigned first_claims; /* instances that stopped being free */
-        duration start_time;   /* smoothed, from creation to ready */
-        unsigned failures;     /* pods in a row that ended by themselves */
-        instant failed_at;
-        struct problem failure;
-    } history;
+    char ready_revision[REVISION_SIZE]; /* the last that was current and had a ready instance */
+    instant worked_at, claimed_at;      /* monotonic */
+    struct group_traffic traffic;
+    struct group_history history;
+    struct sizing *sizing; /* the pool reconciler's */
 };
 
 struct instance {
@@ -60,20 +76,22 @@ struct instance {
     void *task_state; /* the Task reconciler's, to be freed when the instance goes */
 
     /* The rest is the fleet's own. */
-    char *uid;
-    struct list_node standing_node, troubled_node;
+    struct list_node standing_node, troubled_node, draining_node;
     struct heap_node open_node;
     struct list bindings;
+    struct instance_io *io; /* while it is probed, drained or looked for */
+    instant seen_at;        /* monotonic */
+    instant probed;         /* as in the ledger */
     size_t claims_size;
-    int task_slots, pins;
-    int counted_tenants, counted_room;
+    int task_slots, slots_sent, pins, in_flight;
+    int counted_room;
     enum age age;
     enum standing standing;
-    instant seen_at, probed;
-    char *drain_version;
-    struct probe *probe;
-    bool used, retiring, discarding, missing, overloaded, was_ready, failure_counted;
+    bool used, retiring, discarding, missing, was_ready;
+    char uid[];
 };
+
+struct binding;
 
 /* NULL unless a Pool of this `namespace/name` exists and has decoded. */
 struct group *fleet_group(const struct fleet *fleet, const char *pool_key);
@@ -94,7 +112,11 @@ struct fleet_listener {
     void (*group_changed)(void *context, struct group *group);
     /* Its demand or the counts of its instances have changed. */
     void (*group_stirred)(void *context, struct group *group);
+    void (*obstacle_changed)(void *context, struct group *group);
     void (*group_gone)(void *context, struct group *group);
+    /* The Pod has come to show it, or its instance's health has changed. */
+    void (*binding_changed)(void *context, struct binding *binding);
+    void (*binding_gone)(void *context, struct binding *binding);
 };
 
 void fleet_listen(struct fleet *fleet, struct fleet_listener *listener);
@@ -104,9 +126,17 @@ void fleet_unlisten(struct fleet_listener *listener);
 struct instance *group_pick(const struct group *group);
 /* DEMAND_TASKS: waiting Tasks that no wanted slot covers. DEMAND_CYCLES: running jobs that need one instance up. */
 void group_set_demand(struct group *group, enum demand_kind kind, int count);
+/* Whether an instance of the current revision has been ready. From then on, old ones take no new work. */
+bool group_proven(const struct group *group);
+/* Tells listeners that something that its size depends on has changed. */
+void group_stir(struct group *group);
+/* Says why keys and Tasks have to wait, or clears that for NULL. */
+void group_set_obstacle(struct group *group, const char *reason, const char *message);
 /* Restarts `scaleToZeroAfter`. Cheap. */
 void group_note_work(struct group *group);
 
+/* By the kubelet's probe or by Berth's. */
+bool instance_ready(const struct instance *instance);
 /* Ready, not draining, and not an old revision that has been superseded. Says nothing about room or `reuse`. */
 bool instance_takes_work(const struct instance *instance);
 /*

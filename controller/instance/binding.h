@@ -1,0 +1,40 @@
+/*
+ * A key's claim on an instance. It exists from the moment that the leader means to write it until the Pod no longer
+ * lists it, or has stopped or gone. While any binding of a key exists, the key is bound nowhere else (G1).
+ */
+#pragma once
+
+#include "api/resource.h"
+#include "controller/instance/fleet.h"
+
+struct binding {
+    struct map_node node; /* `node.key` is its resource's namespace/name */
+    struct list_node instance_node;
+    struct binding *twin; /* another of the same key, which only a late write of an old leader can make */
+    struct instance *instance;
+    struct close_call *close_call; /* the closer's */
+    const char *key, *resource_uid;
+    int64_t epoch;
+    instant ending_since; /* wall; set once it is being closed */
+    int restarts;
+    bool listed : 1;      /* the Pod lists the key */
+    bool recorded : 1;    /* with this epoch, so the key may run there */
+    bool established : 1; /* it has been recorded, with some epoch */
+    bool close_tried : 1, released : 1, abandoned : 1;
+    char text[];
+};
+
+/* The first binding for a resource's `namespace/name`, or NULL. */
+struct binding *fleet_binding(const struct fleet *fleet, const char *resource_key);
+/* Tells listeners of every binding, as if each had changed. */
+void fleet_announce_bindings(struct fleet *fleet);
+/* Claims group_pick's instance for a resource, with a new epoch. */
+void binding_claim(struct instance *instance, const struct resource *resource);
+/* Claims the same instance again with an epoch above `floor`, because its containers have lost their memory. */
+void binding_reclaim(struct binding *binding, int64_t floor);
+/* At the start of a term: believes a resource that says it is bound until its Pod is known to be gone. */
+void binding_restore(struct fleet *fleet, const struct resource *resource);
+/* Takes the claim off the Pod. */
+void binding_release(struct binding *binding);
+/* Leaves the claim until the containers have stopped, and retires the instance so that they do. */
+void binding_abandon(struct binding *binding);

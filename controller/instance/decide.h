@@ -1,0 +1,40 @@
+/* What to do next about one instance. Pure. */
+#pragma once
+
+#include "api/pod.h"
+
+struct instance_view {
+    const struct pod *pod;
+    const struct pool *pool; /* NULL if its owner is unknown or has never decoded */
+    bool pool_deleted;
+    bool missing; /* from the cache */
+    bool ready;
+    bool retiring, discarding;
+    int tenants;      /* keys and task slots */
+    int open_tenants; /* those that can still leave in good order */
+    int pins;
+    bool ledger_outdated; /* the Pod does not show what the leader intends */
+    bool gateways_listed; /* the cache of reports has been fresh since the drain */
+    bool gateways_let_go;
+};
+
+enum instance_action {
+    INSTANCE_WAIT,
+    INSTANCE_FORGET,
+    INSTANCE_CONFIRM_GONE,
+    INSTANCE_WRITE_LEDGER,
+    INSTANCE_RETIRE,
+    INSTANCE_LIST_GATEWAYS,
+    INSTANCE_DELETE,
+};
+
+struct instance_step {
+    enum instance_action action;
+    instant wake_at; /* with INSTANCE_WAIT; NEVER if only an event can change anything */
+};
+
+struct instance_step instance_decide(const struct instance_view *view, instant wall);
+/* What its label should say. */
+enum instance_state instance_decide_state(const struct instance_view *view);
+/* When the keys of a pod that stays unready are given up on, or NEVER. */
+instant instance_failover_at(const struct pod *pod, const struct pool *pool);

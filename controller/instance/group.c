@@ -1,0 +1,143 @@
+#include "base/text.h"
+#include "controller/instance/gateways.h"
+#include "controller/instance/internal.h"
+
+/* Packing keys tightly lets the other instances empty. Among equals the oldest goes first, so spares stay fresh. */
+static bool picked_before(const struct heap_node *a, const struct heap_node *b)
+{
+    const struct instance *first = container_of(a, struct instance, open_node);
+    const struct instance *second = container_of(b, struct instance, open_node);
+    if (instance_tenants(first) != instance_tenants(second))
+        return instance_tenants(first) > instance_tenants(second);
+    return first->seen_at < second->seen_at;
+}
+
+static struct group *group_new(struct fleet *fleet, const struct pool *pool)
+{
+    struct group *group = memory_new(struct group);
+    *group = (struct group){
+        .fleet = fleet,
+        .uid = text_copy(pool->object.uid),
+        .key = text_copy(pool->object.key),
+        .open.before = picked_before,
+        /* When it last worked is not stored, so a new term errs on the side of keeping its last instance. */
+        .worked_at = clock_monotonic(),
+    };
+    memcpy(group->ready_revision, pool->status.ready_revision, REVISION_SIZE);
+    map_insert(&fleet->groups, &group->node, group->uid);
+    map_insert(&fleet->groups_by_name, &group->name_node, group->key);
+    if (fleet->gateways)
+        gateways_add_group(fleet->gateways, group);
+    return group;
+}
+
+static void refresh_instances(struct group *group)
+{
+    /* Refreshing moves an instance between the lists, so they are copied first. */
+    AUTO_FREE struct instance **instances = memory_new_array(struct instance *, group->instance_count);
+    size_t count = 0;
+    for (int age = 0; age < AGE_COUNT; age++) {
+        for (int standing = 0; standing < STANDING_COUNT; standing++) {
+            list_for_each(instance, &group->instances[age][standing], struct instance, standing_node)
+                instances[count++] = instance;
+        }
+    }
+    for (size_t i = 0; i < count; i++) {
+        instance_refresh(instances[i]);
+        bindings_notify(instances[i]);
+    }
+}
+
+void group_prove(struct group *group)
+{
+    memcpy(group->ready_revision, group->pool->revision, REVISION_SIZE);
+    refresh_instances(group);
+}
+
+static void mark_deleted(struct group *group)
+{
+    group->deleted = true;
+    map_remove(&group->fleet->groups_by_name, &group->name_node);
+    refresh_instances(group);
+    fleet_notify(group->fleet, group_changed, group);
+    group_collect(group);
+}
+
+void group_on_pool(void *context, const void *before, const void *after)
+{
+    struct fleet *fleet = context;
+    const struct pool *pool = after ? after : before;
+    struct group *group = map_get(&fleet->groups_by_name, pool->object.key, struct group, name_node);
+    if (!after || pool->object.deleting) {
+        if (group)
+            mark_deleted(group);
+        return;
+    }
+    if (!group)
+        group = group_new(fleet, pool);
+    if (pool->object.error)
+        return;
+    bool changed = !group->pool || group->pool->object.generation != pool->object.generation;
+    object_release(group->pool);
+    group->pool = object_retain(pool);
+    if (changed) {
+        refresh_instances(group);
+        fleet_notify(fleet, group_changed, group);
+    }
+}
+
+void group_collect(struct group *group)
+{
+    if (group->deleted && !group->instance_count)
+        group_free(group);
+}
+
+void group_free(struct group *group)
+{
+    struct fleet *fleet = group->fleet;
+    fleet_notify(fleet, group_gone, group);
+    map_remove(&fleet->groups, &group->node);
+    if (!group->deleted)
+        map_remove(&fleet->groups_by_name, &group->name_node);
+    object_release(group->pool);
+    problem_set(&group->obstacle, NULL, NULL);
+    problem_set(&group->history.failure, NULL, NULL);
+    free(group->uid);
+    free(group->key);
+    free(group);
+}
+
+struct instance *group_pick(const struct group *group)
+{
+    return heap_first(&group->open, struct instance, open_node);
+}
+
+bool group_proven(const struct group *group)
+{
+    return group->pool && text_equal(group->ready_revision, group->pool->revision);
+}
+
+void group_stir(struct group *group)
+{
+    fleet_notify(group->fleet, group_stirred, group);
+}
+
+void group_set_demand(struct group *group, enum demand_kind kind, int count)
+{
+    if (group->demand[kind] == count)
+        return;
+    group->demand[kind] = count;
+    group_note_work(group);
+    group_stir(group);
+}
+
+void group_set_obstacle(struct group *group, const char *reason, const char *message)
+{
+    if (problem_set(&group->obstacle, reason, message))
+        fleet_notify(group->fleet, obstacle_changed, group);
+}
+
+void group_note_work(struct group *group)
+{
+    group->worked_at = clock_monotonic();
+}

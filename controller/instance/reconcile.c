@@ -1,0 +1,234 @@
+/* Makes a Pod show what the leader intends for it, and removes it when its time has come. */
+#include "api/names.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "controller/handler/probe.h"
+#include "controller/instance/decide.h"
+#include "controller/instance/gateways.h"
+#include "controller/instance/internal.h"
+#include "controller/write.h"
+#include "informer/freshness.h"
+
+#include <limits.h>
+
+/* Berth's probe only saves the kubelet's period. After this long that no longer matters, and it would be polling. */
+#define PROBE_WINDOW (20 * SECOND)
+
+struct instance_io {
+    struct work *work; /* that `call` or `wait` will end */
+    struct kube_call *call;
+    struct freshness_wait *wait;
+    struct probe *probe;
+    instant probe_until; /* monotonic */
+    char *drain_version; /* of the Pod, at or after its drain */
+    bool gateways_listed;
+};
+
+static struct instance_io *io_of(struct instance *instance)
+{
+    if (!instance->io)
+        instance->io = memory_new(struct instance_io);
+    return instance->io;
+}
+
+void instance_io_free(struct instance *instance)
+{
+    struct instance_io *io = instance->io;
+    if (!io)
+        return;
+    kube_call_cancel(io->call);
+    freshness_cancel(io->wait);
+    probe_cancel(io->probe);
+    free(io->drain_version);
+    free(io);
+    instance->io = NULL;
+}
+
+static void on_probe_passed(void *context)
+{
+    struct instance *instance = context;
+    instance->io->probe = NULL;
+    instance->probed = instance->pod->readiness_changed_at;
+    instance_refresh(instance);
+}
+
+static void steer_probe(struct instance *instance, const struct pool *pool)
+{
+    bool wanted = pool && pool->probe.port && instance->age == AGE_CURRENT && instance->standing == STANDING_STARTING &&
+                  instance->pod->awaits_probe && !instance->was_ready;
+    if (!wanted && !instance->io)
+        return;
+    struct instance_io *io = io_of(instance);
+    struct fleet *fleet = instance->fleet;
+    if (wanted && !io->probe_until) {
+        io->probe_until = clock_monotonic() + PROBE_WINDOW;
+        io->probe = probe_start(fleet->term->loop, instance->pod->ip, &pool->probe, on_probe_passed, instance);
+        reconciler_after(fleet->reconciler, instance->uid, "probe", PROBE_WINDOW);
+    } else if (!wanted || clock_monotonic() >= io->probe_until) {
+        probe_cancel(io->probe);
+        io->probe = NULL;
+        reconciler_after(fleet->reconciler, instance->uid, "probe", NEVER);
+    }
+}
+
+static struct instance_view observe(struct instance *instance)
+{
+    const struct pod *pod = instance->pod;
+    const struct group *group = instance->group;
+    struct instance_view view = {
+        .pod = pod,
+        .pool = group ? group->pool : NULL,
+        .pool_deleted = group && group->deleted,
+        .missing = instance->missing,
+        .ready = instance_ready(instance),
+        .retiring = instance->retiring,
+        .discarding = instance->discarding,
+        .tenants = instance_tenants(instance),
+        .open_tenants = instance->task_slots,
+        .pins = instance->pins,
+        .ledger_outdated = group && !pod->object.deleting &&
+                           (instance->task_slots != pod->ledger.task_slots || instance->used != pod->ledger.used),
+    };
+    list_for_each(binding, &instance->bindings, struct binding, instance_node) {
+        view.ledger_outdated |= binding->released || !binding->recorded;
+        view.open_tenants += !binding->abandoned;
+    }
+    if (instance->standing == STANDING_DRAINING && pod->ledger.state == INSTANCE_DRAINING) {
+        struct instance_io *io = io_of(instance);
+        if (!io->drain_version)
+            io->drain_version = text_copy(pod->object.version);
+        view.gateways_listed = io->gateways_listed;
+        view.gateways_let_go = view.pool && gateways_let_go(instance->fleet->gateways, instance, io->drain_version);
+    }
+    return view;
+}
+
+static cJSON *ledger_patch(struct instance *instance, const struct instance_view *view, instant wall)
+{
+    const struct ledger *shown = &instance->pod->ledger;
+    AUTO_FREE struct claim *claims = memory_new_array(struct claim, instance->bindings.length);
+    struct ledger ledger = {
+        .claims = claims,
+        .task_slots = instance->slots_sent = instance->task_slots,
+        .draining_since = shown->draining_since || !instance->retiring ? shown->draining_since : wall,
+        .probed = instance->probed,
+        .state = instance_decide_state(view),
+        .used = instance->used,
+    };
+    list_for_each(binding, &instance->bindings, struct binding, instance_node) {
+        if (!binding->released)
+            claims[ledger.claim_count++] =
+                (struct claim){(char *)binding->key, (char *)binding->resource_uid, binding->epoch, binding->restarts};
+    }
+    cJSON *patch = cJSON_CreateObject();
+    ledger_encode(&ledger, json_member(patch, "metadata"));
+    return patch;
+}
+
+static void restore_label(struct instance *instance, const struct object *found, struct work *work)
+{
+    struct term *term = instance->fleet->term;
+    cJSON *patch = cJSON_CreateObject();
+    json_set_string(json_member(json_member(patch, "metadata"), "labels"), LABEL_POOL,
+                    strchr(instance->pod->pool_key, '/') + 1);
+    log_warn("restoring the pool label of an instance", "pod", found->key);
+    write_and_finish(term, (struct write){WRITE_PATCH, term->caches.pods, found, patch}, work);
+}
+
+static void on_pod_fetched(void *context, const struct kube_response *response)
+{
+    struct instance *instance = context;
+    struct work *work = instance->io->work;
+    instance->io->call = NULL;
+    AUTO_JSON cJSON *json = response->outcome == KUBE_OK ? json_parse(response->body) : NULL;
+    const struct pod *found = (struct pod *)object_decode(&pod_type, json);
+    if (!instance->missing) {
+        work_again(work);
+    } else if (!found && response->outcome != KUBE_NOT_FOUND) {
+        work_failed(work, response->message);
+    } else if (found && text_equal(found->object.uid, instance->uid) && !found->stopped &&
+               (found->owner_uid || instance_tenants(instance))) {
+        restore_label(instance, &found->object, work);
+    } else {
+        instance_forget(instance);
+        work_done(work);
+    }
+    object_release(found);
+}
+
+static void confirm_gone(struct instance *instance, struct work *work)
+{
+    const struct object *pod = &instance->pod->object;
+    struct kube_request request = {.verb = KUBE_GET, .type = &pod_type, .namespace = pod->namespace, .name = pod->name};
+    io_of(instance)->work = work;
+    instance->io->call = kube_send(instance->fleet->term->client, &request, on_pod_fetched, instance);
+}
+
+static void on_gateways_listed(void *context, const char *failure)
+{
+    struct instance_io *io = context;
+    io->wait = NULL;
+    io->gateways_listed = !failure;
+    if (failure)
+        work_failed(io->work, failure);
+    else
+        work_again(io->work);
+}
+
+static void act(struct instance *instance, const struct instance_view *view, struct work *work)
+{
+    struct term *term = instance->fleet->term;
+    instant wall = clock_wall();
+    struct instance_step step = instance_decide(view, wall);
+    reconciler_after(instance->fleet->reconciler, instance->uid, "deadline", step.wake_at - wall);
+    switch (step.action) {
+    case INSTANCE_WAIT:
+        work_done(work);
+        break;
+    case INSTANCE_FORGET:
+        instance_forget(instance);
+        work_done(work);
+        break;
+    case INSTANCE_CONFIRM_GONE:
+        confirm_gone(instance, work);
+        break;
+    case INSTANCE_WRITE_LEDGER:
+        write_and_finish(
+            term, (struct write){WRITE_PATCH, term->caches.pods, view->pod, ledger_patch(instance, view, wall)}, work);
+        break;
+    case INSTANCE_RETIRE:
+        kube_event(term->events, &view->pool->object, EVENT_WARNING, "FailedOver",
+                   "Instance %s has not been ready for %s: moving its keys", view->pod->object.name,
+                   duration_format(view->pool->keys.failover_after).text);
+        instance_retire(instance);
+        work_done(work);
+        break;
+    case INSTANCE_LIST_GATEWAYS:
+        io_of(instance)->work = work;
+        instance->io->wait =
+            freshness_wait_now(term->caches.reports, FRESHNESS_DEADLINE, on_gateways_listed, instance->io);
+        break;
+    case INSTANCE_DELETE:
+        log_debug("deleting an instance", "pod", view->pod->object.key);
+        write_and_finish(term, (struct write){WRITE_DELETE, term->caches.pods, view->pod}, work);
+        break;
+    }
+}
+
+void instance_reconcile(void *context, const char *uid, struct work *work)
+{
+    struct instance *instance = fleet_instance(context, uid);
+    if (!instance) {
+        work_done(work);
+        return;
+    }
+    /* No write is in flight now, so the Pod's own count of slots stands again. */
+    int granted = instance_granted_slots(instance);
+    instance->slots_sent = INT_MAX;
+    if (instance_granted_slots(instance) != granted)
+        instance_refresh(instance);
+    bindings_settle(instance);
+    struct instance_view view = observe(instance);
+    steer_probe(instance, view.pool);
+    act(instance, &view, work);
+}

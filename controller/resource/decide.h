@@ -1,0 +1,77 @@
+/* What to do next about one key. Pure; all times are on the wall clock. */
+#pragma once
+
+#include "api/resource.h"
+
+#define REASON_WAITING "WaitingForInstance"
+#define MAX_UNANSWERED_CHECKS 3
+
+enum answer { ANSWER_NONE, ANSWER_YES, ANSWER_NO, ANSWER_SILENCE };
+
+/* The claim that a resource holds. */
+struct binding_view {
+    const char *instance, *instance_uid;
+    int64_t epoch;
+    int restarts;
+    bool recorded;  /* on the Pod */
+    bool ending;    /* it is being closed */
+    bool missing;   /* its Pod is being looked for */
+    bool leaving;   /* its instance drains or terminates */
+    bool restarted; /* a container has restarted since the claim */
+    bool instance_ready;
+};
+
+struct resource_view {
+    const struct resource *resource;
+    const struct pool *pool; /* NULL if there is none, or none that has decoded */
+    bool pool_gone;          /* confirmed by a fresh cache */
+    bool pool_invalid;
+    const struct binding_view *binding; /* or NULL */
+    const char *blocking_pod;           /* that still lists the key for an earlier binding, or NULL */
+    bool queued;                        /* for an instance */
+    struct verdict obstacle;            /* why the pool has none to give */
+    bool held;                          /* by a Task or a CycleJob */
+    instant held_until;                 /* when the last hold ended */
+    bool flush;                         /* the term is ending: record that activity now */
+    enum answer constructed;            /* for the binding's epoch */
+    const char *construct_failure;
+    enum answer idle_check; /* just received */
+};
+
+enum resource_action {
+    RESOURCE_WAIT,
+    RESOURCE_CONFIRM_NO_POOL,
+    RESOURCE_QUEUE,
+    RESOURCE_RECLAIM,
+    RESOURCE_CONSTRUCT,
+    RESOURCE_ASK_IDLE,
+    RESOURCE_END_BINDING,
+    RESOURCE_WRITE_STATUS,
+    RESOURCE_RENEW,
+    RESOURCE_ADOPT,
+    RESOURCE_DELETE,
+};
+
+struct resource_step {
+    enum resource_action action;
+    bool wants_instance;
+    instant idle_at, lifetime_at, retry_at, renew_at; /* timers; NEVER to stop one */
+    struct resource_status status;                    /* to write; borrows from the view */
+    struct verdict ready;
+    instant active_at; /* to renew with */
+};
+
+struct resource_step resource_decide(const struct resource_view *view, instant now);
+
+enum close_action { CLOSE_WAIT, CLOSE_CALL, CLOSE_RELEASE, CLOSE_ABANDON, CLOSE_FAIL_OVER };
+
+struct close_view {
+    const struct pool *pool; /* or NULL */
+    bool established;        /* else nothing of the key has ever run there */
+    bool tried;
+    bool missing, terminating;
+    instant since, failover_at;
+};
+
+/* What to do next about a binding that is ending. */
+enum close_action close_decide(const struct close_view *view, instant now);

@@ -1,0 +1,257 @@
+/* Observes one key, decides, and acts. */
+#include "base/log.h"
+#include "base/metrics.h"
+#include "base/text.h"
+#include "controller/resource/internal.h"
+#include "controller/write.h"
+
+static struct metric transitions = {
+    "berth_resource_transitions_total", "Keys that entered a phase, and why.", METRIC_COUNTER, {"phase", "reason"}};
+
+/* One reconcile's findings. */
+struct pass {
+    struct resources *resources;
+    struct work *work;
+    struct key_state *state;
+    struct group *group;
+    struct binding *binding;
+    struct binding_view binding_view;
+    struct resource_view view;
+    instant now;
+};
+
+struct binding *resource_binding(const struct fleet *fleet, const struct resource *resource)
+{
+    const struct resource_status *status = &resource->status;
+    for (struct binding *binding = fleet_binding(fleet, resource->object.key); binding; binding = binding->twin) {
+        bool matches = status->phase == RESOURCE_PENDING ? !binding->ending_since
+                                                         : text_equal(binding->instance->uid, status->instance_uid);
+        if (matches && text_equal(binding->resource_uid, resource->object.uid))
+            return binding;
+    }
+    return NULL;
+}
+
+/*
+ * Closes every binding of the key but `kept`, and returns the pod of one of them. The cache needs no wait here: it was
+ * fresh when the term began, and a claim made since was made from it.
+ */
+static const char *end_leftovers(const struct pass *pass, const char *key)
+{
+    const char *pod = NULL;
+    for (struct binding *binding = fleet_binding(pass->resources->term->fleet, key); binding; binding = binding->twin) {
+        if (binding != pass->binding) {
+            closer_end(pass->resources->closer, binding, pass->now);
+            pod = binding->instance->pod->object.name;
+        }
+    }
+    return pod;
+}
+
+static struct binding_view view_of(const struct binding *binding)
+{
+    const struct instance *instance = binding->instance;
+    return (struct binding_view){
+        .instance = instance->pod->object.name,
+        .instance_uid = instance->uid,
+        .epoch = binding->epoch,
+        .restarts = binding->restarts,
+        .recorded = binding->recorded,
+        .ending = binding->ending_since != 0,
+        .missing = instance->missing,
+        .leaving = instance->standing >= STANDING_DRAINING,
+        .restarted = instance->pod->restarts != binding->restarts,
+        .instance_ready = instance_ready(instance),
+    };
+}
+
+static void observe_state(struct pass *pass)
+{
+    struct key_state *state = pass->state;
+    struct resource_view *view = &pass->view;
+    const struct resource *resource = view->resource;
+    bool same_epoch = pass->binding && pass->binding->epoch == state->call_epoch;
+    bool ready = resource->status.phase == RESOURCE_READY;
+    if (!same_epoch || (ready && resource->status.epoch == state->call_epoch))
+        state->constructed = ANSWER_NONE;
+    if (state->held_until <= resource->last_active || resource->status.phase >= RESOURCE_CLOSING)
+        state->held_until = 0;
+    state->pool_gone &= !pass->group && !view->pool_invalid;
+
+    view->pool_gone = state->pool_gone;
+    view->queued = pass->group && state->queue_node.list == &pass->group->waiting_keys;
+    view->held = state->holds.length > 0;
+    view->held_until = state->held_until;
+    view->constructed = state->constructed;
+    view->construct_failure = state->construct_failure;
+    view->idle_check = same_epoch ? state->idle_check : ANSWER_NONE;
+    state->idle_check = ANSWER_NONE;
+}
+
+static void observe(struct pass *pass, const struct resource *resource)
+{
+    struct term *term = pass->resources->term;
+    const struct object *pool = informer_get(term->caches.pools, resource->pool_key);
+    const struct group *group = pass->group = fleet_group(term->fleet, resource->pool_key);
+    pass->view.resource = resource;
+    pass->view.pool = group ? group->pool : NULL;
+    pass->view.pool_invalid = pool && pool->error;
+    pass->view.flush = pass->resources->flushing;
+    pass->view.obstacle = group && group->obstacle.reason
+                              ? (struct verdict){false, group->obstacle.reason, group->obstacle.message}
+                              : (struct verdict){false, REASON_WAITING, "waiting for an instance"};
+    if (pass->binding) {
+        pass->binding_view = view_of(pass->binding);
+        pass->view.binding = &pass->binding_view;
+    }
+    observe_state(pass);
+}
+
+static void on_pool_checked(void *context, const char *failure)
+{
+    struct key_state *state = context;
+    state->wait = NULL;
+    state->pool_gone = !failure;
+    if (failure)
+        work_failed(state->work, failure);
+    else
+        work_again(state->work);
+    state->work = NULL;
+}
+
+/* Says what the last write did, now that the cache shows that it took. */
+void resource_announce(struct term *term, const struct resource *before, const struct resource *after)
+{
+    const struct resource_status *status = &after->status;
+    bool moved = before->status.phase != status->phase || before->status.epoch != status->epoch;
+    if (!moved || !status->ready.present)
+        return;
+    const char *reason = status->ready.reason;
+    const char *phase = resource_phase_name(status->phase);
+    series_add(metric_series(&transitions, phase, status->phase == RESOURCE_CLOSING ? reason : ""), 1);
+    log_debug("key changed phase", "resource", after->object.key, "phase", phase, "reason", reason, "instance",
+              status->instance, "epoch", log_number(status->epoch).text);
+    /* An Event is a write too, so the ordinary binding and closing of a key leave none: the status tells those. */
+    if (status->phase == RESOURCE_CLOSING && !text_equal(reason, "Idle"))
+        kube_event(term->events, &after->object, text_equal(reason, "MaxLifetime") ? EVENT_NORMAL : EVENT_WARNING,
+                   reason, "Closing on %s: %s", status->instance, status->ready.message);
+    else if (before->status.phase == RESOURCE_READY && status->phase == RESOURCE_PENDING)
+        kube_event(term->events, &after->object, EVENT_WARNING, reason, "Instance %s has stopped or is gone",
+                   before->status.instance);
+    else if (before->status.phase == RESOURCE_READY && status->phase != RESOURCE_CLOSING)
+        kube_event(term->events, &after->object, EVENT_WARNING, "ContainerRestarted",
+                   "A container of %s restarted: constructing the key again", status->instance);
+}
+
+static cJSON *adoption_json(const struct pool *pool)
+{
+    cJSON *patch = cJSON_CreateObject();
+    object_set_owner(patch, &pool->object);
+    return patch;
+}
+
+static void write_resource(const struct pass *pass, enum write_kind kind, cJSON *body)
+{
+    struct term *term = pass->resources->term;
+    write_and_finish(term, (struct write){kind, term->caches.resources, pass->view.resource, body}, pass->work);
+}
+
+static void act(struct pass *pass, const struct resource_step *step)
+{
+    struct resources *resources = pass->resources;
+    const struct resource *resource = pass->view.resource;
+    struct key_state *state = pass->state;
+    switch (step->action) {
+    case RESOURCE_WAIT:
+        work_done(pass->work);
+        break;
+    case RESOURCE_CONFIRM_NO_POOL:
+        state->work = pass->work;
+        state->wait = freshness_wait_now(resources->term->caches.pools, FRESHNESS_DEADLINE, on_pool_checked, state);
+        break;
+    case RESOURCE_QUEUE:
+        placer_enqueue(state, pass->group);
+        work_again(pass->work);
+        break;
+    case RESOURCE_RECLAIM:
+        binding_reclaim(pass->binding, resource->status.epoch);
+        work_done(pass->work);
+        break;
+    case RESOURCE_CONSTRUCT:
+        key_call_construct(state, pass->binding, pass->work);
+        break;
+    case RESOURCE_ASK_IDLE:
+        key_call_idle_check(state, pass->binding, pass->work);
+        break;
+    case RESOURCE_END_BINDING:
+        closer_end(resources->closer, pass->binding,
+                   resource->status.closing_at ? resource->status.closing_at : pass->now);
+        work_done(pass->work);
+        break;
+    case RESOURCE_WRITE_STATUS:
+        state->closing = step->status.phase == RESOURCE_CLOSING;
+        write_resource(pass, WRITE_STATUS, resource_status_json(resource, &step->status, step->ready, pass->now));
+        break;
+    case RESOURCE_RENEW:
+        write_resource(pass, WRITE_PATCH, resource_renewal_json(resource, step->active_at));
+        break;
+    case RESOURCE_ADOPT:
+        write_resource(pass, WRITE_PATCH, adoption_json(pass->view.pool));
+        break;
+    case RESOURCE_DELETE:
+        write_resource(pass, WRITE_DELETE, NULL);
+        break;
+    }
+}
+
+static void reconcile_present(struct pass *pass, const struct resource *resource)
+{
+    struct reconciler *reconciler = pass->resources->reconciler;
+    const char *key = resource->object.key;
+    observe(pass, resource);
+    struct resource_step step = resource_decide(&pass->view, pass->now);
+    reconciler_after(reconciler, key, "idle", step.idle_at - pass->now);
+    reconciler_after(reconciler, key, "lifetime", step.lifetime_at - pass->now);
+    reconciler_after(reconciler, key, "construct", step.retry_at - pass->now);
+    reconciler_after(reconciler, key, "renew", step.renew_at - pass->now);
+    if (!step.wants_instance)
+        placer_dequeue(pass->state);
+    act(pass, &step);
+}
+
+static void reconcile_absent(struct pass *pass)
+{
+    struct term *term = pass->resources->term;
+    struct key_state *state = pass->state;
+    reconciler_forget(pass->resources->reconciler, state->node.key);
+    placer_dequeue(state);
+    state->held_until = 0;
+    state->constructed = ANSWER_NONE;
+    state->pool_gone = false;
+    const struct group *group = state->holds.length ? fleet_group(term->fleet, state->pool_key) : NULL;
+    if (group && group->pool->keys.present && group->pool->keys.create_on_request)
+        write_resource(pass, WRITE_CREATE, resource_new_json(group->pool, state->key, pass->now));
+    else
+        work_done(pass->work);
+}
+
+void resource_reconcile(void *context, const char *key, struct work *work)
+{
+    struct resources *resources = context;
+    const struct resource *resource = informer_get(resources->term->caches.resources, key);
+    struct pass pass = {
+        .resources = resources,
+        .work = work,
+        .state = key_state_get(resources, key),
+        .binding = resource ? resource_binding(resources->term->fleet, resource) : NULL,
+        .now = clock_wall(),
+    };
+    pass.state->closing = false;
+    pass.view.blocking_pod = end_leftovers(&pass, key);
+    if (resource)
+        reconcile_present(&pass, resource);
+    else
+        reconcile_absent(&pass);
+    key_holds_notify(pass.state);
+    key_state_collect(pass.state);
+}
