@@ -292,7 +292,7 @@ static void on_ticket(struct ticket *ticket)
     client_wake(container_of(ticket, struct exchange, ticket)->client);
 }
 
-bool exchange_start(struct client *client, struct site *site, const struct head *request, const struct route *route,
+bool exchange_begin(struct client *client, struct site *site, const struct head *request, const struct route *route,
                     const struct request_origin *origin, struct refusal *refusal)
 {
     struct server *server = client->server;

@@ -13,7 +13,7 @@
 struct site;
 
 /* Takes the request, and as much of its body as is there, off the client's input, and sets `client->exchange`. */
-bool exchange_start(struct client *client, struct site *site, const struct head *request, const struct route *route,
+bool exchange_begin(struct client *client, struct site *site, const struct head *request, const struct route *route,
                     const struct request_origin *origin, struct refusal *refusal);
 /* Returns whether it has ended, and is freed. */
 bool exchange_advance(struct exchange *exchange);

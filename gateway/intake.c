@@ -90,7 +90,7 @@ static bool admit(struct client *client, struct arrival *arrival, struct route *
     if (origin.token_auth && !token_check(&server->router->tokens, arrival->site->keyring, credential_find(request),
                                           route->key, clock_wall(), &origin.subject, refusal))
         return false;
-    return exchange_start(client, arrival->site, request, route, &origin, refusal);
+    return exchange_begin(client, arrival->site, request, route, &origin, refusal);
 }
 
 static bool awaits_chunk(const struct client *client, const struct head *request)
