@@ -181,19 +181,12 @@ static void collect(struct metrics_collector *collector)
     series_set(metric_series(&sizes, resource), (double)informer_count(informer));
 }
 
-static void append_selector(struct buffer *query, const char *parameter, const char *value)
-{
-    if (!value)
-        return;
-    buffer_append_text(query, parameter);
-    percent_encode(query, slice_of(value));
-}
-
 struct informer *informer_start(struct kube_client *client, const struct informer_options *options)
 {
     struct buffer selectors = {0};
-    append_selector(&selectors, "&labelSelector=", options->label_selector);
-    append_selector(&selectors, "&fieldSelector=metadata.name%3D", options->name);
+    if (options->label_selector)
+        buffer_append_text(&selectors, "&labelSelector=");
+    percent_encode(&selectors, slice_of(options->label_selector));
     struct informer *informer = memory_new(struct informer);
     *informer = (struct informer){
         .source = {client, options->type, text_copy(options->namespace), buffer_take(&selectors)},

@@ -13,7 +13,6 @@ struct informer_options {
     const struct object_type *type;
     const char *namespace;      /* NULL for all */
     const char *label_selector; /* or NULL */
-    const char *name;           /* of the only object to follow, or NULL */
     duration watch_timeout;     /* a watch lasts between this and twice this: 3 minutes if 0 */
 };
 

@@ -1,10 +1,12 @@
 /* The API's conventions, as pure functions: where a request goes, and what an answer means. */
 #pragma once
 
-#include "kube/client.h"
+#include "kube/exec.h"
 
 /* Appends the path and the query. */
 void protocol_target(struct buffer *out, const struct kube_request *request);
 const char *protocol_method(enum kube_verb verb);
 /* The outcome of an answer whose body may or may not be a Status. Unless it is KUBE_OK, sets `message`. */
 enum kube_outcome protocol_outcome(int status, struct slice body, struct error *message);
+/* What the Status on an exec's status channel says. */
+enum kube_exec_outcome protocol_exec_outcome(const cJSON *status, int *exit_code);

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/text.h"
 
+#include <libwebsockets.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
@@ -23,6 +24,11 @@ bool session_init(struct session *session, struct loop *loop, const char *kubeco
 
 void session_close(struct session *session)
 {
+    /* The first round closes its handles, and the second frees it. */
+    for (int i = 0; i < 2 && session->websockets; i++) {
+        lws_context_destroy(session->websockets);
+        loop_flush(session->loop);
+    }
     session_reconnect(session);
     connections_free_retired();
     credentials_close(&session->credentials);
