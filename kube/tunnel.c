@@ -222,10 +222,11 @@ static int meet_websocket(struct tunnel *tunnel)
     struct sockaddr_un address = {AF_UNIX};
     snprintf(address.sun_path + 1, sizeof(address.sun_path) - 1, "berth-%016llx", (unsigned long long)random_number());
     AUTO_FREE char *spelled = text_format("+@%s", address.sun_path + 1);
+    socklen_t length = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(address.sun_path + 1));
     int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (listener < 0)
         return -1;
-    if (bind(listener, (struct sockaddr *)&address, sizeof(address)) == 0 && listen(listener, 1) == 0)
+    if (bind(listener, (struct sockaddr *)&address, length) == 0 && listen(listener, 1) == 0)
         tunnel->request.connected(tunnel->request.context, spelled);
     int accepted = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     close(listener);

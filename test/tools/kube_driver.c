@@ -242,7 +242,7 @@ static cJSON *perform(const char *verb, const cJSON *command)
     AUTO_BUFFER struct buffer metrics = {0};
     if (text_equal(verb, "metrics"))
         metrics_render(&metrics);
-    json_set_string(answer, "metrics", metrics.data);
+    json_set_string(answer, "metrics", buffer_slice(&metrics).data);
     return answer;
 }
 
