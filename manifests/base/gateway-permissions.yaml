@@ -16,7 +16,7 @@ rules:
   verbs: [list, watch]
 - apiGroups: [berth.dev]
   resources: [keyedresources]
-  verbs: [get, list, watch, create, patch]
+  verbs: [list, watch, create, patch]
 - apiGroups: [""]
   resources: [pods]
   verbs: [get, list, watch]
@@ -39,7 +39,7 @@ metadata:
 rules:
 - apiGroups: [berth.dev]
   resources: [gatewayreports]
-  verbs: [get, create, patch, update, delete]
+  verbs: [create, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -17,7 +17,7 @@ spec:
     spec:
       serviceAccountName: berth-gateway
       enableServiceLinks: false
-      terminationGracePeriodSeconds: 60
+      terminationGracePeriodSeconds: 35 # above --shutdown-delay plus --shutdown-timeout
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
