@@ -6,6 +6,7 @@
 #include "kube/session.h"
 
 #include <errno.h>
+#include <netinet/tcp.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -149,10 +150,15 @@ static void carry_down(struct tunnel *tunnel)
 {
     const struct buffer *pending = &tunnel->local.pending;
     for (int i = 0; i < CHUNKS_PER_TURN; i++) {
-        if (tunnel->state == TUNNEL_OPEN && (!write_local(tunnel) || (tunnel->server_closed && !pending->length)))
+        if (tunnel->state == TUNNEL_OPEN && !write_local(tunnel))
             end(tunnel);
         if (tunnel->state == TUNNEL_ENDED || (tunnel->state == TUNNEL_OPEN && pending->length))
             return;
+        if (tunnel->server_closed) {
+            /* Only half: a write that failed would keep libwebsockets from reading the exit status. */
+            shutdown(tunnel->local.descriptor, SHUT_WR);
+            return;
+        }
         size_t before = pending->length;
         read_server(tunnel);
         if (pending->length == before && !tunnel->server_closed)
@@ -196,7 +202,8 @@ static void pump(struct tunnel *tunnel)
         return;
     bool going_up = tunnel->server.pending.length && tunnel->state != TUNNEL_ASKING;
     bool going_down = tunnel->local.pending.length && tunnel->state == TUNNEL_OPEN;
-    uv_poll_start(tunnel->server.poll, (going_down ? 0 : UV_READABLE) | (going_up ? UV_WRITABLE : 0), on_ready);
+    bool listening = !going_down && !tunnel->server_closed;
+    uv_poll_start(tunnel->server.poll, (listening ? UV_READABLE : 0) | (going_up ? UV_WRITABLE : 0), on_ready);
     uv_poll_start(tunnel->local.poll, (going_up ? 0 : UV_READABLE) | (going_down ? UV_WRITABLE : 0), on_ready);
 }
 
@@ -249,6 +256,8 @@ static void on_connected(struct transfer *transfer, CURLcode code)
                !side_open(&tunnel->local, tunnel, meet_websocket(tunnel))) {
         fail(tunnel, "cannot open a local socket for the WebSocket", false);
     } else {
+        /* A command may leave its input unread for long, which this limit would take for a dead peer. */
+        setsockopt(descriptor, IPPROTO_TCP, TCP_USER_TIMEOUT, &(unsigned){0}, sizeof(unsigned));
         tunnel->state = TUNNEL_ASKING;
         pump(tunnel);
     }

@@ -35,7 +35,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 import yaml
 
 from .kube import Kube, dig
-from .loopback import BROKEN, LoopbackServer, until_first
+from .loopback import BROKEN, LoopbackServer, abort, until_first
 
 WRITES = ("create", "update", "patch", "delete")
 _VERBS = {"POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
@@ -312,7 +312,7 @@ class FaultProxy(LoopbackServer):
                     if not upstream or upstream[0].at_eof():
                         tls = self._as_administrator if certified and "authorization" not in headers else self._as_nobody
                         upstream = await asyncio.open_connection(self._upstream.hostname, self._upstream.port, ssl=tls)
-                        stack.callback(upstream[1].transport.abort)
+                        stack.callback(abort, upstream[1])
                     reusable = await self._exchange(request, head, (reader, writer), upstream)
                 finally:
                     request.open = False

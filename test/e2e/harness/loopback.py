@@ -13,6 +13,11 @@ from .web import free_port
 BROKEN = (OSError, EOFError, asyncio.LimitOverrunError)
 
 
+def abort(writer: asyncio.StreamWriter) -> None:
+    with contextlib.suppress(AttributeError):  # Python 3.11, for a TLS transport that is closed already
+        writer.transport.abort()
+
+
 async def until_first(*jobs: Awaitable[Any]) -> None:
     tasks = [asyncio.ensure_future(job) for job in jobs]
     try:
@@ -51,7 +56,7 @@ class LoopbackServer:
                     await self.serve(reader, writer)
         finally:
             self._connections.discard(task)
-            writer.transport.abort()
+            abort(writer)
 
     async def _listen(self) -> None:
         listening = socket.create_server(("127.0.0.1", self.port))
