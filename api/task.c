@@ -19,7 +19,8 @@ static void decode_status(struct task_status *status, const cJSON *object)
     }
     status->attempts = json_int(json_at(json, "attempts"), 0);
     status->restarts = json_int(json_at(json, "restarts"), 0);
-    status->pool = json_copy_string(json_at(json, "pool"));
+    status->reason = json_copy_string(json_at(json, "reason"));
+    status->message = json_copy_string(json_at(json, "message"));
     status->instance = json_copy_string(json_at(json, "instance"));
     status->instance_uid = json_copy_string(json_at(json, "instanceUID"));
     status->location = json_copy_string(json_at(json, "location"));
@@ -43,11 +44,10 @@ static bool decode(struct object *object, const cJSON *json, struct error *error
     task->cancel = json_is_true(json_at(spec, "cancel"));
     task->queue_timeout = NEVER;
     task->ttl_after_finished = HOUR;
-    if (!work_duration_decode(spec, "ttlAfterFinished", &task->ttl_after_finished, error))
-        return false;
+    bool ttl_valid = work_duration_decode(spec, "ttlAfterFinished", &task->ttl_after_finished, error);
     if (task_finished(task))
-        return true;
-    if (!work_order_decode(&task->order, spec, error))
+        return ttl_valid;
+    if (!work_order_decode(&task->order, spec, error) || !ttl_valid)
         return false;
     if (!task->pool == !task->queue)
         return error_set(error, "set exactly one of spec.pool and spec.queue");
@@ -61,7 +61,8 @@ static void destroy(struct object *object)
     free(task->queue);
     free(task->submitter);
     work_order_destroy(&task->order);
-    free(task->status.pool);
+    free(task->status.reason);
+    free(task->status.message);
     free(task->status.instance);
     free(task->status.instance_uid);
     free(task->status.location);

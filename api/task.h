@@ -4,15 +4,15 @@
 #include "api/work.h"
 
 #define TASK_DEFAULT_TIMEOUT (30 * MINUTE)
-#define TASK_OUTPUT_LIMIT ((size_t)16 * 1024)
 
 enum task_phase { TASK_QUEUED, TASK_RUNNING, TASK_SUCCEEDED, TASK_FAILED };
 
 struct task_status {
     enum task_phase phase;
     int attempts;
-    int restarts; /* the pod's when the attempt began */
-    char *pool, *instance, *instance_uid;
+    int restarts;           /* the pod's when the attempt began */
+    char *reason, *message; /* or NULL */
+    char *instance, *instance_uid;
     char *location; /* from a 202 */
     int64_t epoch;
     instant started_at, finished_at, retry_at;

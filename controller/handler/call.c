@@ -62,6 +62,7 @@ void call_finish(struct call *call, struct call_result result)
 {
     series_add(metric_series(&calls_total, call->kind, call_outcome_reason(result.outcome)), 1);
     series_observe(metric_series(&call_seconds, call->kind), clock_seconds() - call->began);
+    result.started = result.outcome != CALL_NOT_STARTED && !call->stopped_unstarted;
     result.output = &call->output;
     result.errors = &call->errors;
     call->callback(call->context, &result);
@@ -106,8 +107,11 @@ static void on_deadline(struct timer *timer)
     call->stopping = true;
     call->pauses = 0;
     timer_stop(&call->next_step);
-    if (call->cancelled || call_may_have_started(call))
+    call->stopped_unstarted = !call_may_have_started(call);
+    if (!call->stopped_unstarted)
         call->transport->stop(call);
+    else if (call->cancelled)
+        call_finish_stopped(call, false);
     else
         call_not_started(call, "the handler could not be reached before its timeout");
 }
@@ -162,4 +166,24 @@ struct call *call_start(struct term *term, const struct call_request *request, c
 struct call *call_attach(struct term *term, const struct call_request *request, call_callback *callback, void *context)
 {
     return begin(term, request, true, callback, context);
+}
+
+static void add_output(cJSON *json, const char *name, const char *flag, const struct output *output)
+{
+    bool truncated;
+    AUTO_FREE char *text = output_text(output, CALL_DEFAULT_OUTPUT_LIMIT, &truncated);
+    json_set_string(json, name, text);
+    if (truncated)
+        json_set(json, flag, cJSON_CreateTrue());
+}
+
+void call_describe(const struct call_result *result, cJSON *json)
+{
+    add_output(json, "result", "resultTruncated", result->output);
+    if (result->exited || result->errors->total)
+        add_output(json, "stderr", "stderrTruncated", result->errors);
+    if (result->exited)
+        json_set_integer(json, "exitCode", result->exit_code);
+    if (result->http_status)
+        json_set_integer(json, "httpStatus", result->http_status);
 }

@@ -11,6 +11,8 @@
 #include "controller/term.h"
 
 #define CALL_DEFAULT_TIMEOUT (30 * SECOND)
+/* With no controller to stop it, an exec that is not `direct` ends at most this long after its timeout. */
+#define CALL_EXEC_OVERRUN (3 * SECOND)
 #define CALL_DEFAULT_OUTPUT_LIMIT ((size_t)16 * 1024)
 
 struct call;
@@ -67,6 +69,7 @@ enum call_outcome {
 struct call_result {
     enum call_outcome outcome;
     const char *message; /* unless it succeeded: one line that names the cause, without the handler's output */
+    bool started;        /* or may have */
     bool may_still_run;  /* an exec that could not be stopped: discard the instance */
     bool exited;         /* an exec that ended by itself, with `exit_code` */
     int exit_code;
@@ -90,3 +93,5 @@ bool call_may_have_started(const struct call *call);
 
 /* A word for statuses, such as TimedOut. */
 const char *call_outcome_reason(enum call_outcome outcome);
+/* Sets result, stderr, exitCode and httpStatus as far as they apply. The texts are their last 16 KiB, as UTF-8. */
+void call_describe(const struct call_result *result, cJSON *json);

@@ -203,9 +203,8 @@ static void on_stop_overdue(struct timer *timer)
 static void stop(struct call *call)
 {
     struct exec_call *exec = (struct exec_call *)call;
-    bool started = exec->loss || may_have_started(call);
-    if (exec->direct || !started) {
-        call_finish_stopped(call, started);
+    if (exec->direct) {
+        call_finish_stopped(call, true);
         return;
     }
     kube_exec_cancel(exec->exec);

@@ -77,7 +77,7 @@ static void stop(struct call *call)
         http->deleting = true;
         send_to_location(http, "DELETE");
         timer_start(&call->next_step, DELETE_TIMEOUT);
-    } else if (http->accepted && call->cancelled && may_have_started(call)) {
+    } else if (http->accepted && call->cancelled) {
         timer_start(&call->next_step, ACCEPT_GRACE);
     } else {
         call_finish_stopped(call, false);

@@ -7,7 +7,7 @@
 struct transport {
     /* Begins the call, or goes on with it after a pause. The first step never finishes the call. */
     void (*step)(struct call *call);
-    /* Ends what runs in the pod, and leads to call_finish or call_finish_stopped. Runs at most once. */
+    /* Ends what may run in the pod, and leads to call_finish or call_finish_stopped. */
     void (*stop)(struct call *call);
     bool (*may_have_started)(const struct call *call);
     /* Cancels what is in flight and frees the transport's own members. */
@@ -27,7 +27,7 @@ struct call {
     instant patient_until;
     double began;
     unsigned pauses;
-    bool cancelled, stopping;
+    bool cancelled, stopping, stopped_unstarted;
 };
 
 struct call *http_call_new(const struct call_request *request, bool attach);

@@ -1,0 +1,275 @@
+#include "api/resource.h"
+#include "base/text.h"
+#include "controller/handler/litter.h"
+#include "controller/task/state.h"
+
+/* A pod without a readiness probe is ready before its app listens. */
+#define START_PATIENCE (10 * SECOND)
+/* By then an exec has its payload, and a record that another leader can find. */
+#define EXEC_START_TIME (2 * SECOND)
+
+static struct attempt *attempt_new(struct entry *entry, struct worker *worker)
+{
+    struct attempt *attempt = entry->attempt = memory_new(struct attempt);
+    *attempt = (struct attempt){.tasks = entry->tasks, .entry = entry, .worker = worker, .stage = STAGE_SEATED};
+    list_append(&entry->tasks->attempts, &attempt->node);
+    if (worker) {
+        list_append(&worker->attempts, &attempt->worker_node);
+        attempt->pool = object_retain(worker->instance->group->pool);
+        attempt->take.pod = object_retain(worker->instance->pod);
+    }
+    if (attempt->pool && attempt->pool->tasks.present)
+        attempt->handler = pool_task_handler(attempt->pool, entry->task->order.handler);
+    return attempt;
+}
+
+void attempt_free(struct attempt *attempt)
+{
+    if (attempt->entry)
+        attempt->entry->attempt = NULL;
+    if (attempt->worker)
+        worker_stir(attempt->worker);
+    call_abandon(attempt->call);
+    list_remove(&attempt->node);
+    list_remove(&attempt->worker_node);
+    object_release(attempt->pool);
+    object_release(attempt->take.pod);
+    outcome_destroy(&attempt->outcome);
+    free(attempt->record);
+    free(attempt->location);
+    free(attempt);
+}
+
+/* Its outcome is in the status, or nobody wants it. */
+static void retire(struct attempt *attempt)
+{
+    const struct instance *instance = attempt->worker ? attempt->worker->instance : NULL;
+    if (instance && attempt->record && (attempt->pool->reuse || attempt->pool->keys.present))
+        litter_add(attempt->tasks->litter, instance->pod, attempt->handler->container, attempt->record);
+    attempt_free(attempt);
+}
+
+static void end(struct attempt *attempt, struct outcome outcome)
+{
+    attempt->stage = STAGE_ENDED;
+    attempt->outcome = outcome;
+    if (attempt->entry)
+        entry_enqueue(attempt->entry);
+    else
+        retire(attempt);
+}
+
+static void end_without_answer(struct attempt *attempt, enum call_outcome kind, const char *message)
+{
+    call_abandon(attempt->call);
+    attempt->call = NULL;
+    end(attempt, (struct outcome){.kind = kind,
+                                  .reason = call_outcome_reason(kind),
+                                  .message = text_copy(message),
+                                  .ended_at = clock_wall(),
+                                  .instance_left = true});
+}
+
+void attempt_seat(struct entry *entry, struct worker *worker)
+{
+    attempt_new(entry, worker);
+    entry_enqueue(entry);
+}
+
+bool attempt_seat_holds(const struct attempt *attempt)
+{
+    const struct entry *entry = attempt->entry;
+    const struct work_order *order = &entry->task->order;
+    int64_t epoch;
+    if (!attempt->worker || !attempt->handler || attempt->tasks->term->ending ||
+        (order->args[0] && !attempt->handler->allow_args))
+        return false;
+    if (order->key)
+        return entry->hold && key_hold_instance(entry->hold, &epoch) == attempt->worker->instance;
+    return worker_takes_tasks(attempt->worker);
+}
+
+const struct take *attempt_prepare_take(struct attempt *attempt, instant now)
+{
+    const struct entry *entry = attempt->entry;
+    struct take *take = &attempt->take;
+    object_release(take->pod);
+    *take = (struct take){.pod = object_retain(attempt->worker->instance->pod),
+                          .pool = attempt->pool->object.name,
+                          .attempt = entry->task->status.attempts + 1,
+                          .started_at = now};
+    if (entry->hold)
+        key_hold_instance(entry->hold, &take->epoch);
+    return take;
+}
+
+bool attempt_is_in_status(const struct attempt *attempt, const struct task *task)
+{
+    const struct task_status *status = &task->status;
+    const struct take *take = &attempt->take;
+    return status->phase == TASK_RUNNING && status->attempts == take->attempt &&
+           status->started_at == take->started_at &&
+           (!take->pod || text_equal(status->instance_uid, take->pod->object.uid));
+}
+
+bool attempt_key_closed(const struct attempt *attempt)
+{
+    const struct task *task = attempt->entry->task;
+    if (!task->order.key || !attempt->pool)
+        return false;
+    struct resource_name name = resource_name(attempt->pool->object.name, task->order.key);
+    const struct resource *resource =
+        informer_get(attempt->tasks->term->caches.resources, object_key(task->object.namespace, name.text).text);
+    return !resource || resource->status.phase != RESOURCE_READY || resource->status.epoch != attempt->take.epoch;
+}
+
+static void on_result(void *context, const struct call_result *result)
+{
+    struct attempt *attempt = context;
+    struct instance *instance = attempt->worker->instance;
+    struct outcome outcome = outcome_of_call(result, clock_wall());
+    attempt->call = NULL;
+    outcome.instance_left = attempt->key_closed || !instance_ready(instance) || instance->standing >= STANDING_DRAINING;
+    if (result->outcome == CALL_CANCELLED && attempt->key_closed) {
+        outcome.reason = "KeyClosed";
+        text_replace(&outcome.message, "the key was closed or constructed anew while the Task ran");
+    }
+    if (instance->group)
+        group_note_work(instance->group);
+    if (result->may_still_run)
+        instance_discard(instance);
+    end(attempt, outcome);
+}
+
+static void on_accepted(void *context, const char *location)
+{
+    struct attempt *attempt = context;
+    attempt->location = text_copy(location);
+    if (attempt->entry)
+        entry_enqueue(attempt->entry);
+}
+
+static struct call_request prepare_call(struct attempt *attempt)
+{
+    const struct task *task = attempt->entry->task;
+    const struct handler *handler = attempt->handler;
+    duration timeout = task->order.timeout ? task->order.timeout : handler->timeout;
+    if (handler->kind == HANDLER_EXEC && !handler->direct)
+        attempt->record = text_format("%s-%d", task->object.uid, attempt->take.attempt);
+    attempt->stage = STAGE_CALLING;
+    return (struct call_request){
+        .pod = attempt->worker->instance->pod,
+        .handler = handler,
+        .facts = {.call = "task",
+                  .key = task->order.key,
+                  .epoch = attempt->take.epoch,
+                  .task = task->object.name,
+                  .attempt = attempt->take.attempt},
+        .payload = buffer_slice(&task->order.payload),
+        .args = task->order.args,
+        .timeout = timeout ? timeout : TASK_DEFAULT_TIMEOUT,
+        .patience = START_PATIENCE,
+        .trace = {.id = attempt->record, .accepted = on_accepted, .litter = attempt->tasks->litter},
+    };
+}
+
+void attempt_call(struct attempt *attempt)
+{
+    const struct task *task = attempt->entry->task;
+    if (!attempt->worker || attempt->worker->instance->standing == STANDING_LEAVING) {
+        end_without_answer(attempt, CALL_NOT_STARTED, "the instance left before the handler was called");
+    } else if (task->object.error || (task->order.args[0] && !attempt->handler->allow_args)) {
+        end_without_answer(attempt, CALL_NOT_STARTED, "the spec changed before the handler was called");
+    } else {
+        struct call_request request = prepare_call(attempt);
+        attempt->worker->has_run = true;
+        attempt->called_at = clock_monotonic();
+        attempt->call = call_start(attempt->tasks->term, &request, on_result, attempt);
+    }
+}
+
+void attempt_attach(struct entry *entry, instant now)
+{
+    struct tasks *tasks = entry->tasks;
+    const struct task_status *status = &entry->task->status;
+    struct instance *instance = status->instance_uid ? fleet_instance(tasks->term->fleet, status->instance_uid) : NULL;
+    /* Whoever may write a status must not reach another namespace's pod with it. */
+    if (instance && (!instance->group || !text_equal(instance->pod->object.namespace, entry->task->object.namespace)))
+        instance = NULL;
+    struct attempt *attempt = attempt_new(entry, instance ? worker_for(tasks, instance) : NULL);
+    attempt->take.attempt = status->attempts;
+    attempt->take.epoch = status->epoch;
+    attempt->take.started_at = status->started_at;
+    attempt->location = text_copy(status->location);
+    if (!instance) {
+        end_without_answer(attempt, CALL_LOST, "the instance went away while no controller watched the attempt");
+        return;
+    }
+    attempt->worker->has_run = true;
+    if (!attempt->handler || !call_can_attach(attempt->handler, status->location)) {
+        if (attempt->handler && attempt->handler->direct)
+            instance_discard(instance);
+        end_without_answer(attempt, CALL_LOST, "the controller that made the call stopped before it had the answer");
+        return;
+    }
+    if (entry->task->order.key && !attempt_key_closed(attempt))
+        line_hold_key(entry, attempt->pool);
+    struct call_request request = prepare_call(attempt);
+    request.trace.location = status->location;
+    request.trace.elapsed = MAX(now - status->started_at, 0);
+    attempt->call = call_attach(tasks->term, &request, on_result, attempt);
+    attempt_check_instance(attempt, false);
+}
+
+void attempt_stop(struct attempt *attempt)
+{
+    bool unwanted = task_is_unwanted(attempt->entry->task);
+    attempt->key_closed = !unwanted;
+    if (attempt->call)
+        call_cancel(attempt->call);
+    else if (unwanted)
+        end_without_answer(attempt, CALL_CANCELLED, "it was cancelled before the handler was called");
+    else
+        end_without_answer(attempt, CALL_NOT_STARTED, "the key closed before the handler was called");
+}
+
+void attempt_drop(struct attempt *attempt)
+{
+    attempt->entry->attempt = NULL;
+    attempt->entry = NULL;
+    if (attempt->call)
+        call_cancel(attempt->call);
+    else
+        retire(attempt);
+}
+
+/* A call that is connected notices a restart by itself. One that polls would ask an app that has forgotten it. */
+static const char *loss_of(const struct attempt *attempt, const struct pod *pod, bool gone)
+{
+    if (gone || pod->stopped)
+        return "the instance stopped or was deleted during the attempt";
+    if (attempt->location && attempt->entry && pod->restarts > attempt->entry->task->status.restarts)
+        return "a container of the instance restarted during the attempt";
+    return NULL;
+}
+
+void attempt_check_instance(struct attempt *attempt, bool gone)
+{
+    const char *loss = attempt->call ? loss_of(attempt, attempt->worker->instance->pod, gone) : NULL;
+    if (gone) {
+        list_remove(&attempt->worker_node);
+        attempt->worker = NULL;
+    }
+    if (loss)
+        end_without_answer(attempt, call_may_have_started(attempt->call) ? CALL_LOST : CALL_NOT_STARTED, loss);
+}
+
+bool attempt_can_be_handed_over(const struct attempt *attempt)
+{
+    const struct task *task = attempt->entry ? attempt->entry->task : NULL;
+    if (!task || attempt->stage != STAGE_CALLING || task_is_unwanted(task))
+        return false;
+    if (attempt->record)
+        return call_may_have_started(attempt->call) && clock_monotonic() - attempt->called_at > EXEC_START_TIME;
+    return task->status.location != NULL;
+}

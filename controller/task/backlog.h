@@ -1,0 +1,31 @@
+/*
+ * The order of waiting Tasks: by priority, then submitters in turn, then by age. It has no clock and does no I/O.
+ *
+ * A zeroed backlog is empty, and an empty one holds no memory. `turns` counts for all backlogs that may be compared.
+ */
+#pragma once
+
+#include "base/clock.h"
+#include "base/heap.h"
+#include "base/map.h"
+
+struct backlog {
+    struct heap flows; /* one for each priority and submitter */
+    struct map flows_by_name;
+    size_t count;
+};
+
+/* Embedded in a Task's owner, which sets the age. */
+struct ticket {
+    instant created_at;
+    uint64_t sequence; /* orders those of one second */
+    struct heap_node node;
+    struct flow *flow; /* NULL when it is in no backlog */
+};
+
+/* Adds the ticket, or moves it. A submitter that was not waiting goes to the back of the round. O(log n). */
+void backlog_put(struct backlog *backlog, struct ticket *ticket, int priority, const char *submitter, uint64_t *turns);
+/* Does nothing to a ticket that is in no backlog. O(log n). */
+void backlog_remove(struct ticket *ticket);
+/* Removes and returns the next ticket of several backlogs taken as one, or NULL. O(count log n). */
+struct ticket *backlogs_take(struct backlog *const *backlogs, size_t count, uint64_t *turns);

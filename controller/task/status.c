@@ -1,0 +1,117 @@
+#include "controller/task/status.h"
+
+#include "base/random.h"
+#include "base/text.h"
+
+#define FIRST_BACKOFF SECOND
+#define LONGEST_BACKOFF (5 * MINUTE)
+
+struct outcome outcome_of_call(const struct call_result *result, instant now)
+{
+    cJSON *details = cJSON_CreateObject();
+    call_describe(result, details);
+    return (struct outcome){.kind = result->outcome,
+                            .reason = call_outcome_reason(result->outcome),
+                            .message = text_copy(result->message),
+                            .details = details,
+                            .ended_at = now};
+}
+
+void outcome_destroy(struct outcome *outcome)
+{
+    free(outcome->message);
+    cJSON_Delete(outcome->details);
+}
+
+static cJSON *in_phase(cJSON *status, const struct task *task, enum task_phase phase, const char *reason,
+                       const char *message)
+{
+    json_set_integer(status, "observedGeneration", task->object.generation);
+    json_set_string(status, "phase", task_phase_name(phase));
+    json_set_string(status, "reason", reason);
+    json_set_string(status, "message", message);
+    return status;
+}
+
+static void set_scheduled(cJSON *status, const struct task *task, struct verdict verdict, instant now)
+{
+    condition_append(status, "Scheduled", verdict, &task->status.scheduled, task->object.generation, now);
+}
+
+static cJSON *finish(cJSON *status, const struct task *task, struct verdict verdict, instant now)
+{
+    if (verdict.holds)
+        in_phase(status, task, TASK_SUCCEEDED, NULL, NULL);
+    else
+        in_phase(status, task, TASK_FAILED, verdict.reason, verdict.message);
+    json_set_time(status, "finishedAt", now);
+    json_set_time(status, "retryAt", 0);
+    condition_append(status, verdict.holds ? "Complete" : "Failed",
+                     (struct verdict){true, verdict.reason, verdict.message}, &(struct condition){0},
+                     task->object.generation, now);
+    return status;
+}
+
+bool task_status_explains(const struct task *task, const struct obstacle *obstacle)
+{
+    const struct condition *scheduled = &task->status.scheduled;
+    if (obstacle->reason)
+        return condition_says(scheduled, (struct verdict){false, obstacle->reason, obstacle->message});
+    return !scheduled->present || scheduled->holds;
+}
+
+cJSON *task_status_waiting(const struct task *task, const struct obstacle *obstacle, instant now)
+{
+    cJSON *status = in_phase(cJSON_CreateObject(), task, TASK_QUEUED, obstacle->reason,
+                             obstacle->reason ? obstacle->message : NULL);
+    if (obstacle->reason)
+        set_scheduled(status, task, (struct verdict){false, obstacle->reason, obstacle->message}, now);
+    else
+        json_set(status, "conditions", cJSON_CreateNull());
+    return status;
+}
+
+cJSON *task_status_taken(const struct task *task, const struct take *take)
+{
+    static const char *const of_last_attempt[] = {"result",   "resultTruncated", "stderr",   "stderrTruncated",
+                                                  "exitCode", "httpStatus",      "location", "retryAt"};
+    cJSON *status = in_phase(cJSON_CreateObject(), task, TASK_RUNNING, NULL, NULL);
+    for (size_t i = 0; task->status.instance && i < ARRAY_LENGTH(of_last_attempt); i++)
+        json_set(status, of_last_attempt[i], cJSON_CreateNull());
+    json_set_integer(status, "attempts", take->attempt);
+    json_set_string(status, "pool", take->pool);
+    json_set_string(status, "instance", take->pod->object.name);
+    json_set_string(status, "instanceUID", take->pod->object.uid);
+    json_set_integer(status, "restarts", take->pod->restarts);
+    json_set_integer(status, "epoch", take->epoch);
+    json_set_time(status, "startedAt", take->started_at);
+    set_scheduled(status, task, (struct verdict){true, "Taken", ""}, take->started_at);
+    return status;
+}
+
+cJSON *task_status_located(const char *location)
+{
+    cJSON *status = cJSON_CreateObject();
+    json_set_string(status, "location", location);
+    return status;
+}
+
+cJSON *task_status_ended(const struct task *task, const struct outcome *outcome, enum task_sequel sequel)
+{
+    cJSON *status = outcome->details ? cJSON_Duplicate(outcome->details, true) : cJSON_CreateObject();
+    if (sequel == SEQUEL_SUCCEED || sequel == SEQUEL_FAIL) {
+        struct verdict verdict = {sequel == SEQUEL_SUCCEED, outcome->reason, outcome->message ? outcome->message : ""};
+        return finish(status, task, verdict, outcome->ended_at);
+    }
+    duration backoff = random_backoff((unsigned)task->status.attempts, FIRST_BACKOFF, LONGEST_BACKOFF);
+    if (sequel == SEQUEL_REQUEUE)
+        json_set_integer(status, "attempts", task->status.attempts - 1);
+    json_set_time(status, "retryAt", outcome->ended_at + (sequel == SEQUEL_RETRY ? backoff : 0));
+    json_set(status, "conditions", cJSON_CreateNull());
+    return in_phase(status, task, TASK_QUEUED, outcome->reason, outcome->message);
+}
+
+cJSON *task_status_rejected(const struct task *task, const char *reason, const char *message, instant now)
+{
+    return finish(cJSON_CreateObject(), task, (struct verdict){false, reason, message}, now);
+}

@@ -1,0 +1,34 @@
+/* Merge patches of a Task's status. Each belongs to the caller. */
+#pragma once
+
+#include "controller/task/decide.h"
+
+/* Which attempt runs where. */
+struct take {
+    const struct pod *pod;
+    const char *pool;
+    int attempt;
+    int64_t epoch;
+    instant started_at;
+};
+
+/* How an attempt ended. A zeroed one may be destroyed. */
+struct outcome {
+    enum call_outcome kind;
+    const char *reason; /* a literal */
+    char *message;
+    cJSON *details; /* the members that the handler's answer gives; or NULL */
+    instant ended_at;
+    bool instance_left;
+};
+
+struct outcome outcome_of_call(const struct call_result *result, instant now);
+void outcome_destroy(struct outcome *outcome);
+
+/* Says why it waits; an obstacle without a reason says that nothing is in the way any more. */
+cJSON *task_status_waiting(const struct task *task, const struct obstacle *obstacle, instant now);
+bool task_status_explains(const struct task *task, const struct obstacle *obstacle);
+cJSON *task_status_taken(const struct task *task, const struct take *take);
+cJSON *task_status_located(const char *location);
+cJSON *task_status_ended(const struct task *task, const struct outcome *outcome, enum task_sequel sequel);
+cJSON *task_status_rejected(const struct task *task, const char *reason, const char *message, instant now);

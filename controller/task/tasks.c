@@ -1,0 +1,356 @@
+#include "controller/task/tasks.h"
+
+#include "base/log.h"
+#include "base/text.h"
+#include "controller/handler/litter.h"
+#include "controller/task/state.h"
+#include "controller/write.h"
+
+/* Thousands of Tasks can expire or lose their pool at once. Their writes must not crowd out takes and results. */
+#define CHORE_LIMIT 16
+
+static struct metric tasks_gauge = {"berth_tasks", "Tasks that have not finished.", METRIC_GAUGE, {"phase"}};
+static struct metric finished_total = {"berth_tasks_finished_total", "Tasks that finished.", METRIC_COUNTER, {"phase"}};
+static struct metric wait_seconds = {"berth_task_wait_seconds", "From a Task's arrival to its first attempt.",
+                                     METRIC_HISTOGRAM};
+
+/* A reconcile that waits for its write. */
+struct pending {
+    struct list_node node;
+    struct tasks *tasks;
+    struct work *work;
+    bool chore;
+};
+
+void entry_enqueue(const struct entry *entry)
+{
+    reconciler_enqueue(entry->tasks->reconciler, entry->task->object.key);
+}
+
+static struct entry *entry_new(struct tasks *tasks, const struct task *task)
+{
+    struct entry *entry = memory_new(struct entry);
+    instant created_at = task->object.created_at;
+    instant now = clock_wall();
+    entry->tasks = tasks;
+    entry->key = text_copy(task->object.key);
+    entry->task = object_retain(task);
+    /* The creation time is cut to whole seconds, and a queueTimeout must not end early. */
+    entry->arrived_at = MAX(created_at, MIN(now, created_at + SECOND));
+    entry->ticket = (struct ticket){.created_at = created_at, .sequence = strtoull(task->object.version, NULL, 10)};
+    map_insert(&tasks->entries, &entry->node, entry->key);
+    return entry;
+}
+
+static void mark_seen(struct entry *entry)
+{
+    if (entry->unseen && --entry->tasks->unseen == 0)
+        timer_start(&entry->tasks->dispatch, 0);
+    entry->unseen = false;
+}
+
+static void entry_free(struct entry *entry)
+{
+    mark_seen(entry);
+    if (entry->attempt)
+        attempt_drop(entry->attempt);
+    line_leave(entry);
+    line_release_key(entry);
+    map_remove(&entry->tasks->entries, &entry->node);
+    object_release(entry->task);
+    free(entry->key);
+    free(entry);
+}
+
+static void pending_free(struct pending *pending)
+{
+    list_remove(&pending->node);
+    free(pending);
+}
+
+/* Comes back for more, because some will find that they have nothing to write any more. */
+static void resume_chores(struct timer *timer)
+{
+    struct tasks *tasks = container_of(timer, struct tasks, resume);
+    for (size_t i = tasks->chores; i < CHORE_LIMIT; i++) {
+        const char *key = queue_take(&tasks->deferred);
+        if (!key)
+            return;
+        reconciler_enqueue(tasks->reconciler, key);
+        queue_done(&tasks->deferred, key, false);
+        timer_start(timer, 1);
+    }
+}
+
+static void on_written(void *context, enum write_outcome outcome, const char *message)
+{
+    struct pending *pending = context;
+    struct tasks *tasks = pending->tasks;
+    struct entry *entry = map_get(&tasks->entries, work_key(pending->work), struct entry, node);
+    tasks->chores -= pending->chore;
+    if (tasks->deferred.waiting.length)
+        timer_start_by(&tasks->resume, 0);
+    /* A Task whose take is refused must not keep a slot through its backoff. */
+    if (outcome == WRITE_REFUSED && entry && entry->attempt && entry->attempt->stage == STAGE_SEATED)
+        attempt_drop(entry->attempt);
+    if (outcome == WRITE_REFUSED)
+        work_failed(pending->work, message);
+    else
+        work_again(pending->work);
+    pending_free(pending);
+}
+
+/* Deletes the Task if there is no status. */
+static void write_task(struct tasks *tasks, const struct task *task, cJSON *status, struct work *work, bool chore)
+{
+    struct write write = {status ? WRITE_STATUS : WRITE_DELETE, tasks->term->caches.tasks, task, status};
+    tasks->chores += chore;
+    struct pending *pending = memory_new(struct pending);
+    *pending = (struct pending){.tasks = tasks, .work = work, .chore = chore};
+    list_append(&tasks->writes, &pending->node);
+    write_start(tasks->term, write, on_written, pending);
+}
+
+static void write_chore(struct tasks *tasks, const struct task *task, cJSON *status, struct work *work)
+{
+    if (tasks->chores < CHORE_LIMIT) {
+        write_task(tasks, task, status, work, true);
+        return;
+    }
+    cJSON_Delete(status);
+    queue_add(&tasks->deferred, task->object.key);
+    work_done(work);
+}
+
+static void wake_at(struct tasks *tasks, const struct task *task, instant at, instant now)
+{
+    reconciler_after(tasks->reconciler, task->object.key, "timeout", at ? at - now : NEVER);
+}
+
+static void line_up(struct entry *entry, instant until, instant now, struct work *work)
+{
+    instant look_again_at = 0;
+    struct obstacle obstacle = line_join(entry, now, &look_again_at);
+    if (look_again_at && (!until || look_again_at < until))
+        wake_at(entry->tasks, entry->task, look_again_at, now);
+    if (task_status_explains(entry->task, &obstacle))
+        work_done(work);
+    else
+        write_chore(entry->tasks, entry->task, task_status_waiting(entry->task, &obstacle, now), work);
+}
+
+static struct obstacle explain_queue_timeout(const struct entry *entry)
+{
+    const struct condition *cause = &entry->task->status.scheduled;
+    const struct link *link = entry->route ? list_first(&entry->route->links, struct link, route_node) : NULL;
+    const struct pool *pool = link ? informer_get(entry->tasks->term->caches.pools, link->server->key) : NULL;
+    if (!cause->present && pool)
+        cause = &pool->status.ready;
+    return obstacle_of(REASON_QUEUE_TIMEOUT, "it did not start within %s: %s",
+                       duration_format(entry->task->queue_timeout).text,
+                       cause->present && !cause->holds ? cause->message : "no instance had a free slot");
+}
+
+static void reject(struct entry *entry, const char *reason, instant now, struct work *work)
+{
+    const struct task *task = entry->task;
+    struct obstacle why = text_equal(reason, REASON_QUEUE_TIMEOUT) ? explain_queue_timeout(entry)
+                          : task_is_unwanted(task) ? obstacle_of(reason, "it was cancelled while it waited")
+                                                   : obstacle_of(reason, "%s", task->object.error);
+    line_withdraw(entry);
+    write_chore(entry->tasks, task, task_status_rejected(task, reason, why.message, now), work);
+}
+
+static void take(struct entry *entry, instant now, struct work *work)
+{
+    line_leave(entry);
+    cJSON *status = task_status_taken(entry->task, attempt_prepare_take(entry->attempt, now));
+    write_task(entry->tasks, entry->task, status, work, false);
+}
+
+static void record(struct entry *entry, struct work *work)
+{
+    const struct outcome *outcome = &entry->attempt->outcome;
+    enum task_sequel sequel = task_sequel(entry->task, outcome->kind, outcome->instance_left);
+    write_task(entry->tasks, entry->task, task_status_ended(entry->task, outcome, sequel), work, false);
+}
+
+static struct task_view observe(const struct task *task, const struct entry *entry)
+{
+    const struct attempt *attempt = entry ? entry->attempt : NULL;
+    struct task_view view = {.task = task, .arrived_at = entry ? entry->arrived_at : 0};
+    if (attempt) {
+        view.stage = attempt->stage;
+        view.status_is_ours = attempt_is_in_status(attempt, task);
+        view.seat_holds = attempt->stage == STAGE_SEATED && attempt_seat_holds(attempt);
+        view.key_closed = view.status_is_ours && attempt_key_closed(attempt);
+        view.has_location = attempt->location != NULL;
+    }
+    return view;
+}
+
+static void act(struct entry *entry, struct task_step step, instant now, struct work *work)
+{
+    switch (step.action) {
+    case TASK_LINE_UP:
+        line_up(entry, step.until, now, work);
+        return;
+    case TASK_TAKE:
+        take(entry, now, work);
+        return;
+    case TASK_NOTE_LOCATION:
+        write_task(entry->tasks, entry->task, task_status_located(entry->attempt->location), work, false);
+        return;
+    case TASK_RECORD:
+        record(entry, work);
+        return;
+    case TASK_REJECT:
+        reject(entry, step.reason, now, work);
+        return;
+    case TASK_ATTACH:
+        line_leave(entry);
+        attempt_attach(entry, now);
+        work_again(work);
+        return;
+    case TASK_DROP:
+        attempt_drop(entry->attempt);
+        work_again(work);
+        return;
+    case TASK_STAND_BY:
+        line_leave(entry);
+        line_release_key(entry);
+        break;
+    case TASK_CALL:
+        if (entry->task->status.attempts == 1)
+            series_observe(metric_series(&wait_seconds, NULL), (double)MAX(now - entry->arrived_at, 0) / SECOND);
+        attempt_call(entry->attempt);
+        break;
+    case TASK_STOP:
+        attempt_stop(entry->attempt);
+        break;
+    case TASK_WAIT:
+    case TASK_DELETE:
+        break;
+    }
+    work_done(work);
+}
+
+/* The entry that goes with the cached Task, or NULL if that has finished or gone. */
+static struct entry *refresh_entry(struct tasks *tasks, const char *key, const struct task *task)
+{
+    struct entry *entry = map_get(&tasks->entries, key, struct entry, node);
+    bool open = task && !task_finished(task);
+    if (entry && (!open || !text_equal(entry->task->object.uid, task->object.uid))) {
+        entry_free(entry);
+        entry = NULL;
+    }
+    if (!entry)
+        return open ? entry_new(tasks, task) : NULL;
+    object_retain(task);
+    object_release(entry->task);
+    entry->task = task;
+    mark_seen(entry);
+    return entry;
+}
+
+static void reconcile(void *context, const char *key, struct work *work)
+{
+    struct tasks *tasks = context;
+    const struct task *task = informer_get(tasks->term->caches.tasks, key);
+    struct entry *entry = refresh_entry(tasks, key, task);
+    if (!task) {
+        reconciler_forget(tasks->reconciler, key);
+        work_done(work);
+        return;
+    }
+    instant now = clock_wall();
+    struct task_view view = observe(task, entry);
+    struct task_step step = task_decide(&view, now);
+    wake_at(tasks, task, step.until, now);
+    if (entry)
+        act(entry, step, now, work);
+    else if (step.action == TASK_DELETE)
+        write_chore(tasks, task, NULL, work);
+    else
+        work_done(work);
+}
+
+/* Events follow what was stored, so each is told once however often its write was tried. */
+static void announce(struct tasks *tasks, const struct task *before, const struct task *after)
+{
+    const struct task_status *status = &after->status;
+    bool moved = before->status.phase != status->phase;
+    if (moved && task_finished(after)) {
+        series_add(metric_series(&finished_total, task_phase_name(status->phase)), 1);
+        log_debug("task finished", "task", after->object.key, "reason", status->reason);
+    }
+    if (status->reason && (moved || !text_equal(before->status.reason, status->reason)))
+        kube_event(tasks->term->events, &after->object, task_is_unwanted(after) ? EVENT_NORMAL : EVENT_WARNING,
+                   status->reason, "%s", status->message ? status->message : "");
+}
+
+static void on_task_changed(void *context, const void *before, const void *after)
+{
+    struct tasks *tasks = context;
+    const struct task *task = after ? after : before;
+    if (before && after)
+        announce(tasks, before, after);
+    reconciler_enqueue(tasks->reconciler, task->object.key);
+}
+
+static void collect(struct metrics_collector *collector)
+{
+    const struct tasks *tasks = container_of(collector, struct tasks, collector);
+    size_t running = MIN(tasks->attempts.length, tasks->entries.count);
+    series_set(metric_series(&tasks_gauge, "Queued"), (double)(tasks->entries.count - running));
+    series_set(metric_series(&tasks_gauge, "Running"), (double)running);
+}
+
+void tasks_start(struct term *term)
+{
+    struct tasks *tasks = term->tasks = memory_new(struct tasks);
+    tasks->term = term;
+    tasks->reconciler = reconciler_new(term, "task", reconcile, tasks);
+    tasks->litter = litter_new(term);
+    timer_init(&tasks->resume, term->loop, resume_chores);
+    dispatch_start(tasks);
+    informer_subscribe(term->caches.tasks, &tasks->subscription, on_task_changed, tasks);
+    metrics_add_collector(&tasks->collector, collect);
+    informer_for_each(task, term->caches.tasks, struct task) {
+        if (!task_finished(task)) {
+            entry_new(tasks, task)->unseen = true;
+            tasks->unseen++;
+        }
+        reconciler_enqueue(tasks->reconciler, task->object.key);
+    }
+}
+
+bool tasks_wind_down(struct term *term)
+{
+    list_for_each(attempt, &term->tasks->attempts, struct attempt, node) {
+        if (!attempt_can_be_handed_over(attempt))
+            return false;
+    }
+    return true;
+}
+
+void tasks_stop(struct term *term)
+{
+    struct tasks *tasks = term->tasks;
+    informer_unsubscribe(&tasks->subscription);
+    metrics_remove_collector(&tasks->collector);
+    metric_reset(&tasks_gauge);
+    list_for_each(attempt, &tasks->attempts, struct attempt, node)
+        attempt_free(attempt);
+    map_for_each(entry, &tasks->entries, struct entry, node)
+        entry_free(entry);
+    list_for_each(pending, &tasks->writes, struct pending, node)
+        pending_free(pending);
+    dispatch_stop(tasks);
+    timer_stop(&tasks->resume);
+    queue_clear(&tasks->deferred);
+    litter_free(tasks->litter);
+    reconciler_free(tasks->reconciler);
+    free(tasks);
+    term->tasks = NULL;
+}
