@@ -137,6 +137,7 @@ spec:
                 type: integer
                 format: int64
               callTimeout: {description: The longest that a call in flight may last. A new leader waits it out., type: string}
+              reportedAt: {description: When this status was written., type: string, format: date-time}
               lastSuccessTime: {description: When the last successful cycle ended., type: string, format: date-time}
               today:
                 description: Cycles that ended on the UTC day of the last report.

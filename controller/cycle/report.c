@@ -1,0 +1,91 @@
+#include "base/log.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "controller/cycle/job.h"
+#include "controller/write.h"
+
+static bool is_empty(const struct cycle_day *day)
+{
+    return !day->succeeded && !day->failed;
+}
+
+instant report_due_at(const struct job *job, instant now)
+{
+    /* Whoever has just made the job learns at once whether it works. */
+    if (tally_last(&job->tally) && !job->spec->status.succeeding.present)
+        return now;
+    if (job->unreported)
+        return job->reported_at + REPORT_PERIOD;
+    /* A long cycle is looked at once a period, and reported only if it has come further. */
+    if (job->run && run_calls_done(job->run) != job->reported_calls)
+        return job->reported_at + REPORT_PERIOD;
+    const struct cycle_status *status = &job->spec->status;
+    if (is_empty(&status->today) && is_empty(&status->yesterday))
+        return NEVER;
+    return now + (job->tally.today.day + 1) * DAY - clock_wall();
+}
+
+static void on_written(void *context, enum write_outcome outcome, const char *message)
+{
+    struct job *job = context;
+    job->is_writing = false;
+    job->refusals = outcome == WRITE_REFUSED ? job->refusals + 1 : 0;
+    if (outcome != WRITE_DONE) {
+        job->unreported = true;
+        job->reported_at -= REPORT_PERIOD;
+    }
+    if (outcome == WRITE_REFUSED) {
+        log_warn("cannot report on a CycleJob", "job", job->key, "error", message);
+        job->write_allowed_at = clock_monotonic() + random_backoff(job->refusals, SECOND, MINUTE);
+    }
+    job_enqueue(job);
+}
+
+static struct verdict last_verdict(const struct job *job)
+{
+    const struct cycle_record *last = tally_last(&job->tally);
+    const struct condition *recorded = &job->spec->status.succeeding;
+    if (!last)
+        return (struct verdict){recorded->holds, recorded->reason, recorded->message};
+    return last->reason ? (struct verdict){false, last->reason, last->message}
+                        : (struct verdict){true, "Succeeded", ""};
+}
+
+static void add_condition(struct job *job, cJSON *status, const char *type, struct verdict verdict,
+                          const struct condition *recorded)
+{
+    const struct object *object = &job->spec->object;
+    condition_append(status, type, verdict, recorded, object->generation, clock_wall());
+    if (verdict.holds || text_equal(verdict.reason, recorded->reason))
+        return;
+    bool routine = cycle_is_unwanted(job->spec) || job->cycles->term->ending;
+    kube_event(job->cycles->term->events, object, routine ? EVENT_NORMAL : EVENT_WARNING, verdict.reason, "%s",
+               verdict.message);
+}
+
+void report_send(struct job *job, const struct cycle_plan *plan)
+{
+    const struct cycle_job *spec = job->spec;
+    struct term *term = job->cycles->term;
+    struct permit permit = plan->permit;
+    cJSON *status = cJSON_CreateObject();
+    json_set_integer(status, "observedGeneration", spec->object.generation);
+    json_set_integer(status, "serial", job->started);
+    json_set_integer(status, "reservedSerial", permit.serial);
+    json_set_string(status, "callTimeout", permit.call_timeout ? duration_format(permit.call_timeout).text : NULL);
+    json_set(status, "running", job->run ? run_progress(job->run) : cJSON_CreateNull());
+    tally_roll(&job->tally, clock_wall());
+    tally_encode(&job->tally, status);
+    add_condition(job, status, "Running", plan->verdict, &spec->status.running);
+    if (last_verdict(job).reason)
+        add_condition(job, status, "Succeeding", last_verdict(job), &spec->status.succeeding);
+    /* A write that changes nothing would count as refused. */
+    json_set_time(status, "reportedAt", clock_wall());
+
+    job->writing = permit;
+    job->is_writing = true;
+    job->unreported = false;
+    job->reported_at = clock_monotonic();
+    job->reported_calls = job->run ? run_calls_done(job->run) : 0;
+    write_start(term, (struct write){WRITE_STATUS, term->caches.cycles, spec, status}, on_written, job);
+}
