@@ -136,6 +136,7 @@ void client_advance(struct client *client)
         client_close(client);
         return;
     }
+    client->wire.kept = client->exchange ? exchange_kept(client->exchange) : 0;
     wire_update(&client->wire);
     watch_deadline(client);
 }

@@ -216,6 +216,11 @@ bool exchange_advance(struct exchange *exchange)
     return progress == PROGRESS_ENDED;
 }
 
+size_t exchange_kept(const struct exchange *exchange)
+{
+    return exchange->replay.capacity;
+}
+
 enum limit { LIMIT_NONE, LIMIT_HOLD, LIMIT_CONNECT, LIMIT_CONTINUE, LIMIT_BODY, LIMIT_ANSWER, LIMIT_ABANDONED };
 
 struct deadline {

@@ -20,5 +20,7 @@ bool exchange_advance(struct exchange *exchange);
 /* Monotonic, or NEVER. Once it has passed, call exchange_expire, which may end the exchange. */
 instant exchange_deadline(const struct exchange *exchange);
 void exchange_expire(struct exchange *exchange);
+/* How many bytes of the request it holds. */
+size_t exchange_kept(const struct exchange *exchange);
 /* The client is being closed. */
 void exchange_abort(struct exchange *exchange);

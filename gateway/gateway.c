@@ -84,7 +84,7 @@ static size_t affordable_connections(size_t wanted)
     if (limit.rlim_cur >= needed)
         return wanted;
     size_t affordable = (MAX(limit.rlim_cur, RESERVED_DESCRIPTORS + 2) - RESERVED_DESCRIPTORS) / 2;
-    log_warn("the limit on open files lowers --max-connections", "files", log_number((int64_t)limit.rlim_cur).text,
+    log_info("the limit on open files lowers --max-connections", "files", log_number((int64_t)limit.rlim_cur).text,
              "connections", log_number((int64_t)affordable).text);
     return affordable;
 }

@@ -9,6 +9,7 @@
 /* A chunked request waits this long for its first size, so that a bad one is refused before a pod has seen anything. */
 #define CHUNK_WAIT SECOND
 #define CHUNK_WAIT_BYTES 32
+#define CONGESTED_HEAD_SIZE ((size_t)8 * 1024)
 
 /* A request on its way through the checks. */
 struct arrival {
@@ -121,6 +122,10 @@ bool intake_read(struct client *client)
     arrival.route = NULL;
     arrival.site = NULL;
     enum head_result result = head_parse_request(*input, &intake->scanned, &request, &arrival.refusal);
+    if (result == HEAD_INCOMPLETE && input->length >= CONGESTED_HEAD_SIZE && wire_congested()) {
+        refusal_set(&arrival.refusal, REFUSAL_OVERLOADED, "the gateway has no room for such large headers now");
+        result = HEAD_REFUSED;
+    }
     intake->awaits_chunk = result == HEAD_COMPLETE && awaits_chunk(client, &request);
     if (result == HEAD_INCOMPLETE || intake->awaits_chunk)
         return false;

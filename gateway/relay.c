@@ -25,7 +25,8 @@ void relay_continue(struct exchange *exchange)
 static void keep_for_replay(struct exchange *exchange, struct slice bytes)
 {
     struct buffer *replay = &exchange->replay;
-    if (replay->length && replay->length - exchange->head_length + bytes.length <= EXCHANGE_REPLAY_LIMIT)
+    if (replay->length && !wire_congested() &&
+        replay->length - exchange->head_length + bytes.length <= EXCHANGE_REPLAY_LIMIT)
         syntax_append(replay, bytes);
     else
         buffer_free(replay);

@@ -27,7 +27,7 @@ static bool under_domain(struct slice host, struct slice domain, struct slice *l
 static bool read_labels(struct route *route, struct slice labels)
 {
     char lowered[3 * ROUTE_LABEL_SIZE];
-    if (labels.length > sizeof lowered)
+    if (labels.length > sizeof lowered || memmem(labels.data, labels.length, "..", 2))
         return false;
     for (size_t i = 0; i < labels.length; i++)
         lowered[i] = syntax_lower(labels.data[i]);

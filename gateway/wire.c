@@ -7,6 +7,18 @@
 #include <unistd.h>
 
 static char shared_input[WIRE_READ_SIZE];
+static size_t charged_to_all;
+
+bool wire_congested(void)
+{
+    return charged_to_all > WIRE_BUDGET;
+}
+
+static void charge(struct wire *wire, size_t bytes)
+{
+    charged_to_all = charged_to_all - wire->charged + bytes;
+    wire->charged = bytes;
+}
 
 static bool is_closed(const struct wire *wire)
 {
@@ -20,7 +32,8 @@ static instant now_of(const struct wire *wire)
 
 static void receive(struct wire *wire)
 {
-    ssize_t count = recv(wire->descriptor, shared_input, sizeof shared_input, 0);
+    ssize_t count =
+        recv(wire->descriptor, shared_input, wire_congested() ? WIRE_CONGESTED_READ_SIZE : sizeof shared_input, 0);
     if (count < 0 && (errno == EAGAIN || errno == EINTR))
         return;
     wire->moved_at = now_of(wire);
@@ -108,6 +121,7 @@ void wire_update(struct wire *wire)
         buffer_free(&wire->backlog);
         wire->input = slice_of(NULL);
     }
+    charge(wire, wire->backlog.capacity + wire->output.capacity + wire->kept);
     wire->parked &= wire->paused;
     int events = events_wanted(wire);
     if (events != wire->watched)
@@ -134,6 +148,7 @@ void wire_close(struct wire *wire, uv_close_cb closed)
     uv_close((uv_handle_t *)&wire->poll, closed);
     close(wire->descriptor);
     wire->descriptor = -1;
+    charge(wire, 0);
     wire->input = slice_of(NULL);
     buffer_free(&wire->backlog);
     buffer_free(&wire->output);

@@ -12,6 +12,9 @@
 
 #define WIRE_READ_SIZE ((size_t)64 * 1024)
 #define WIRE_MAX_PARTS 4
+/* While all wires together hold more than this, each reads only a little at a time. */
+#define WIRE_BUDGET ((size_t)64 * 1024 * 1024)
+#define WIRE_CONGESTED_READ_SIZE ((size_t)4 * 1024)
 
 struct wire {
     uv_poll_t poll;
@@ -19,6 +22,8 @@ struct wire {
     struct slice input; /* the owner takes from its front */
     struct buffer backlog, output;
     uint64_t sent; /* bytes that the kernel has taken */
+    size_t kept;   /* by the owner on its behalf, which counts toward the budget too */
+    size_t charged;
     instant moved_at;
     int descriptor;
     int watched;
@@ -41,6 +46,8 @@ void wire_send(struct wire *wire, const struct slice *parts, size_t count);
 void wire_shut(struct wire *wire);
 /* Call it after taking input, sending or pausing outside the wire's own callback. */
 void wire_update(struct wire *wire);
+/* Whether the budget is spent. */
+bool wire_congested(void);
 /* How many of the bytes sent the peer has acknowledged. */
 uint64_t wire_delivered(const struct wire *wire);
 /* Has the kernel look for a peer that vanished without a word. Accepted sockets inherit it. */
