@@ -1,0 +1,96 @@
+"""The pools and the processes of a run. Each process reaches the API server through a fault proxy of its own."""
+
+import time
+
+from harness import UNSCHEDULABLE, eventually, merged, pool, rooms_pool
+from harness.fault_proxy import FaultProxy
+
+from .history import History
+
+IDLE_TIMEOUT = 5
+GATEWAYS = ("gateway0", "gateway1")
+CONTROLLERS = ("controller0", "controller1")
+HANDLERS = [{"name": "echo", "http": {"path": "/echo", "port": 8081}}]
+
+
+def logging_pool(name, journal, **spec):
+    """The example app, logging to a file of the host that outlives its pod, and slow to stop so that G1 is at stake."""
+    container = {
+        "command": ["sh", "-c", 'exec /bin/rooms >>"/journal/$HOSTNAME"'],
+        "env": [{"name": "ROOMS_STOP_DELAY", "value": "500"}],
+        "volumeMounts": [{"name": "journal", "mountPath": "/journal"}],
+        "readinessProbe": {"httpGet": {"path": "/healthz", "port": 8080}, "periodSeconds": 2, "timeoutSeconds": 10},
+    }
+    common = {
+        "template": {"spec": {"volumes": [{"name": "journal", "hostPath": {"path": str(journal)}}]}},
+        "keys": {"idleTimeout": f"{IDLE_TIMEOUT}s"},
+        "scaling": {"scaleDownDelay": "1s", "scaleToZeroAfter": "3s"},
+    }
+    return merged(rooms_pool(name, container, **common), {"spec": spec})
+
+
+def pools(journal):
+    tasks = {"handlers": HANDLERS, "perInstance": 3}
+    return [
+        logging_pool("shared", journal, keys={"perInstance": 5}, scaling={"maxInstances": 4}),
+        logging_pool("single", journal, reuse=False, keys={"perInstance": 1}, scaling={"maxInstances": 4}),
+        logging_pool(
+            "plain",
+            journal,
+            keys=None,
+            tasks=tasks,
+            gateway={"key": {"from": "None"}},
+            scaling={"minInstances": 1, "maxInstances": 3, "maxInstanceLoad": 4},
+        ),
+        # It is always at its limit, so one create too many shows. Its pods cost nothing, since none ever starts.
+        pool("fixed", UNSCHEDULABLE, scaling={"minInstances": 5, "maxInstances": 5}),
+    ]
+
+
+def berth_object(kind, name, **spec):
+    return {"apiVersion": "berth.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec}
+
+
+def forget_activity(body):
+    body.get("metadata", {}).pop("annotations", None)
+
+
+class World:
+    def __init__(self, kube, launcher, stack, journal, broken):
+        self.kube, self.journal, self.broken = kube, journal, broken
+        self.proxies = {name: stack.enter_context(FaultProxy(kube)) for name in GATEWAYS + CONTROLLERS}
+        self.processes = {}
+        for name, proxy in self.proxies.items():
+            flags = ["--leader-elect=false"] if broken == "leadership" and name in CONTROLLERS else []
+            self.processes[name] = launcher.start(name[:-1], *flags, kubeconfig=proxy.kubeconfig, ready=False)
+            if broken == "keep-alives" and name in GATEWAYS:
+                proxy.rewrite(forget_activity, verb="patch", resource="keyedresources")
+        for process in self.processes.values():
+            process.wait_ready()
+        self.history = History({item["metadata"]["name"]: item["spec"] for item in pools(journal)})
+
+    def populate(self):
+        for item in pools(self.journal):
+            self.kube.create(item)
+        for name, mode in (("poll", "Standalone"), ("flush", "Broadcast")):
+            spec = {"pool": "plain", "mode": mode, "delay": "200ms", "timeout": "2s", "payload": "?delay=50"}
+            self.kube.create(berth_object("CycleJob", name, **spec))
+        eventually(lambda: self.processes["gateway0"].get(f"/{self.kube.namespace}/plain/").status, equals=200)
+
+    def leader(self, among=CONTROLLERS):
+        def leads(name):
+            return self.broken == "leadership" or self.processes[name].metric("berth_leader_election_master_status")
+
+        return eventually(lambda: next(filter(leads, among), None), "a leader")
+
+    def collect(self, pod_events):
+        history = self.history
+        history.pod_events = list(pod_events)
+        history.tasks = {task["metadata"]["name"]: task.get("status", {}) for task in self.kube.list("btask")}
+        to_wall = time.time() - time.monotonic()
+        for name in CONTROLLERS:
+            deletions = self.proxies[name].seen(verb="delete", resource="pods", status=200)
+            history.deletions += [(request.name, request.at + to_wall) for request in deletions]
+        for log in self.journal.iterdir():
+            history.read_log(log.read_text())
+        return history
