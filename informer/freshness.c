@@ -4,18 +4,14 @@
 #include "base/text.h"
 #include "informer/state.h"
 
-static struct metric waiting = {"berth_cache_waiting_readers",
-                                "Readers waiting for a cache to be fresh.",
-                                METRIC_GAUGE,
-                                {"resource"}};
+static struct metric waiting = {
+    "berth_cache_waiting_readers", "Readers waiting for a cache to be fresh.", METRIC_GAUGE, {"resource"}};
 static struct metric wait_times = {"berth_cache_wait_duration_seconds",
                                    "Time that served readers waited for a cache.",
                                    METRIC_HISTOGRAM,
                                    {"resource"}};
-static struct metric timeouts = {"berth_cache_wait_timeouts_total",
-                                 "Waits for a cache that ran out.",
-                                 METRIC_COUNTER,
-                                 {"resource"}};
+static struct metric timeouts = {
+    "berth_cache_wait_timeouts_total", "Waits for a cache that ran out.", METRIC_COUNTER, {"resource"}};
 
 /* The waits for a change to one object. */
 struct key_waits {
@@ -125,8 +121,9 @@ static bool superseded(const struct informer *informer, const struct object *sta
 
 void readers_note_version(struct informer *informer)
 {
-    for (struct freshness_wait *wait; (wait = heap_first(&informer->readers.by_target, struct freshness_wait, by_target)) &&
-                                      reached(informer, wait->target);) {
+    for (struct freshness_wait *wait;
+         (wait = heap_first(&informer->readers.by_target, struct freshness_wait, by_target)) &&
+         reached(informer, wait->target);) {
         /* With a fresh store and no change yet, requests would not help. */
         if (wait->stale && !superseded(informer, wait->stale))
             leave_requester(wait);
@@ -162,9 +159,9 @@ instant readers_since(const struct list *list)
 void readers_begin_probe(struct readers *readers)
 {
     while (readers->unprobed.length || readers->own_writes.length) {
-        bool own_write_is_older = !readers->unprobed.length ||
-                                  (readers->own_writes.length &&
-                                   readers_since(&readers->own_writes) < readers_since(&readers->unprobed));
+        bool own_write_is_older =
+            !readers->unprobed.length ||
+            (readers->own_writes.length && readers_since(&readers->own_writes) < readers_since(&readers->unprobed));
         list_append(&readers->probing, own_write_is_older ? readers->own_writes.first : readers->unprobed.first);
     }
 }
@@ -197,7 +194,8 @@ static struct freshness_wait *wait_new(struct informer *informer, duration deadl
                                        void *context)
 {
     struct freshness_wait *wait = memory_new(struct freshness_wait);
-    *wait = (struct freshness_wait){informer, callback, context, .arrived = clock_monotonic(), .began = clock_seconds()};
+    *wait =
+        (struct freshness_wait){informer, callback, context, .arrived = clock_monotonic(), .began = clock_seconds()};
     timer_init(&wait->timer, kube_client_loop(informer->source.client), on_timer);
     timer_start(&wait->timer, deadline);
     series_add(informer->readers.waiting, 1);

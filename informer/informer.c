@@ -14,12 +14,11 @@
 /* Single errors are routine. */
 #define FAILURES_WORTH_A_LINE 5
 
-static struct metric ages = {"berth_cache_age_seconds",
-                             "Time since the server last told a cache anything.",
-                             METRIC_GAUGE,
-                             {"resource"}};
+static struct metric ages = {
+    "berth_cache_age_seconds", "Time since the server last told a cache anything.", METRIC_GAUGE, {"resource"}};
 static struct metric sizes = {"berth_cache_objects", "Objects in a cache.", METRIC_GAUGE, {"resource"}};
-static struct metric lists = {"berth_cache_lists_total", "Whole lists applied to a cache.", METRIC_COUNTER, {"resource"}};
+static struct metric lists = {
+    "berth_cache_lists_total", "Whole lists applied to a cache.", METRIC_COUNTER, {"resource"}};
 
 static void report_trouble(struct informer *informer, const struct kube_response *response)
 {

@@ -66,8 +66,9 @@ void watch_start(struct watch *watch, const char *version, duration timeout, dur
     watch->version = text_copy(version);
     watch->splitter.item = on_event;
     AUTO_BUFFER struct buffer query = {0};
-    buffer_printf(&query, "watch=true&allowWatchBookmarks=true&timeoutSeconds=%d%s&resourceVersion=",
-                  (int)(timeout / SECOND), source->selectors);
+    buffer_printf(&query,
+                  "watch=true&allowWatchBookmarks=true&timeoutSeconds=%d%s&resourceVersion=", (int)(timeout / SECOND),
+                  source->selectors);
     percent_encode(&query, slice_of(version));
     struct kube_request request = {.type = source->type, .namespace = source->namespace, .query = query.data};
     struct kube_stream stream = {answer_within, timeout + DEADLINE_GRACE, .watch = true, .read = on_bytes};

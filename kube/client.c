@@ -173,8 +173,9 @@ static void on_finished(struct exchange_request *request, const char *failure)
     if (!call->opened)
         session_note_answer(session, exchange->status);
     struct error message;
-    struct kube_response response = {
-        .body = buffer_slice(&exchange->body), .status = exchange->status, .retry_after = exchange_retry_after(exchange)};
+    struct kube_response response = {.body = buffer_slice(&exchange->body),
+                                     .status = exchange->status,
+                                     .retry_after = exchange_retry_after(exchange)};
     response.outcome = protocol_outcome(response.status, response.body, &message);
     response.message = response.outcome == KUBE_OK ? NULL : message.message;
     call->repeated |= response.status >= 500;

@@ -69,9 +69,8 @@ static bool read_pem(const struct section *section, const char *name, struct buf
         return refuse(section, name, cause.message);
     }
     *path = kubeconfig_resolve_path(section->file, text_at(section->fields, name));
-    return file_read(*path, pem, &cause) ||
-           kubeconfig_refuse(section->file, json_at(section->fields, name), section->error, "cannot read %s %s", name,
-                             cause.message);
+    return file_read(*path, pem, &cause) || kubeconfig_refuse(section->file, json_at(section->fields, name),
+                                                              section->error, "cannot read %s %s", name, cause.message);
 }
 
 static bool read_cluster(struct kube_server *server, const struct section *cluster)
@@ -302,8 +301,7 @@ bool kube_config_select(struct kube_config *config, const struct kubeconfig *fil
     if (!read_cluster(&config->server, &cluster) || !read_impersonation(&config->user, &user))
         return false;
     /* Like kubectl, send no credentials in the clear. */
-    return !config->server.tls ||
-           (read_certificate(&config->user, &user) && read_token(&config->user, &user) &&
-            read_password(&config->user, &user) && read_provider(&config->user, &user) &&
-            read_plugin(config, &user, &cluster));
+    return !config->server.tls || (read_certificate(&config->user, &user) && read_token(&config->user, &user) &&
+                                   read_password(&config->user, &user) && read_provider(&config->user, &user) &&
+                                   read_plugin(config, &user, &cluster));
 }

@@ -86,8 +86,8 @@ static void on_plugin_done(void *context, const cJSON *status, const char *failu
     if (status && use_answer(credentials, status, &cause)) {
         credentials->failures = 0;
     } else {
-        error_set(&credentials->failure, "%s%s", failure ? "" : "the credential plugin's answer is unusable: ",
-                  failure ? failure : cause.message);
+        error_set(&credentials->failure, "%s%s",
+                  failure ? "" : "the credential plugin's answer is unusable: ", failure ? failure : cause.message);
         credentials->next_run = clock_monotonic() + random_backoff(++credentials->failures, SECOND, 30 * SECOND);
     }
     tell_waiters(&credentials->timer);

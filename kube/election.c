@@ -18,10 +18,8 @@
 #define WATCH_TIMEOUT (5 * MINUTE)
 #define EVENT_LIMIT ((size_t)2 << 20)
 
-static struct metric leader_status = {"berth_leader_election_master_status",
-                                      "1 while this process holds the Lease, else 0.",
-                                      METRIC_GAUGE,
-                                      {"name"}};
+static struct metric leader_status = {
+    "berth_leader_election_master_status", "1 while this process holds the Lease, else 0.", METRIC_GAUGE, {"name"}};
 
 struct election {
     struct kube_client *client;
@@ -155,7 +153,8 @@ static void keep_watching(struct election *election)
         return;
     /* From version 0, a watch begins with the Lease as the server has it cached, so it never expires. */
     AUTO_BUFFER struct buffer query = {0};
-    buffer_printf(&query, "watch=true&timeoutSeconds=%d&fieldSelector=metadata.name%%3D", (int)(WATCH_TIMEOUT / SECOND));
+    buffer_printf(&query, "watch=true&timeoutSeconds=%d&fieldSelector=metadata.name%%3D",
+                  (int)(WATCH_TIMEOUT / SECOND));
     percent_encode(&query, slice_of(election->options.name));
     buffer_append_text(&query, "&resourceVersion=0");
     struct kube_request request = {.type = &lease_type, .namespace = election->options.namespace, .query = query.data};
@@ -170,8 +169,8 @@ static void retry(struct election *election, const struct kube_response *respons
     bool vanished = response->outcome == KUBE_NOT_FOUND && election->view.lease;
     bool refused = !lost_race && !vanished && response->outcome != KUBE_UNAVAILABLE && response->status != 401;
     if (refused && !election->reported)
-        log_error("cannot use the Lease; retrying", "namespace", election->options.namespace, "error", response->message,
-                  "fix",
+        log_error("cannot use the Lease; retrying", "namespace", election->options.namespace, "error",
+                  response->message, "fix",
                   response->outcome == KUBE_NOT_FOUND ? "create the namespace, or pass another --system-namespace"
                                                       : "grant get, watch, create and patch on leases");
     election->reported |= refused;

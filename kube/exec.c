@@ -73,11 +73,10 @@ static void receive(struct kube_exec *exec, struct slice bytes, bool ends_messag
         buffer_append(&exec->status, bytes.data, MIN(bytes.length, STATUS_LIMIT - exec->status.length));
         if (ends_message)
             conclude_from_status(exec);
-    } else if (bytes.length && (channel == CHANNEL_OUTPUT || channel == CHANNEL_ERROR) &&
-               exec->request.output) {
+    } else if (bytes.length && (channel == CHANNEL_OUTPUT || channel == CHANNEL_ERROR) && exec->request.output) {
         /* This may cancel, so nothing touches the exec afterwards. */
-        exec->request.output(exec->request.context,
-                             channel == CHANNEL_OUTPUT ? KUBE_EXEC_STDOUT : KUBE_EXEC_STDERR, bytes);
+        exec->request.output(exec->request.context, channel == CHANNEL_OUTPUT ? KUBE_EXEC_STDOUT : KUBE_EXEC_STDERR,
+                             bytes);
     }
 }
 
@@ -269,8 +268,12 @@ static char *target_of(const struct kube_exec_request *request)
 struct kube_exec *kube_exec_start(struct kube_client *client, const struct kube_exec_request *request)
 {
     struct kube_exec *exec = memory_new(struct kube_exec);
-    *exec = (struct kube_exec){kube_client_session(client), *request, target_of(request),
-                               .much_input = request->input.length > CHUNK, .input_open = request->input.length != 0, .channel = CHANNEL_NONE};
+    *exec = (struct kube_exec){kube_client_session(client),
+                               *request,
+                               target_of(request),
+                               .much_input = request->input.length > CHUNK,
+                               .input_open = request->input.length != 0,
+                               .channel = CHANNEL_NONE};
     buffer_append(&exec->input, request->input.data, request->input.length);
     timer_init(&exec->timer, kube_client_loop(client), on_timer);
     timer_start(&exec->timer, HANDSHAKE_LIMIT);

@@ -34,8 +34,14 @@ static const struct field cluster_fields[] = {
 };
 
 static const struct field exec_fields[] = {
-    {"command", TEXT},     {"args", LIST, texts},          {"env", LIST, RECORDS({"value", TEXT})}, {"apiVersion", TEXT},
-    {"installHint", TEXT}, {"provideClusterInfo", SWITCH}, {"interactiveMode", TEXT},               {0},
+    {"command", TEXT},
+    {"args", LIST, texts},
+    {"env", LIST, RECORDS({"value", TEXT})},
+    {"apiVersion", TEXT},
+    {"installHint", TEXT},
+    {"provideClusterInfo", SWITCH},
+    {"interactiveMode", TEXT},
+    {0},
 };
 
 static const struct field user_fields[] = {

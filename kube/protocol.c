@@ -77,10 +77,15 @@ enum kube_outcome protocol_outcome(int status, struct slice body, struct error *
 enum kube_exec_outcome protocol_exec_outcome(const cJSON *status, int *exit_code)
 {
     /* Runtimes tell a command that never started from one that broke off only in words. */
-    static const char *const never_started[] = {
-        "unable to start container process", "starting container process caused", "executable file not found",
-        "container not found",               "container is not running",          "cannot exec in a",
-        "container is in CONTAINER_",        "failed to load task",               "failed to create exec"};
+    static const char *const never_started[] = {"unable to start container process",
+                                                "starting container process caused",
+                                                "executable file not found",
+                                                "container not found",
+                                                "container is not running",
+                                                "cannot exec in a",
+                                                "container is in CONTAINER_",
+                                                "failed to load task",
+                                                "failed to create exec"};
     int64_t code = text_equal(json_string(json_at(status, "status"), ""), "Success") ? 0 : -1;
     json_for_each(cause, json_at(status, "details", "causes")) {
         if (text_equal(json_string(json_at(cause, "reason"), ""), "ExitCode"))

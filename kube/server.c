@@ -136,7 +136,8 @@ bool kube_server_set_url(struct kube_server *server, const char *url, const char
 bool kube_server_set_proxy(struct kube_server *server, const char *url, struct error *error)
 {
     CLEANUP(url_free) CURLU *parsed = curl_url();
-    bool known = text_has_prefix(url, "http://") || text_has_prefix(url, "https://") || text_has_prefix(url, "socks5://");
+    bool known =
+        text_has_prefix(url, "http://") || text_has_prefix(url, "https://") || text_has_prefix(url, "socks5://");
     /* The URL is not repeated, since it may hold a password. */
     if (!known || curl_url_set(parsed, CURLUPART_URL, url, CURLU_NON_SUPPORT_SCHEME) != CURLUE_OK)
         return error_set(error, "proxy-url must be a URL that starts with http://, https:// or socks5://");

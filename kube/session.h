@@ -15,7 +15,7 @@ struct session {
     unsigned certificate_generation; /* that the lanes connect with */
     struct curl_slist connect_to;
     struct list idle_exchanges;
-    struct lws_context *websockets; /* made for the first exec */
+    struct lws_context *websockets;     /* made for the first exec */
     instant answered_at, failing_since; /* monotonic */
     bool reported_unreachable, reported_rejected;
 };

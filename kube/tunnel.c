@@ -116,7 +116,8 @@ static void judge_answer(struct tunnel *tunnel)
         /* The braces find a Status in a chunked body too. */
         const char *first = strchr(body, '{');
         const char *last = strrchr(body, '}');
-        struct slice words = first && last > first ? (struct slice){first, (size_t)(last + 1 - first)} : slice_of(body + 4);
+        struct slice words =
+            first && last > first ? (struct slice){first, (size_t)(last + 1 - first)} : slice_of(body + 4);
         struct error message = {"the API server did not switch to WebSocket"};
         protocol_outcome(status, words, &message);
         if (status == 401)

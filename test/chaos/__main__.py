@@ -55,7 +55,10 @@ def settle(world):
     goals = {
         "a new key is served": (lambda: visit(world, random, "shared", "shared-last"), "200"),
         "both cycle jobs run": (cycles_run, 2),
-        "every Task ends": (lambda: {dig(t, "status.phase") for t in kube.list("btask")} - {"Succeeded", "Failed"}, set()),
+        "every Task ends": (
+            lambda: {dig(t, "status.phase") for t in kube.list("btask")} - {"Succeeded", "Failed"},
+            set(),
+        ),
         "keys close, and the one that a user made stays": (
             lambda: [(dig(item, "spec.key"), dig(item, "status.phase")) for item in kube.list("kr")],
             [("shared-kept", "Released")],
@@ -86,7 +89,9 @@ def save(world, directory):
 def run(options, stack):
     cluster = Cluster.current()
     cluster.install_crds()
-    journal = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="berth-journal-", ignore_cleanup_errors=True)))
+    journal = Path(
+        stack.enter_context(tempfile.TemporaryDirectory(prefix="berth-journal-", ignore_cleanup_errors=True))
+    )
     journal.chmod(0o777)
     kube = stack.enter_context(cluster.namespace("chaos"))
     pod_events = stack.enter_context(kube.watch("pods"))

@@ -125,7 +125,9 @@ API_FAULTS = [
     api_fault("cut watches", lambda proxy: proxy.cut(verb="watch", times=3), blocks_writes=False),
     api_fault("410", expire, blocks_writes=False),
     api_fault("lost answers", lambda proxy: proxy.lose_answers(verb="write", times=5), blocks_writes=False),
-    api_fault("502 after commits", lambda proxy: proxy.fail(committed=True, verb="write", times=5), blocks_writes=False),
+    api_fault(
+        "502 after commits", lambda proxy: proxy.fail(committed=True, verb="write", times=5), blocks_writes=False
+    ),
     api_fault("429", lambda proxy: proxy.throttle(1, times=5)),
     api_fault("503", lambda proxy: proxy.fail(503)),
     api_fault("held writes", lambda proxy: proxy.hold(verb="write", where=is_no_pod_create)),

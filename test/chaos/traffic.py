@@ -25,7 +25,9 @@ def returning_user(key):
     """Comes back soon, or just as the key closes, or after that. Some requests outlast the idle timeout."""
 
     def client(world, chance, over):
-        while not over.wait(chance.choice([0.2, 0.5, 1, 2, IDLE_TIMEOUT + chance.uniform(-0.1, 0.1), IDLE_TIMEOUT + 3])):
+        while not over.wait(
+            chance.choice([0.2, 0.5, 1, 2, IDLE_TIMEOUT + chance.uniform(-0.1, 0.1), IDLE_TIMEOUT + 3])
+        ):
             visit(world, chance, "shared", key, chance.choice([0] * 15 + [300] * 4 + [IDLE_TIMEOUT * 1000 + 1000]))
 
     return client

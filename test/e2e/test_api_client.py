@@ -194,7 +194,9 @@ def test_an_exec_is_never_sent_twice(shell, module_kube):
 def test_a_silent_exec_is_lost_and_a_quiet_one_is_not(shell, module_kube, tmp_path):
     with Relay(urlsplit(module_kube.server).port) as relay:
         path = tmp_path / "config"
-        path.write_text(module_kube.kubeconfig.read_text().replace(module_kube.server, f"https://127.0.0.1:{relay.port}"))
+        path.write_text(
+            module_kube.kubeconfig.read_text().replace(module_kube.server, f"https://127.0.0.1:{relay.port}")
+        )
         with Driver(module_kube.namespace, path) as driver:
             (silent,) = driver.begin({"do": "exec", "pod": "shell", "command": ["sh", "-c", ">/began; sleep 600"]})
             eventually(lambda: run(shell, "ls", "/began")["code"] == 0)

@@ -9,8 +9,8 @@ import pytest
 from harness import ROOT
 
 sys.path.append(str(ROOT / "test"))
-from chaos import checks  # noqa: E402
-from chaos.history import Harm, History, Visit  # noqa: E402
+from chaos import checks
+from chaos.history import Harm, History, Visit
 
 KEYS = {"perInstance": 1, "idleTimeout": "5s"}
 POOLS = {"a": {"keys": KEYS, "reuse": True, "scaling": {"maxInstances": 1}}, "once": {"keys": KEYS}}

@@ -65,7 +65,9 @@ def test_at_rest_there_are_only_watches_and_heartbeats_and_keys_outlast_an_outag
     assert gateway.get(path).status == 200
 
     def is_work(request):
-        return request.verb != "watch" and (request.verb == "list" or request.resource not in ("leases", "gatewayreports"))
+        return request.verb != "watch" and (
+            request.verb == "list" or request.resource not in ("leases", "gatewayreports")
+        )
 
     eventually(lambda: time.monotonic() - proxy.seen(where=is_work)[-1].at > 4)
     since = time.monotonic()
@@ -97,7 +99,9 @@ def test_a_create_with_an_unknown_outcome_makes_no_second_pod(kube, berth, proxi
     proxy = proxies()
     berth.controller(kubeconfig=proxy.kubeconfig)
     proxy.delay_watches(1, resource="pods")
-    rule = getattr(proxy, fault)(verb="create", resource="pods", times=2, **{"committed": True} if fault == "fail" else {})
+    rule = getattr(proxy, fault)(
+        verb="create", resource="pods", times=2, **{"committed": True} if fault == "fail" else {}
+    )
     kube.create(pool("web", UNSCHEDULABLE, scaling={"minInstances": 1}))
     eventually(lambda: rule.hits)
     if fault == "hold":

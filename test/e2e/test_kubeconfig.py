@@ -18,7 +18,9 @@ from harness.fault_proxy import FaultProxy
 from harness.loopback import Relay
 
 REVIEW = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
-WHO_AM_I = Driver.call("create", namespace="", plural="selfsubjectreviews", apiVersion=REVIEW["apiVersion"], body=REVIEW)
+WHO_AM_I = Driver.call(
+    "create", namespace="", plural="selfsubjectreviews", apiVersion=REVIEW["apiVersion"], body=REVIEW
+)
 V1 = "apiVersion: client.authentication.k8s.io/v1"
 CA = "certificate-authority: ca.crt"
 ALICE = "token: $alice"
@@ -239,7 +241,9 @@ def test_a_file_that_cannot_be_read_is_named(home):
 def test_files_merge_and_the_first_wins(home):
     first = home.write("users: [{name: me, user: {tokenFile: ../bob.token}}]", ".kube/first")
     second = home.write(config() + "- {name: you, user: {token: $alice}}\n")
-    third = home.write("current-context: yours\ncontexts: [{name: yours, context: {cluster: here, user: you}}]", "third")
+    third = home.write(
+        "current-context: yours\ncontexts: [{name: yours, context: {cluster: here, user: you}}]", "third"
+    )
     listed = {"KUBECONFIG": f"{home.path}/absent:{first}::{second}:{third}"}
     assert name_of(home.berth(**listed)) == name_of(home.kubectl(**listed)) == "bob"
     assert name_of(home.berth("", "yours", **listed)) == name_of(home.kubectl("--context=yours", **listed)) == "alice"
@@ -314,7 +318,10 @@ def test_a_plugin_is_told_what_kubectl_tells_it(home):
 @pytest.mark.parametrize(
     ("fields", "words"),
     [
-        (["command: absent-plugin", "installHint: Get it from us."], "cannot be started: no such file or directory. Get"),
+        (
+            ["command: absent-plugin", "installHint: Get it from us."],
+            "cannot be started: no such file or directory. Get",
+        ),
         (["command: 'false'"], "plugin false failed with exit code 1"),
         (["command: echo", "args: ['{not']"], "did not print an ExecCredential"),
         (["command: echo", "args: ['{\"status\": {}}']"], "neither a token nor a certificate"),

@@ -29,7 +29,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         usable = kube_config_select(&config, &file, 1, NULL, &error);
     }
     if (usable)
-        assert(text_has_prefix(config.server.origin, "http") && !strpbrk(slice_of(config.user.authorization).data, "\r\n"));
+        assert(text_has_prefix(config.server.origin, "http") &&
+               !strpbrk(slice_of(config.user.authorization).data, "\r\n"));
     else
         assert(text_has_prefix(error.message, "config:") && error.message[7] >= '1' && error.message[7] <= '9');
     kube_config_free(&config);

@@ -185,10 +185,10 @@ static void start_exec(struct job *job, const cJSON *command)
         memory_new_array(const char *, (size_t)cJSON_GetArraySize(json_at(command, "command")) + 1);
     json_for_each(argument, json_at(command, "command"))
         arguments[count++] = argument->valuestring;
-    job->exec = kube_exec_start(client, &(struct kube_exec_request){text_at(command, "namespace"), text_at(command, "pod"),
-                                                                    text_at(command, "container"), arguments,
-                                                                    slice_of(text_at(command, "input")), &fence, job,
-                                                                    on_output, on_exec_done});
+    job->exec = kube_exec_start(
+        client, &(struct kube_exec_request){text_at(command, "namespace"), text_at(command, "pod"),
+                                            text_at(command, "container"), arguments,
+                                            slice_of(text_at(command, "input")), &fence, job, on_output, on_exec_done});
 }
 
 static void on_elected(UNUSED void *context, int64_t handed_on, bool released)

@@ -20,7 +20,12 @@ _VERBS = ["get", "create", "update", "patch", "delete"]
 
 
 def config_map(name: str, **data: str) -> Object:
-    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "labels": {"mine": "yes"}}, "data": data}
+    return {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": name, "labels": {"mine": "yes"}},
+        "data": data,
+    }
 
 
 class Driver:

@@ -310,7 +310,9 @@ class FaultProxy(LoopbackServer):
                         writer.write(rule.value)
                         continue
                     if not upstream or upstream[0].at_eof():
-                        tls = self._as_administrator if certified and "authorization" not in headers else self._as_nobody
+                        tls = (
+                            self._as_administrator if certified and "authorization" not in headers else self._as_nobody
+                        )
                         upstream = await asyncio.open_connection(self._upstream.hostname, self._upstream.port, ssl=tls)
                         stack.callback(abort, upstream[1])
                     reusable = await self._exchange(request, head, (reader, writer), upstream)
