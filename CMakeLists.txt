@@ -24,6 +24,9 @@ berth_layer(api USES base)
 berth_layer(controller USES base kube informer api LIBRARIES llhttp)
 berth_layer(gateway USES base kube informer api LIBRARIES llhttp)
 
+set_source_files_properties(controller/handler/wrapper.c PROPERTIES
+  OBJECT_DEPENDS ${PROJECT_SOURCE_DIR}/controller/handler/wrapper.sh)
+
 file(GLOB cmd_sources CONFIGURE_DEPENDS cmd/*.c)
 add_executable(berth ${cmd_sources})
 target_compile_definitions(berth PRIVATE BERTH_VERSION="${PROJECT_VERSION}")

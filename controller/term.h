@@ -10,8 +10,15 @@
 #include "informer/informer.h"
 #include "kube/events.h"
 
+#define CACHE_COUNT 7
+
 struct caches {
-    struct informer *pools, *pods, *resources, *tasks, *cycles, *reports, *policies;
+    union {
+        struct {
+            struct informer *pools, *pods, *resources, *tasks, *cycles, *reports, *policies;
+        };
+        struct informer *all[CACHE_COUNT];
+    };
 };
 
 struct term {
@@ -25,6 +32,7 @@ struct term {
     bool ending;                    /* SIGTERM came: start no Task and no cycle */
     int64_t last_epoch;
     struct list writes;
+    instant last_writes_until;
 
     struct fleet *fleet;
     struct pools *pools;
@@ -32,6 +40,12 @@ struct term {
     struct tasks *tasks;
     struct cycles *cycles;
 };
+
+/* Starts the modules on a copy of `settings`, whose caches must be fresh. */
+struct term *term_begin(const struct term *settings);
+/* Call it again and again after SIGTERM, until it says that the Lease can go without losing anything. */
+bool term_wind_down(struct term *term);
+void term_end(struct term *term);
 
 static inline bool term_may_act(const struct term *term)
 {

@@ -38,6 +38,12 @@ struct group *fleet_group(const struct fleet *fleet, const char *pool_key)
     return group && group->pool ? group : NULL;
 }
 
+void fleet_each_group(const struct fleet *fleet, void (*visit)(void *context, struct group *group), void *context)
+{
+    map_for_each(group, &fleet->groups, struct group, node)
+        visit(context, group);
+}
+
 struct instance *fleet_instance(const struct fleet *fleet, const char *pod_uid)
 {
     return map_get(&fleet->instances, pod_uid, struct instance, node);

@@ -95,6 +95,7 @@ struct binding;
 
 /* NULL unless a Pool of this `namespace/name` exists and has decoded. */
 struct group *fleet_group(const struct fleet *fleet, const char *pool_key);
+void fleet_each_group(const struct fleet *fleet, void (*visit)(void *context, struct group *group), void *context);
 struct instance *fleet_instance(const struct fleet *fleet, const char *pod_uid);
 
 /*

@@ -4,35 +4,18 @@
 #include "controller/resource/internal.h"
 
 /* A pod without a readiness probe is ready before its app listens. */
-#define NOT_LISTENING_PAUSE 50
+#define CONSTRUCT_PATIENCE (10 * SECOND)
 
 static void finish(struct key_state *state)
 {
-    call_abandon(state->call);
-    timer_stop(&state->call_again);
     work_again(state->work);
     state->call = NULL;
     state->work = NULL;
 }
 
-static struct binding *called_binding(const struct key_state *state)
-{
-    struct binding *binding = fleet_binding(state->resources->term->fleet, state->node.key);
-    while (binding && binding->epoch != state->call_epoch)
-        binding = binding->twin;
-    return binding;
-}
-
 static void on_answer(void *context, const struct call_result *result)
 {
     struct key_state *state = context;
-    state->call = NULL;
-    if (state->constructing && result->outcome == CALL_NOT_STARTED && clock_monotonic() < state->call_deadline) {
-        /* Longer pauses as time passes, because an exec that cannot start costs the API server each time. */
-        timer_start(&state->call_again, MIN(NOT_LISTENING_PAUSE << state->call_tries, SECOND));
-        state->call_tries = MIN(state->call_tries + 1, 8);
-        return;
-    }
     enum answer answer = result->outcome == CALL_SUCCEEDED ? ANSWER_YES
                          : result->outcome == CALL_FAILED  ? ANSWER_NO
                                                            : ANSWER_SILENCE;
@@ -42,62 +25,50 @@ static void on_answer(void *context, const struct call_result *result)
         state->construct_failure = text_format("construct failed: %s", result->message);
     }
     finish(state);
-    struct binding *binding = called_binding(state);
-    if (binding && result->may_still_run)
-        instance_discard(binding->instance);
-}
-
-static void send_call(struct timer *timer)
-{
-    struct key_state *state = container_of(timer, struct key_state, call_again);
-    struct term *term = state->resources->term;
-    const struct binding *binding = called_binding(state);
-    const struct resource *resource = informer_get(term->caches.resources, state->node.key);
-    const struct pool *pool = binding ? binding_pool(binding) : NULL;
-    const struct handler *handler = !pool ? NULL : state->constructing ? &pool->keys.construct : &pool->keys.idle_check;
-    if (!resource || !handler || handler->kind == HANDLER_NONE || binding->instance->standing != STANDING_BUSY ||
-        binding->restarts != binding->instance->pod->restarts ||
-        !text_equal(binding->resource_uid, resource->object.uid)) {
-        finish(state);
-        return;
+    /* An idle check that cannot be stopped holds nothing; a construct could build the key after its close. */
+    if (state->constructing && result->may_still_run) {
+        binding_abandon(state->called);
+        instance_discard(state->called->instance);
     }
-    if (!state->call_deadline)
-        state->call_deadline = clock_monotonic() + (handler->timeout ? handler->timeout : CALL_DEFAULT_TIMEOUT);
-    struct call_request request = {
-        .pod = binding->instance->pod,
-        .handler = handler,
-        .facts = {.call = state->constructing ? "construct" : "idle-check",
-                  .key = binding->key,
-                  .epoch = binding->epoch},
-        .payload = state->constructing ? buffer_slice(&resource->payload) : slice_of(NULL),
-    };
-    state->call = call_start(term, &request, on_answer, state);
 }
 
-static void begin(struct key_state *state, const struct binding *binding, struct work *work, bool constructing)
+static void begin(struct key_state *state, struct binding *binding, struct call_request request, struct work *work)
 {
     state->work = work;
-    state->constructing = constructing;
+    state->called = binding;
     state->call_epoch = binding->epoch;
-    state->call_deadline = 0;
-    state->call_tries = 0;
     state->constructed = ANSWER_NONE;
-    timer_init(&state->call_again, state->resources->term->loop, send_call);
-    send_call(&state->call_again);
+    request.pod = binding->instance->pod;
+    request.facts.key = binding->key;
+    request.facts.epoch = binding->epoch;
+    state->call = call_start(state->resources->term, &request, on_answer, state);
 }
 
-void key_call_construct(struct key_state *state, const struct binding *binding, struct work *work)
+void key_call_construct(struct key_state *state, struct binding *binding, const struct resource_view *view,
+                        struct work *work)
 {
-    begin(state, binding, work, true);
+    struct call_request request = {
+        .handler = &view->pool->keys.construct,
+        .facts.call = "construct",
+        .payload = buffer_slice(&view->resource->payload),
+        .patience = CONSTRUCT_PATIENCE,
+    };
+    state->constructing = true;
+    begin(state, binding, request, work);
 }
 
-void key_call_idle_check(struct key_state *state, const struct binding *binding, struct work *work)
+void key_call_idle_check(struct key_state *state, struct binding *binding, const struct resource_view *view,
+                         struct work *work)
 {
-    begin(state, binding, work, false);
+    state->constructing = false;
+    begin(state, binding, (struct call_request){.handler = &view->pool->keys.idle_check, .facts.call = "idle-check"},
+          work);
 }
 
 void key_call_interrupt(struct key_state *state, const struct binding *binding)
 {
-    if (state->work && !state->wait && state->call_epoch == binding->epoch)
+    if (state->call && state->called == binding) {
+        call_abandon(state->call);
         finish(state);
+    }
 }

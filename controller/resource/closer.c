@@ -107,6 +107,7 @@ static void reconcile(void *context, const char *key, struct work *work)
         .pool = pool,
         .established = binding->established,
         .tried = binding->close_tried,
+        .abandoned = binding->abandoned,
         .missing = instance->missing,
         .terminating = instance->pod->object.deleting,
         .since = binding->ending_since,
@@ -115,13 +116,13 @@ static void reconcile(void *context, const char *key, struct work *work)
     instant now = clock_wall();
     enum close_action action = close_decide(&view, now);
     reconciler_after(closer->reconciler, key, "failover", now < view.failover_at ? view.failover_at - now : NEVER);
-    if (action == CLOSE_CALL && !binding->abandoned) {
+    if (action == CLOSE_CALL) {
         if (!view.tried)
             reconciler_after(closer->reconciler, key, "timeout", view.since + pool->scaling.drain_timeout - now);
         call_close(closer, binding, pool, work);
         return;
     }
-    if (action == CLOSE_ABANDON && !binding->abandoned)
+    if (action == CLOSE_ABANDON)
         binding_abandon(binding);
     if (action == CLOSE_RELEASE || action == CLOSE_FAIL_OVER)
         binding_release(binding);

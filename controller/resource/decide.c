@@ -283,6 +283,8 @@ enum close_action close_decide(const struct close_view *view, instant now)
         return CLOSE_WAIT;
     if (now >= view->failover_at)
         return CLOSE_FAIL_OVER;
+    if (view->abandoned)
+        return CLOSE_WAIT;
     if (view->pool->keys.close.kind != HANDLER_NONE)
         return view->tried && now >= view->since + view->pool->scaling.drain_timeout ? CLOSE_ABANDON : CLOSE_CALL;
     /* An app without a handler may be saving the key's state on SIGTERM. */

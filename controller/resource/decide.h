@@ -68,7 +68,7 @@ enum close_action { CLOSE_WAIT, CLOSE_CALL, CLOSE_RELEASE, CLOSE_ABANDON, CLOSE_
 struct close_view {
     const struct pool *pool; /* or NULL */
     bool established;        /* else nothing of the key has ever run there */
-    bool tried;
+    bool tried, abandoned;
     bool missing, terminating;
     instant since, failover_at;
 };

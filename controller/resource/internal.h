@@ -33,10 +33,8 @@ struct key_state {
     struct work *work;
     struct call *call;
     struct freshness_wait *wait;
-    struct timer call_again;
-    instant call_deadline;
+    struct binding *called; /* while `call` is set */
     int64_t call_epoch;
-    int call_tries;
     bool constructing;
 
     enum answer constructed, idle_check; /* for `call_epoch` */
@@ -57,8 +55,10 @@ void resource_announce(struct term *term, const struct resource *before, const s
 struct binding *resource_binding(const struct fleet *fleet, const struct resource *resource);
 
 /* Call the binding's handler, keep the answer in the state, and then run the key again. */
-void key_call_construct(struct key_state *state, const struct binding *binding, struct work *work);
-void key_call_idle_check(struct key_state *state, const struct binding *binding, struct work *work);
+void key_call_construct(struct key_state *state, struct binding *binding, const struct resource_view *view,
+                        struct work *work);
+void key_call_idle_check(struct key_state *state, struct binding *binding, const struct resource_view *view,
+                         struct work *work);
 /* Stops a call to a binding that has gone. */
 void key_call_interrupt(struct key_state *state, const struct binding *binding);
 

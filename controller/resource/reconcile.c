@@ -178,10 +178,10 @@ static void act(struct pass *pass, const struct resource_step *step)
         work_done(pass->work);
         break;
     case RESOURCE_CONSTRUCT:
-        key_call_construct(state, pass->binding, pass->work);
+        key_call_construct(state, pass->binding, &pass->view, pass->work);
         break;
     case RESOURCE_ASK_IDLE:
-        key_call_idle_check(state, pass->binding, pass->work);
+        key_call_idle_check(state, pass->binding, &pass->view, pass->work);
         break;
     case RESOURCE_END_BINDING:
         closer_end(resources->closer, pass->binding,

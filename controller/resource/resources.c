@@ -106,18 +106,12 @@ void resources_start(struct term *term)
     enqueue_all(resources);
 }
 
-bool resources_wind_down(struct term *term)
+void resources_flush(struct term *term)
 {
     struct resources *resources = term->resources;
-    bool settled = true;
-    map_for_each(state, &resources->states, struct key_state, node) {
-        if (!resources->flushing && (state->held_until || state->holds.length)) {
-            reconciler_enqueue(resources->reconciler, state->node.key);
-            settled = false;
-        }
-    }
     resources->flushing = true;
-    return settled && !term->writes.length;
+    map_for_each(state, &resources->states, struct key_state, node)
+        reconciler_enqueue(resources->reconciler, state->node.key);
 }
 
 void resources_stop(struct term *term)

@@ -4,6 +4,6 @@
 #include "controller/term.h"
 
 void resources_start(struct term *term);
-/* Asked repeatedly once the term is ending: whether the activity of Tasks and CycleJobs has been recorded. */
-bool resources_wind_down(struct term *term);
+/* Records the activity of Tasks and CycleJobs now, because the term is ending. */
+void resources_flush(struct term *term);
 void resources_stop(struct term *term);

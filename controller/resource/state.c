@@ -29,7 +29,6 @@ void key_state_free(struct key_state *state)
 {
     call_abandon(state->call);
     freshness_cancel(state->wait);
-    timer_stop(&state->call_again);
     list_remove(&state->queue_node);
     map_remove(&state->resources->states, &state->node);
     free(state->pool_key);

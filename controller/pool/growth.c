@@ -1,0 +1,121 @@
+#include "base/random.h"
+#include "base/text.h"
+#include "controller/pool/internal.h"
+#include "controller/pool/manifest.h"
+#include "controller/write.h"
+
+/* After this many the pool is looked at again, so its status and any change of need are not left waiting. */
+#define RUN_LIMIT 256
+/* Over all pools, beyond one each: leaves the API client room for the writes that requests are waiting on. */
+#define CREATES_IN_FLIGHT_LIMIT 32
+
+struct growth {
+    struct list_node node;
+    struct pools *pools;
+    const struct pool *pool;
+    struct work *work;
+    int left;
+    int window; /* grows by one with each success, which doubles it each round */
+    int unanswered, unseen;
+};
+
+static void growth_free(struct growth *growth)
+{
+    list_remove(&growth->node);
+    object_release(growth->pool);
+    free(growth);
+}
+
+void growths_free(struct pools *pools)
+{
+    list_for_each(growth, &pools->growths, struct growth, node)
+        growth_free(growth);
+}
+
+/* NULL once the Pool that the count was for has changed or gone. */
+static struct sizing *sizing_of(const struct growth *growth)
+{
+    const struct object *pool = &growth->pool->object;
+    const struct group *group = fleet_group(growth->pools->term->fleet, pool->key);
+    bool same = group && text_equal(group->uid, pool->uid) && group->pool->object.generation == pool->generation;
+    return same ? group->sizing : NULL;
+}
+
+static const char *refusal_reason(const struct kube_response *response)
+{
+    if (strstr(response->message, "exceeded quota") || strstr(response->message, "failed quota"))
+        return "QuotaExceeded";
+    if (strstr(response->message, "violates PodSecurity"))
+        return "PodSecurityViolation";
+    return response->outcome == KUBE_INVALID ? "InvalidTemplate" : "CreateRefused";
+}
+
+static void note_refusal(const struct growth *growth, struct sizing *sizing, const struct kube_response *response)
+{
+    /* Its own lost write, or two creates that raced for one quota: the next pass sorts either out. */
+    if (response->outcome == KUBE_ALREADY_EXISTS || response->outcome == KUBE_CONFLICT)
+        return;
+    AUTO_FREE char *message = text_copy(response->message);
+    manifest_blur_pod_names(growth->pool, message);
+    problem_set(&sizing->refusal, refusal_reason(response), message);
+    if (clock_monotonic() >= sizing->create_after)
+        sizing->create_after = clock_monotonic() + random_backoff(++sizing->refusals, SECOND / 2, 30 * SECOND);
+}
+
+static void send_creates(struct growth *growth);
+
+static void on_answered(void *context, const struct kube_response *response)
+{
+    struct growth *growth = context;
+    struct sizing *sizing = sizing_of(growth);
+    growth->unanswered--;
+    growth->pools->creates_in_flight--;
+    if (sizing && response->outcome == KUBE_OK) {
+        growth->window++;
+        sizing->refusals = 0;
+        send_creates(growth);
+        return;
+    }
+    growth->left = 0;
+    if (sizing)
+        note_refusal(growth, sizing, response);
+}
+
+static void on_seen(void *context, UNUSED enum write_outcome outcome, UNUSED const char *message)
+{
+    struct growth *growth = context;
+    if (--growth->unseen)
+        return;
+    work_again(growth->work);
+    growth_free(growth);
+}
+
+static void send_creates(struct growth *growth)
+{
+    struct pools *pools = growth->pools;
+    while (growth->left && growth->unanswered < growth->window &&
+           (!growth->unanswered || pools->creates_in_flight < CREATES_IN_FLIGHT_LIMIT)) {
+        growth->left--;
+        growth->unanswered++;
+        growth->unseen++;
+        pools->creates_in_flight++;
+        struct write write = {WRITE_CREATE, pools->term->caches.pods, .body = manifest_pod(growth->pool),
+                              .answered = on_answered};
+        write_start(pools->term, write, on_seen, growth);
+    }
+}
+
+void growth_start(struct pools *pools, const struct group *group, int count, struct work *work)
+{
+    struct growth *growth = memory_new(struct growth);
+    *growth = (struct growth){
+        .pools = pools,
+        .pool = object_retain(group->pool),
+        .work = work,
+        .left = MIN(count, RUN_LIMIT),
+        .window = 1,
+    };
+    list_append(&pools->growths, &growth->node);
+    problem_set(&group->sizing->refusal, NULL, NULL);
+    send_creates(growth);
+}

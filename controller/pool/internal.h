@@ -1,0 +1,48 @@
+/* What the files of the Pool reconciler share with each other. */
+#pragma once
+
+#include "base/metrics.h"
+#include "controller/instance/fleet.h"
+#include "controller/pool/plan.h"
+#include "controller/pool/surplus.h"
+#include "controller/pool/tracker.h"
+#include "controller/reconciler.h"
+
+struct pools {
+    struct term *term;
+    struct reconciler *reconciler;
+    struct policies *policies;
+    struct informer_index *resources_by_pool;
+    struct informer_subscription pool_events, resource_events;
+    struct fleet_listener listener;
+    struct metrics_collector collector;
+    struct list growths;
+    int creates_in_flight;
+};
+
+/* What the reconciler remembers of one pool. Times are monotonic unless they are part of the status. */
+struct sizing {
+    struct tracker tracker;
+    struct rate claims;
+    instant ticked_at; /* 0 while there is nothing to track */
+    int load_instances;
+    double load;
+    int desired;
+    struct surplus surplus;
+
+    char revision[REVISION_SIZE];
+    instant rollout_started_at, rollout_stepped_at; /* wall */
+
+    struct problem refusal; /* of the last create */
+    unsigned refusals;
+    instant create_after;
+
+    instant yielding_since; /* to keys that are being bound */
+    instant status_written_at;
+};
+
+void pool_reconcile(void *pools, const char *key, struct work *work);
+
+/* Creates pods in doubling batches until `count` exist or one is refused, then ends `work`. */
+void growth_start(struct pools *pools, const struct group *group, int count, struct work *work);
+void growths_free(struct pools *pools);

@@ -1,0 +1,96 @@
+#include "controller/pool/plan.h"
+
+#include <math.h>
+
+static int clamp(int value, int least, int most)
+{
+    return MAX(least, MIN(value, most));
+}
+
+static bool serves_requests(const struct pool *pool)
+{
+    return pool->gateway.present && !pool->keys.present;
+}
+
+int plan_load_instances(const struct pool *pool, double load)
+{
+    if (!serves_requests(pool))
+        return 0;
+    return (int)fmin(ceil(load / pool->scaling.max_instance_load), pool->scaling.max_instances);
+}
+
+/* Instances for the keys or Tasks that the busy ones have no room for. */
+static int needed_for_waiting(const struct pool_view *view)
+{
+    const struct pool *pool = view->pool;
+    int each = MAX(pool->keys.present ? pool->keys.per_instance : pool->tasks.per_instance, 1);
+    return (MAX(view->waiting - view->room, 0) + each - 1) / each;
+}
+
+/* How many instances of the current revision there should be, beside the old ones that still count. */
+static int current_target(const struct pool_view *view, int wanted, int for_waiting)
+{
+    int old = view->old.free + view->old.busy;
+    int most = view->pool->scaling.max_instances;
+    /* New before old: one extra stands ready for the next old one to go. */
+    int target = MAX(wanted - old + (view->old.free > 0), 0);
+    if (view->proven)
+        return MAX(target, MIN(view->current.busy + for_waiting, most - view->old.busy));
+    /* Without one to try, a revision could never prove itself. */
+    return old && wanted ? MAX(target, 1) : target;
+}
+
+static void plan_rollout(struct plan *plan, const struct pool_view *view, int wanted, int target)
+{
+    const struct pool *pool = view->pool;
+    int old = view->old.free + view->old.busy;
+    if (!view->proven)
+        return;
+    if (view->old.busy) {
+        plan->close_old_busy = view->since_rollout >= pool->rollout.busy_deadline;
+        plan->deadline_in = plan->close_old_busy ? NEVER : pool->rollout.busy_deadline - view->since_rollout;
+    }
+    if (!view->old.free)
+        return;
+    /* Old spares take no work any more, so they give way at once to work that maxInstances would keep waiting. */
+    if (view->waiting)
+        plan->replace_old = clamp(target + old - pool->scaling.max_instances - 1, 0, view->old.free);
+    if (view->since_step < pool->rollout.delay) {
+        plan->step_in = pool->rollout.delay - view->since_step;
+        return;
+    }
+    /* A replacement that a key took at once has done its part; requests need it to be there still. */
+    bool covered = view->current.free + view->current.busy + old > wanted;
+    if (covered || (view->replacement_ready && !serves_requests(pool)))
+        plan->replace_old = MAX(plan->replace_old, 1);
+}
+
+struct plan plan_pool(const struct pool_view *view)
+{
+    const struct pool_scaling *scaling = &view->pool->scaling;
+    int for_waiting = needed_for_waiting(view);
+    int for_tenants = view->current.busy + view->old.busy + for_waiting;
+    int for_load = plan_load_instances(view->pool, view->load);
+    int needed = MAX(for_tenants, MAX(for_load, (int)view->cycles));
+    int wanted = clamp(needed + view->spares, scaling->min_instances, scaling->max_instances);
+
+    int old = view->old.free + view->old.busy;
+    int current = view->current.starting + view->current.free + view->current.busy;
+    int target = current_target(view, wanted, for_waiting);
+    int limit = scaling->max_instances + (view->old.free > 0);
+    bool keep_last =
+        !wanted && current + old && scaling->max_instances && view->since_work < scaling->scale_to_zero_after;
+    struct plan plan = {
+        .desired = wanted + keep_last,
+        .full = for_tenants > scaling->max_instances && for_waiting && !view->current.starting,
+        .create = MAX(MIN(target - current, limit - current - old - view->draining), 0),
+        .surplus_old = clamp(old - wanted, 0, view->old.free),
+        .surplus_current = clamp(current - target, 0, current - view->current.busy),
+        .removable = current + old - keep_last,
+        .zero_in = keep_last ? scaling->scale_to_zero_after - view->since_work : NEVER,
+        .step_in = NEVER,
+        .deadline_in = NEVER,
+    };
+    plan_rollout(&plan, view, wanted, target);
+    return plan;
+}

@@ -1,0 +1,37 @@
+/* How many instances a pool should have, and which of them should change. Pure, and O(1). */
+#pragma once
+
+#include "api/pool.h"
+
+struct headcount {
+    int starting, free, busy;
+};
+
+struct pool_view {
+    const struct pool *pool;
+    struct headcount current, old; /* by revision */
+    int draining;
+    int room;    /* for keys or Tasks, on busy instances */
+    int waiting; /* keys or Tasks */
+    bool cycles; /* a running job needs an instance */
+    double load;
+    int spares;
+    bool proven;            /* an instance of the current revision has been ready */
+    bool replacement_ready; /* one has become ready since the last step of the rollout */
+    duration since_work, since_rollout, since_step;
+};
+
+struct plan {
+    int desired;
+    bool full; /* work waits for which maxInstances leaves no room */
+    int create;
+    /* To remove once they have been surplus for scaleDownDelay, but no more than `removable` in all. */
+    int surplus_old, surplus_current, removable;
+    int replace_old; /* free instances to remove now */
+    bool close_old_busy;
+    duration zero_in, step_in, deadline_in; /* timers; NEVER to stop one */
+};
+
+/* The instances that the load alone needs. */
+int plan_load_instances(const struct pool *pool, double load);
+struct plan plan_pool(const struct pool_view *view);

@@ -1,0 +1,134 @@
+/* Turns events into pools to reconcile, and exports what is known of each. */
+#include "controller/pool/pools.h"
+
+#include "api/resource.h"
+#include "controller/pool/internal.h"
+#include "controller/pool/policies.h"
+
+static struct metric instances = {
+    "berth_pool_instances", "Instances of a pool.", METRIC_GAUGE, {"namespace", "pool", "state"}};
+static struct metric desired = {
+    "berth_pool_desired_instances", "Instances that a pool should have.", METRIC_GAUGE, {"namespace", "pool"}};
+static struct metric load = {
+    "berth_pool_load", "Concurrent requests that a pool provides for.", METRIC_GAUGE, {"namespace", "pool"}};
+static struct metric waiting = {
+    "berth_pool_waiting_keys", "Keys that wait for an instance.", METRIC_GAUGE, {"namespace", "pool"}};
+static struct metric ready = {
+    "berth_pool_ready", "1 if a pool's Ready condition holds, else 0.", METRIC_GAUGE, {"namespace", "pool"}};
+
+static void reset_metrics(void)
+{
+    struct metric *all[] = {&instances, &desired, &load, &waiting, &ready};
+    for (size_t i = 0; i < ARRAY_LENGTH(all); i++)
+        metric_reset(all[i]);
+}
+
+static void collect(struct metrics_collector *collector)
+{
+    static const enum instance_state states[STANDING_LEAVING] = {INSTANCE_STARTING, INSTANCE_IDLE, INSTANCE_BUSY,
+                                                                 INSTANCE_DRAINING};
+    const struct term *term = container_of(collector, struct pools, collector)->term;
+    reset_metrics();
+    informer_for_each(pool, term->caches.pools, struct pool) {
+        const char *namespace = pool->object.namespace;
+        const char *name = pool->object.name;
+        const struct group *group = fleet_group(term->fleet, pool->object.key);
+        series_set(metric_series(&ready, namespace, name), pool->status.ready.holds);
+        if (!group || !group->sizing)
+            continue;
+        for (size_t i = 0; i < ARRAY_LENGTH(states); i++)
+            series_set(metric_series(&instances, namespace, name, instance_state_name(states[i])),
+                       (double)(group->instances[AGE_CURRENT][i].length + group->instances[AGE_OLD][i].length));
+        series_set(metric_series(&desired, namespace, name), group->sizing->desired);
+        series_set(metric_series(&load, namespace, name), group->sizing->load);
+        series_set(metric_series(&waiting, namespace, name), (double)group->waiting_keys.length);
+    }
+}
+
+static void on_pool(void *context, const void *before, const void *after)
+{
+    const struct object *pool = after ? after : before;
+    reconciler_enqueue(((struct pools *)context)->reconciler, pool->key);
+}
+
+/* Only the count in the status depends on it, and this must not run ahead of the new key's own writes. */
+static void on_resource(void *context, const void *before, const void *after)
+{
+    struct pools *pools = context;
+    struct group *group =
+        before && after ? NULL : fleet_group(pools->term->fleet, resource_pool_key(after ? after : before));
+    if (!group)
+        return;
+    if (after)
+        group->claimed_at = clock_monotonic();
+    reconciler_enqueue(pools->reconciler, group->key);
+}
+
+static void on_group_stirred(void *context, struct group *group)
+{
+    reconciler_enqueue(((struct pools *)context)->reconciler, group->key);
+}
+
+/* A new spec, or the quota that a pod has freed, may end a refusal. */
+static void on_group_changed(void *context, struct group *group)
+{
+    if (group && group->sizing) {
+        group->sizing->refusals = 0;
+        group->sizing->create_after = 0;
+        on_group_stirred(context, group);
+    }
+}
+
+static void on_instance_gone(void *context, struct instance *instance)
+{
+    on_group_changed(context, instance->group);
+}
+
+static void on_group_gone(UNUSED void *context, struct group *group)
+{
+    if (!group->sizing)
+        return;
+    surplus_set(&group->sizing->surplus, 0, 0);
+    problem_set(&group->sizing->refusal, NULL, NULL);
+    free(group->sizing);
+    group->sizing = NULL;
+}
+
+void pools_start(struct term *term)
+{
+    struct pools *pools = term->pools = memory_new(struct pools);
+    *pools = (struct pools){
+        .term = term,
+        /* First, so that a new Pool's policy is sent before its pods are. */
+        .policies = policies_start(term),
+        .resources_by_pool = informer_index(term->caches.resources, resource_pool_key),
+        .listener = {.context = pools,
+                     .instance_gone = on_instance_gone,
+                     .group_changed = on_group_changed,
+                     .group_stirred = on_group_stirred,
+                     .group_gone = on_group_gone},
+    };
+    pools->reconciler = reconciler_new(term, "pool", pool_reconcile, pools);
+    fleet_listen(term->fleet, &pools->listener);
+    informer_subscribe(term->caches.pools, &pools->pool_events, on_pool, pools);
+    informer_subscribe(term->caches.resources, &pools->resource_events, on_resource, pools);
+    metrics_add_collector(&pools->collector, collect);
+    informer_for_each(pool, term->caches.pools, struct pool)
+        on_pool(pools, NULL, pool);
+}
+
+void pools_stop(struct term *term)
+{
+    struct pools *pools = term->pools;
+    metrics_remove_collector(&pools->collector);
+    reset_metrics();
+    informer_unsubscribe(&pools->pool_events);
+    informer_unsubscribe(&pools->resource_events);
+    fleet_each_group(term->fleet, on_group_gone, pools);
+    fleet_unlisten(&pools->listener);
+    growths_free(pools);
+    policies_free(pools->policies);
+    reconciler_free(pools->reconciler);
+    free(pools);
+    term->pools = NULL;
+}

@@ -1,0 +1,336 @@
+/* Observes one pool, plans, and acts. */
+#include "base/text.h"
+#include "controller/pool/internal.h"
+#include "controller/pool/status.h"
+#include "controller/write.h"
+
+#define TICK SECOND
+/* Refilling and status writes would slow the writes that new keys wait for, so they wait for a lull, but not long. */
+#define LULL 100
+#define LONGEST_YIELD 500
+/* Pods that fail are forgiven once others have lasted this much longer than the backoff. */
+#define FAILURES_FORGOTTEN_AFTER (30 * SECOND)
+
+struct pass {
+    struct pools *pools;
+    struct work *work;
+    const struct pool *pool;
+    struct group *group;
+    struct sizing *sizing;
+    struct pool_view view;
+    struct plan plan;
+    instant now, wall;
+    bool load_expired;
+};
+
+static void wake_in(const struct pass *pass, const char *timer, duration delay)
+{
+    reconciler_after(pass->pools->reconciler, pass->group->key, timer, delay);
+}
+
+static int count_of(const struct group *group, enum age age, enum standing standing)
+{
+    return (int)group->instances[age][standing].length;
+}
+
+static int total_of(const struct group *group, enum standing standing)
+{
+    return count_of(group, AGE_CURRENT, standing) + count_of(group, AGE_OLD, standing);
+}
+
+static struct headcount headcount_of(const struct group *group, enum age age)
+{
+    return (struct headcount){count_of(group, age, STANDING_STARTING), count_of(group, age, STANDING_FREE),
+                              count_of(group, age, STANDING_BUSY)};
+}
+
+/* Retires up to `most`, the newest first, and returns how many. */
+static int retire(struct group *group, enum age age, enum standing standing, int most)
+{
+    int count = MIN(most, count_of(group, age, standing));
+    for (int i = 0; i < count; i++)
+        instance_retire(list_entry(group->instances[age][standing].last, struct instance, standing_node));
+    return count;
+}
+
+static void track(struct pass *pass)
+{
+    struct group *group = pass->group;
+    struct sizing *sizing = pass->sizing;
+    const struct pool_scaling *scaling = &pass->pool->scaling;
+    int present = group->traffic.in_flight + group->traffic.held;
+    if (scaling->warm_max == scaling->warm_min)
+        group->history.taken = 0;
+    if (!sizing->ticked_at && (group->traffic.unread.finished || group->history.taken))
+        sizing->ticked_at = pass->now;
+    if (sizing->ticked_at && pass->now >= sizing->ticked_at + TICK) {
+        double seconds = (double)(pass->now - sizing->ticked_at) / SECOND;
+        tracker_tick(&sizing->tracker, &group->traffic.unread, seconds);
+        rate_tick(&sizing->claims, group->history.taken, seconds);
+        group->traffic.unread = (struct request_totals){0};
+        group->history.taken = 0;
+        sizing->ticked_at = pass->now;
+        pass->load_expired = pass->view.since_work > 0 && pass->view.since_work >= scaling->scale_to_zero_after;
+        if (pass->load_expired || rate_padded(&sizing->tracker.finished) + rate_padded(&sizing->claims) < 1e-6) {
+            sizing->tracker = (struct tracker){0};
+            sizing->claims = (struct rate){0};
+            sizing->ticked_at = 0;
+        }
+    }
+    wake_in(pass, "tick", sizing->ticked_at ? sizing->ticked_at + TICK - pass->now : NEVER);
+    pass->view.load = sizing->load = tracker_load(&sizing->tracker, present);
+    pass->view.spares =
+        tracker_spares(&sizing->claims, group->history.start_time, scaling->warm_min, scaling->warm_max);
+
+    /* Growing load uses up spares as claims do. */
+    int load_instances = plan_load_instances(pass->pool, sizing->load);
+    group->history.taken += (unsigned)MAX(load_instances - sizing->load_instances, 0);
+    sizing->load_instances = load_instances;
+}
+
+static void follow_revision(struct pass *pass)
+{
+    struct group *group = pass->group;
+    struct sizing *sizing = pass->sizing;
+    struct kube_events *events = pass->pools->term->events;
+    if (!text_equal(sizing->revision, pass->pool->revision)) {
+        memcpy(sizing->revision, pass->pool->revision, REVISION_SIZE);
+        sizing->rollout_started_at = sizing->rollout_stepped_at = 0;
+        group->history.failures = 0;
+    }
+    int old = 0;
+    for (enum standing standing = 0; standing < STANDING_LEAVING; standing++)
+        old += count_of(group, AGE_OLD, standing);
+    if (old && !sizing->rollout_started_at) {
+        sizing->rollout_started_at = pass->wall;
+        kube_event(events, &pass->pool->object, EVENT_NORMAL, "RolloutStarted",
+                   "Replacing %d instances with revision %s", old, sizing->revision);
+    } else if (!old && sizing->rollout_started_at) {
+        sizing->rollout_started_at = sizing->rollout_stepped_at = 0;
+        kube_event(events, &pass->pool->object, EVENT_NORMAL, "RolloutComplete", "Every instance has revision %s",
+                   sizing->revision);
+    }
+    /* They serve nobody, and waiting for them would hold up the template that may fix them. */
+    retire(group, AGE_OLD, STANDING_STARTING, count_of(group, AGE_OLD, STANDING_STARTING));
+}
+
+static void observe(struct pass *pass)
+{
+    struct group *group = pass->group;
+    const struct sizing *sizing = pass->sizing;
+    follow_revision(pass);
+    int waiting = (int)group->waiting_keys.length + group->demand[DEMAND_TASKS];
+    bool working = waiting || total_of(group, STANDING_BUSY) || group->demand[DEMAND_CYCLES] ||
+                   group->traffic.in_flight || group->traffic.held;
+    pass->view = (struct pool_view){
+        .pool = pass->pool,
+        .current = headcount_of(group, AGE_CURRENT),
+        .old = headcount_of(group, AGE_OLD),
+        .draining = total_of(group, STANDING_DRAINING),
+        .room = group->room,
+        .waiting = waiting,
+        .cycles = group->demand[DEMAND_CYCLES] > 0,
+        .proven = group_proven(group),
+        .replacement_ready = group->history.readied > 0,
+        .since_work = working ? 0 : pass->now - group->worked_at,
+        .since_rollout = pass->wall - sizing->rollout_started_at,
+        .since_step = pass->wall - sizing->rollout_stepped_at,
+    };
+    track(pass);
+}
+
+static bool roll_out(const struct pass *pass)
+{
+    struct group *group = pass->group;
+    const struct plan *plan = &pass->plan;
+    wake_in(pass, "rollout", plan->step_in);
+    wake_in(pass, "busy-deadline", plan->deadline_in);
+    if (plan->close_old_busy) {
+        int closed = retire(group, AGE_OLD, STANDING_BUSY, pass->view.old.busy);
+        kube_event(pass->pools->term->events, &pass->pool->object, EVENT_WARNING, "BusyDeadlinePassed",
+                   "Closing %d busy instances of an old revision", closed);
+    }
+    if (plan->replace_old) {
+        retire(group, AGE_OLD, STANDING_FREE, plan->replace_old);
+        pass->sizing->rollout_stepped_at = pass->wall;
+        group->history.readied = 0;
+    }
+    return plan->close_old_busy || plan->replace_old;
+}
+
+static bool scale_down(const struct pass *pass)
+{
+    struct group *group = pass->group;
+    struct surplus *surplus = &pass->sizing->surplus;
+    const struct plan *plan = &pass->plan;
+    duration delay = pass->pool->scaling.scale_down_delay;
+    /* What only a fading average held up has been unneeded since the last work. */
+    surplus_set(surplus, plan->surplus_old + plan->surplus_current, pass->load_expired ? group->worked_at : pass->now);
+    int due = surplus_take(surplus, pass->now - delay, plan->removable);
+    int left = due - retire(group, AGE_CURRENT, STANDING_STARTING, MIN(due, plan->surplus_current));
+    left -= retire(group, AGE_OLD, STANDING_FREE, MIN(left, plan->surplus_old));
+    retire(group, AGE_CURRENT, STANDING_FREE, left);
+    if (due)
+        kube_event(pass->pools->term->events, &pass->pool->object, EVENT_NORMAL, "ScaledDown",
+                   "Removing %d surplus instances", due);
+    wake_in(pass, "scale-down", plan->removable > due ? surplus_oldest(surplus) + delay - pass->now : NEVER);
+    wake_in(pass, "scale-to-zero", plan->zero_in);
+    return due > 0;
+}
+
+/* Whether pods keep failing, and when the next may be made. The first failure is replaced at once. */
+static instant after_failures(const struct pass *pass)
+{
+    struct group_history *history = &pass->group->history;
+    duration backoff = history->failures < 2 ? 0 : MIN(SECOND << MIN(history->failures - 2, 10), 5 * MINUTE);
+    instant forgiven_at = history->failed_at + backoff + FAILURES_FORGOTTEN_AFTER;
+    if (pass->now >= forgiven_at && !pass->view.current.starting)
+        history->failures = 0;
+    wake_in(pass, "forgive", history->failures && pass->now < forgiven_at ? forgiven_at - pass->now : NEVER);
+    return history->failures ? history->failed_at + backoff : 0;
+}
+
+/* The message belongs to the caller. */
+static char *find_problem(const struct pass *pass, const char **reason)
+{
+    const struct group *group = pass->group;
+    const struct instance *troubled = list_first(&group->troubled, struct instance, troubled_node);
+    if ((*reason = pass->sizing->refusal.reason))
+        return text_copy(pass->sizing->refusal.message);
+    if (troubled) {
+        *reason = troubled->pod->problem.reason;
+        return text_format("pod %s: %s", troubled->pod->object.name, troubled->pod->problem.message);
+    }
+    *reason = group->history.failures >= 2 ? group->history.failure.reason : NULL;
+    return *reason ? text_format("pods keep failing: %s", group->history.failure.message) : NULL;
+}
+
+static struct pool_report compose_report(const struct pass *pass, struct verdict problem)
+{
+    const struct group *group = pass->group;
+    struct pool_report report = {
+        .counts = {.ready = (int)group->serving.length,
+                   .idle = total_of(group, STANDING_FREE),
+                   .busy = total_of(group, STANDING_BUSY),
+                   .draining = pass->view.draining,
+                   .resources = (int)informer_index_count(pass->pools->resources_by_pool, group->key),
+                   .desired = pass->plan.desired},
+        .load = pass->view.load,
+        .revision = pass->pool->revision,
+        .ready_revision = group->ready_revision,
+        .rollout_started_at = pass->sizing->rollout_started_at,
+        .rollout_stepped_at = pass->sizing->rollout_stepped_at,
+    };
+    for (enum standing standing = 0; standing < STANDING_LEAVING; standing++)
+        report.counts.instances += total_of(group, standing);
+    status_judge(&report, &pass->view, &pass->plan, problem);
+    return report;
+}
+
+static void write_status(struct pools *pools, const struct pool *pool, const struct pool_report *report,
+                         struct work *work)
+{
+    struct term *term = pools->term;
+    const struct verdict *ready = &report->ready;
+    const struct verdict *progressing = &report->progressing;
+    if (!ready->holds && !text_equal(ready->reason, "Starting") && !condition_says(&pool->status.ready, *ready))
+        kube_event(term->events, &pool->object, EVENT_WARNING, ready->reason, "%s", ready->message);
+    if (text_equal(progressing->reason, "ProgressDeadlineExceeded") && pool->status.progressing.holds)
+        kube_event(term->events, &pool->object, EVENT_WARNING, progressing->reason, "%s", progressing->message);
+    struct write write = {WRITE_STATUS, term->caches.pools, pool, status_json(pool, report, clock_wall())};
+    write_and_finish(term, write, work);
+}
+
+static void report_status(const struct pass *pass)
+{
+    static const duration pauses[] = {[STATUS_LOAD] = 5 * SECOND, [STATUS_COUNTS] = 500, [STATUS_CONDITIONS] = 100};
+    struct verdict problem = {0};
+    AUTO_FREE char *message = find_problem(pass, &problem.reason);
+    problem.message = message;
+    struct pool_report report = compose_report(pass, problem);
+    if (problem.reason || !pass->plan.full)
+        group_set_obstacle(pass->group, problem.reason, problem.message);
+    else
+        group_set_obstacle(pass->group, "PoolFull", "the pool is full: it has reached maxInstances");
+    wake_in(pass, "progress", report.stalls_in);
+
+    enum status_change change = status_compare(pass->pool, &report);
+    duration pause = change == STATUS_SAME ? NEVER : pass->sizing->status_written_at + pauses[change] - pass->now;
+    wake_in(pass, "status", pause > 0 ? pause : NEVER);
+    if (pause > 0) {
+        work_done(pass->work);
+        return;
+    }
+    pass->sizing->status_written_at = pass->now;
+    write_status(pass->pools, pass->pool, &report, pass->work);
+}
+
+static bool yields_to_claims(const struct pass *pass)
+{
+    struct sizing *sizing = pass->sizing;
+    if (!sizing->yielding_since)
+        sizing->yielding_since = pass->now;
+    instant until = MIN(pass->group->claimed_at + LULL, sizing->yielding_since + LONGEST_YIELD);
+    if (pass->now < until && !pass->view.waiting) {
+        wake_in(pass, "lull", until - pass->now);
+        return true;
+    }
+    sizing->yielding_since = 0;
+    return false;
+}
+
+static void act(struct pass *pass)
+{
+    struct sizing *sizing = pass->sizing;
+    int create = pass->plan.create;
+    if (roll_out(pass) || scale_down(pass)) {
+        work_again(pass->work);
+        return;
+    }
+    if (yields_to_claims(pass)) {
+        work_done(pass->work);
+        return;
+    }
+    if (!create)
+        problem_set(&sizing->refusal, NULL, NULL);
+    instant create_at = after_failures(pass);
+    create_at = MAX(create_at, sizing->create_after);
+    wake_in(pass, "backoff", create && pass->now < create_at ? create_at - pass->now : NEVER);
+    if (create && pass->now >= create_at)
+        growth_start(pass->pools, pass->group, create, pass->work);
+    else
+        report_status(pass);
+}
+
+/* The rollout's clocks come from the status, so a new term goes on where the last one was. */
+static struct sizing *sizing_new(const struct pool *pool)
+{
+    struct sizing *sizing = memory_new(struct sizing);
+    memcpy(sizing->revision, pool->status.revision, REVISION_SIZE);
+    sizing->rollout_started_at = pool->status.rollout_started_at;
+    sizing->rollout_stepped_at = pool->status.rollout_stepped_at;
+    return sizing;
+}
+
+void pool_reconcile(void *context, const char *key, struct work *work)
+{
+    struct pools *pools = context;
+    const struct pool *pool = informer_get(pools->term->caches.pools, key);
+    struct group *group = fleet_group(pools->term->fleet, key);
+    if (!pool || pool->object.error || !group) {
+        reconciler_forget(pools->reconciler, key);
+        struct pool_report report = pool && pool->object.error ? status_of_invalid(pool) : (struct pool_report){0};
+        if (report.ready.reason && status_compare(pool, &report) == STATUS_CONDITIONS)
+            write_status(pools, pool, &report, work);
+        else
+            work_done(work);
+        return;
+    }
+    if (!group->sizing)
+        group->sizing = sizing_new(pool);
+    struct pass pass = {pools, work, pool, group, group->sizing, .now = clock_monotonic(), .wall = clock_wall()};
+    observe(&pass);
+    pass.plan = plan_pool(&pass.view);
+    pass.sizing->desired = pass.plan.desired;
+    act(&pass);
+}

@@ -1,0 +1,128 @@
+#include "controller/pool/status.h"
+
+#include "base/text.h"
+
+#include <math.h>
+#include <stdio.h>
+
+static struct verdict judge_readiness(const struct pool_report *report, const struct pool_view *view,
+                                      const struct plan *plan, struct verdict problem)
+{
+    const struct pool_scaling *scaling = &view->pool->scaling;
+    int promised = MAX(1, MAX(scaling->min_instances, scaling->warm_min));
+    if (problem.reason)
+        return problem;
+    if (report->counts.ready < MIN(plan->desired, promised))
+        return (struct verdict){false, "Starting", "waiting for instances to be ready"};
+    if (plan->full)
+        return (struct verdict){true, "PoolFull", "the pool is full: it has reached maxInstances"};
+    return (struct verdict){true, report->counts.instances ? "Ready" : "ScaledToZero", ""};
+}
+
+static void judge_rollout(struct pool_report *report, const struct pool_view *view, struct verdict problem)
+{
+    const struct pool_rollout *rollout = &view->pool->rollout;
+    report->stalls_in = NEVER;
+    if (!report->rollout_started_at) {
+        report->progressing = (struct verdict){false, "Complete", "every instance has the current template"};
+        return;
+    }
+    if (view->proven && !view->old.free) {
+        report->progressing = (struct verdict){true, "WaitingForOldInstances", "old instances go when they are empty"};
+        return;
+    }
+    duration left = view->since_step < view->since_rollout
+                        ? rollout->delay + rollout->progress_deadline - view->since_step
+                        : rollout->progress_deadline - view->since_rollout;
+    if (left <= 0 && (problem.reason || view->current.starting)) {
+        report->progressing =
+            (struct verdict){false, "ProgressDeadlineExceeded",
+                             problem.reason ? problem.message : "new instances have not become ready"};
+        return;
+    }
+    report->stalls_in = left > 0 ? left : NEVER;
+    report->progressing = (struct verdict){true, "RollingOut", "replacing old instances"};
+}
+
+void status_judge(struct pool_report *report, const struct pool_view *view, const struct plan *plan,
+                  struct verdict problem)
+{
+    report->ready = judge_readiness(report, view, plan, problem);
+    report->available = report->counts.ready ? (struct verdict){true, "InstancesReady", ""}
+                        : plan->desired      ? (struct verdict){false, "NoInstanceReady", "no instance is ready"}
+                                             : (struct verdict){true, "ScaledToZero", ""};
+    judge_rollout(report, view, problem);
+}
+
+static struct verdict verdict_of(const struct condition *condition)
+{
+    return condition->present ? (struct verdict){condition->holds, condition->reason, condition->message}
+                              : (struct verdict){false, "Invalid", ""};
+}
+
+struct pool_report status_of_invalid(const struct pool *pool)
+{
+    const struct pool_status *status = &pool->status;
+    return (struct pool_report){
+        .counts = status->counts,
+        .load = status->load,
+        .revision = status->revision,
+        .ready_revision = status->ready_revision,
+        .rollout_started_at = status->rollout_started_at,
+        .rollout_stepped_at = status->rollout_stepped_at,
+        .ready = {false, "Invalid", pool->object.error},
+        .available = verdict_of(&status->available),
+        .progressing = verdict_of(&status->progressing),
+    };
+}
+
+/* Coarse, so that a fading average does not rewrite the status for minutes. */
+static double shown_load(double load)
+{
+    return load < 10 ? round(load * 10) / 10 : round(fmin(load, 1e9));
+}
+
+enum status_change status_compare(const struct pool *pool, const struct pool_report *report)
+{
+    const struct pool_status *status = &pool->status;
+    if (status->observed_generation != pool->object.generation || !condition_says(&status->ready, report->ready) ||
+        !condition_says(&status->available, report->available) ||
+        !condition_says(&status->progressing, report->progressing) || !text_equal(status->revision, report->revision) ||
+        !text_equal(status->ready_revision, report->ready_revision) ||
+        status->rollout_started_at != report->rollout_started_at ||
+        status->rollout_stepped_at != report->rollout_stepped_at)
+        return STATUS_CONDITIONS;
+    if (memcmp(&status->counts, &report->counts, sizeof status->counts) != 0)
+        return STATUS_COUNTS;
+    return fabs(status->load - shown_load(report->load)) > 0.01 ? STATUS_LOAD : STATUS_SAME;
+}
+
+cJSON *status_json(const struct pool *pool, const struct pool_report *report, instant wall)
+{
+    const struct pool_counts *counts = &report->counts;
+    int64_t generation = pool->object.generation;
+    char load[32];
+    snprintf(load, sizeof load, "%.10g", shown_load(report->load));
+    cJSON *json = cJSON_CreateObject();
+    json_set_integer(json, "observedGeneration", generation);
+    json_set_integer(json, "instances", counts->instances);
+    json_set_integer(json, "ready", counts->ready);
+    json_set_integer(json, "idle", counts->idle);
+    json_set_integer(json, "busy", counts->busy);
+    json_set_integer(json, "draining", counts->draining);
+    json_set_integer(json, "resources", counts->resources);
+    json_set_integer(json, "desired", counts->desired);
+    json_set_string(json, "load", load);
+    json_set_string(json, "revision", report->revision);
+    json_set_string(json, "readyRevision", *report->ready_revision ? report->ready_revision : NULL);
+    if (report->rollout_started_at) {
+        json_set_time(json_member(json, "rollout"), "startedAt", report->rollout_started_at);
+        json_set_time(json_member(json, "rollout"), "lastStepAt", report->rollout_stepped_at);
+    } else {
+        json_set_string(json, "rollout", NULL);
+    }
+    condition_append(json, "Ready", report->ready, &pool->status.ready, generation, wall);
+    condition_append(json, "Available", report->available, &pool->status.available, generation, wall);
+    condition_append(json, "Progressing", report->progressing, &pool->status.progressing, generation, wall);
+    return json;
+}

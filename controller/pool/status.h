@@ -1,0 +1,27 @@
+/* What a Pool's status should say. Pure. */
+#pragma once
+
+#include "api/pod.h"
+#include "controller/pool/plan.h"
+
+/* Borrows its strings. */
+struct pool_report {
+    struct pool_counts counts;
+    double load;
+    const char *revision, *ready_revision;
+    instant rollout_started_at, rollout_stepped_at;
+    struct verdict ready, available, progressing;
+    duration stalls_in; /* until the rollout passes its progressDeadline, or NEVER */
+};
+
+/* Fills the conditions of a report whose other fields are set. `problem` has a NULL reason if there is none. */
+void status_judge(struct pool_report *report, const struct pool_view *view, const struct plan *plan,
+                  struct verdict problem);
+/* For a Pool that does not decode: all stays as it is, and Ready says why. */
+struct pool_report status_of_invalid(const struct pool *pool);
+
+enum status_change { STATUS_SAME, STATUS_LOAD, STATUS_COUNTS, STATUS_CONDITIONS };
+
+/* The weightiest way in which the report differs from what the Pool says. */
+enum status_change status_compare(const struct pool *pool, const struct pool_report *report);
+cJSON *status_json(const struct pool *pool, const struct pool_report *report, instant wall);

@@ -1,0 +1,16 @@
+/* Remembers since when each instance too many has been one too many. Pure. Zeroed, there is no surplus. */
+#pragma once
+
+#include "base/clock.h"
+
+struct surplus {
+    instant *since; /* the oldest first */
+    int count;
+};
+
+/* A dip forgets the newest part, so what remains has been surplus without a break. */
+void surplus_set(struct surplus *surplus, int count, instant now);
+/* Takes out up to `most` that began by `latest`, and returns how many. */
+int surplus_take(struct surplus *surplus, instant latest, int most);
+/* When the oldest began, or NEVER. */
+instant surplus_oldest(const struct surplus *surplus);

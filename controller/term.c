@@ -1,0 +1,41 @@
+#include "controller/term.h"
+
+#include "controller/instance/fleet.h"
+#include "controller/pool/pools.h"
+#include "controller/resource/resources.h"
+#include "controller/write.h"
+
+/* Writes in flight may as well land, but under steady traffic there are always some, and a new leader copes. */
+#define LAST_WRITES_LIMIT 300
+
+struct term *term_begin(const struct term *settings)
+{
+    struct term *term = memory_new(struct term);
+    *term = *settings;
+    term->events = kube_events_new(term->client, "berth-controller", term->fence);
+    fleet_start(term);
+    pools_start(term);
+    resources_start(term);
+    return term;
+}
+
+bool term_wind_down(struct term *term)
+{
+    term->ending = true;
+    if (!term->last_writes_until) {
+        term->last_writes_until = clock_monotonic() + LAST_WRITES_LIMIT;
+        resources_flush(term);
+        return false;
+    }
+    return !term->writes.length || clock_monotonic() >= term->last_writes_until;
+}
+
+void term_end(struct term *term)
+{
+    writes_abandon(term);
+    resources_stop(term);
+    pools_stop(term);
+    fleet_stop(term);
+    kube_events_free(term->events);
+    free(term);
+}

@@ -1,0 +1,65 @@
+"""Looking at instances and bindings, and standing in for the kubelet of pods that have no node."""
+
+import json
+from datetime import UTC, datetime
+from typing import Any
+
+from .kube import Kube, Object, dig
+from .pools import UNSCHEDULABLE, keyed_pool, resource_name
+from .wait import eventually
+
+
+def names(items: list[Object]) -> list[str]:
+    return sorted(item["metadata"]["name"] for item in items)
+
+
+def claims(pod: Object) -> list[Object]:
+    return list(json.loads(dig(pod, "metadata.annotations", {}).get("berth.dev/claims", "[]")))
+
+
+def phase(kube: Kube, key: str, pool: str = "web") -> str | None:
+    return str(dig(kube.find("kr", resource_name(pool, key)), "status.phase", "")) or None
+
+
+def bound(kube: Kube, key: str, pool: str = "web") -> Object:
+    """Waits until the key is Ready, and returns its status."""
+
+    def ready() -> Object | None:
+        status = kube.get("kr", resource_name(pool, key))["status"]
+        return dict(status) if status["phase"] == "Ready" else None
+
+    return eventually(ready, f"{key} to be bound") or {}
+
+
+def nodeless_keyed_pool(name: str = "web", **spec: Any) -> Object:
+    return keyed_pool(name, UNSCHEDULABLE, **spec)
+
+
+def set_ready(kube: Kube, pod: str, ready: bool = True, ip: str = "127.0.0.1") -> None:
+    changed = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    conditions = [{"type": "Ready", "status": str(ready), "lastTransitionTime": changed}]
+    status = {"phase": "Running", "podIP": ip, "podIPs": [{"ip": ip}], "conditions": conditions}
+    kube.patch("pod", pod, {"status": status}, "status")
+
+
+def start_pending(kube: Kube, pool: str = "web") -> list[str]:
+    """Makes every pod of the pool that is still Pending ready, and returns the names of all."""
+    pods = kube.instances(pool)
+    for pod in pods:
+        if pod["status"]["phase"] == "Pending":
+            set_ready(kube, pod["metadata"]["name"])
+    return names(pods)
+
+
+def started(kube: Kube, count: int, pool: str = "web") -> list[str]:
+    """Waits until the pool has exactly that many pods, makes them ready, and waits until Berth has seen that."""
+    eventually(lambda: len(kube.instances(pool)), f"the pods of {pool}", equals=count)
+    pods = start_pending(kube, pool)
+    eventually(lambda: not set(names(kube.instances(pool, "starting"))) & set(pods))
+    return pods
+
+
+def app_log(kube: Kube, pod: str, **fields: object) -> list[Object]:
+    """The lines of the example app's log that have these fields."""
+    lines = (json.loads(line) for line in kube.logs(pod).splitlines())
+    return [line for line in lines if all(line.get(name) == value for name, value in fields.items())]
