@@ -16,4 +16,4 @@ spec:
     - apiGroups: [coordination.k8s.io]
       resources: [leases]
       namespaces: [berth-system]
-      verbs: [get, create, update]
+      verbs: [get, create, patch]

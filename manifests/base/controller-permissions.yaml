@@ -54,7 +54,7 @@ metadata:
 rules:
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
-  verbs: [get, list, watch, create, update]
+  verbs: [get, watch, create, patch]
 - apiGroups: [berth.dev]
   resources: [gatewayreports]
   verbs: [list, watch, delete]

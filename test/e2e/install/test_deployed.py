@@ -73,7 +73,8 @@ def test_the_image_holds_one_program_and_runs_as_nobody_special():
         (manifest,) = json.load(archive.extractfile("manifest.json"))
         config = json.load(archive.extractfile(manifest["Config"]))["config"]
         (layer,) = manifest["Layers"]
-        files = [member for member in tarfile.open(fileobj=archive.extractfile(layer)) if member.isfile()]
+        with tarfile.open(fileobj=archive.extractfile(layer)) as root:
+            files = [member for member in root if member.isfile()]
     assert config["User"] == "65532:65532"
     assert [file.name for file in files if file.mode & 0o111 and ".so" not in file.name] == ["usr/bin/berth"]
     assert sum(file.size for file in files) < 32 << 20
@@ -93,7 +94,7 @@ def test_the_image_holds_one_program_and_runs_as_nobody_special():
         ("controller", "create", "pods/exec", True),
         ("controller", "get", "secrets", False),
         ("controller", "patch", "pools", False),
-        ("controller", "update", "leases", False),
+        ("controller", "patch", "leases", False),
     ],
 )
 def test_permissions_in_a_users_namespace(cluster, role, verb, resource, allowed):
