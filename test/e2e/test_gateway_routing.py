@@ -2,6 +2,8 @@
 
 import base64
 import json
+import re
+import subprocess
 import time
 from urllib.parse import quote
 
@@ -10,7 +12,7 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
-from harness import consistently, eventually
+from harness import ROOT, consistently, eventually
 from stage import Stage, connect, in_flight, message, refusal
 
 
@@ -136,6 +138,16 @@ def test_tokens_of_each_kind_from_each_place_and_their_rotation(stage, gateway):
     stage.kube.patch("pool", "auth", {"spec": {"gateway": {"auth": {"publicKeys": [public(keys["EdDSA"])]}}}})
     eventually(lambda: gateway.get(f"{path}/alice", headers=bearer(tokens["ES256"])).status, equals=401)
     assert gateway.get(f"{path}/alice", headers=bearer(tokens["EdDSA"])).status == 200
+
+
+def test_the_manuals_recipe_makes_a_token_that_works(stage, gateway, tmp_path):
+    recipe = re.search(r"```sh\n(openssl genpkey.*?)```", (ROOT / "docs/gateway.md").read_text(), re.DOTALL)[1]
+    script = recipe.replace("default/rooms", f"{stage.kube.namespace}/manual") + 'printf %s "$token"'
+    token = subprocess.run(["sh", "-ec", script], cwd=tmp_path, stdout=subprocess.PIPE, text=True, check=True).stdout
+    keys = [{"pem": (tmp_path / "public.pem").read_text()}]
+    path = stage.keyed_pool("manual", gateway={"auth": {"mode": "Token", "publicKeys": keys}})
+    stage.bind("alice", stage.instance("manual"), "manual")
+    assert gateway.get(f"{path}/alice", headers=bearer(token)).status == 200
 
 
 def test_a_refused_request_creates_nothing(stage, gateway):
