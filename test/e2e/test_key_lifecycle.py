@@ -1,0 +1,182 @@
+"""Handlers around a key's life, and what happens to it when its pod misbehaves: G1 and G5."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+
+import pytest
+
+from harness import condition, consistently, dig, eventually, keyed_resource, request, rooms_pool
+from harness.instances import app_log, bound, claims, names, nodeless_keyed_pool, phase, set_ready, started
+
+SLOW_TO_STOP = {"env": [{"name": "ROOMS_STOP_DELAY", "value": "25000"}]}
+IDLE_CHECK = {"http": {"path": "/idle-check", "port": 8081}}
+
+
+def ask(gateway, kube, key, rest=""):
+    return gateway.get(f"/{kube.namespace}/rooms/{key}/{rest}")
+
+
+def calls(kube, pod, key):
+    """The handler calls that a key has had on a pod, as (call, epoch, status)."""
+    ends = app_log(kube, pod, event="end", key=key)
+    return [(line["call"], int(line["epoch"]), line["status"]) for line in ends if line["call"] != "request"]
+
+
+@pytest.fixture(scope="module")
+def shared(module_kube, module_berth):
+    """One instance, for tests that each use keys of their own."""
+    keys = {"idleCheck": IDLE_CHECK, "construct": {"timeout": "3s"}}
+    module_kube.create(rooms_pool(keys=keys, scaling={"minInstances": 1, "maxInstances": 1}))
+    gateway = module_berth.run()
+    (pod,) = eventually(lambda: names(module_kube.instances("rooms", "idle")))
+    return module_kube, gateway, pod
+
+
+def test_a_declared_key_is_released_when_idle_and_woken_by_activity(shared):
+    kube, gateway, pod = shared
+    kube.create(keyed_resource("rooms", "kept", payload="a topic", idleTimeout="2s"))
+    eventually(lambda: phase(kube, "kept", "rooms"), equals="Released")
+    first = kube.get("kr", "rooms.kept")["status"]["epoch"]
+    assert calls(kube, pod, "kept") == [("construct", first, 200), ("idle-check", first, 200), ("close", first, 200)]
+    assert "kept" not in [claim["key"] for claim in claims(kube.get("pod", pod))]
+
+    answer = ask(gateway, kube, "kept")
+    assert answer.json()["topic"] == "a topic"
+    assert int(answer.headers["Berth-Epoch"]) > first
+    eventually(lambda: phase(kube, "kept", "rooms"), equals="Released")
+    renewal = {"berth.dev/last-active": datetime.now(UTC).isoformat()}
+    kube.patch("kr", "rooms.kept", {"metadata": {"annotations": renewal}})
+    eventually(lambda: [call for call, _, _ in calls(kube, pod, "kept")].count("construct"), equals=3)
+
+
+def test_a_key_lives_for_as_long_as_its_idle_check_refuses(shared):
+    kube, gateway, pod = shared
+    assert gateway.post(f"/{kube.namespace}/rooms/working/busy").status == 200
+    epoch = bound(kube, "working", "rooms")["epoch"]
+    kube.patch("kr", "rooms.working", {"spec": {"idleTimeout": "1s"}})
+    eventually(lambda: calls(kube, pod, "working").count(("idle-check", epoch, 423)) >= 5)
+    assert bound(kube, "working", "rooms")["epoch"] == epoch
+    assert gateway.request("DELETE", f"/{kube.namespace}/rooms/working/busy").status == 200
+    eventually(lambda: not kube.find("kr", "rooms.working"))
+    assert calls(kube, pod, "working")[-2:] == [("idle-check", epoch, 200), ("close", epoch, 200)]
+
+
+def test_an_unanswered_idle_check_keeps_a_key_three_times(shared):
+    kube, _, pod = shared
+    kube.create(keyed_resource("rooms", "idle-check-drop", idleTimeout="1s"))
+    eventually(lambda: phase(kube, "idle-check-drop", "rooms"), equals="Released")
+    assert [call for call, _, _ in calls(kube, pod, "idle-check-drop")] == ["construct", *["idle-check"] * 4, "close"]
+
+
+def test_a_failing_or_hanging_construct_is_reported_closed_and_delays_no_other_key(shared):
+    kube, gateway, pod = shared
+    with ThreadPoolExecutor() as threads:
+        hanging = threads.submit(ask, gateway, kube, "construct-hang")
+        eventually(lambda: app_log(kube, pod, call="construct", key="construct-hang"))
+        assert ask(gateway, kube, "healthy").status == 200
+        failed = ask(gateway, kube, "construct-fail")
+    for answer, cause in ((failed, "500"), (hanging.result(), "3s")):
+        assert (answer.status, answer.json()["reason"]) == (503, "ConstructFailed")
+        assert cause in answer.json()["message"]
+    eventually(lambda: len(calls(kube, pod, "construct-fail")) >= 3)
+    first, close, second = calls(kube, pod, "construct-fail")[:3]
+    assert (first[0], close[:2], second[0]) == ("construct", ("close", first[1]), "construct")
+    assert second[1] > first[1]
+    kube.delete("kr", "rooms.construct-hang")
+    kube.delete("kr", "rooms.construct-fail")
+
+
+def test_a_deleted_resource_is_closed_before_its_key_is_constructed_again(shared):
+    kube, gateway, pod = shared
+    first = int(ask(gateway, kube, "close-slow").headers["Berth-Epoch"])
+    kube.delete("kr", "rooms.close-slow")
+    kube.create(keyed_resource("rooms", "close-slow"))
+    second = bound(kube, "close-slow", "rooms")["epoch"]
+    wanted = [("construct", first, 200), ("close", first, 200), ("construct", second, 200)]
+    eventually(lambda: calls(kube, pod, "close-slow"), equals=wanted)
+
+
+def test_max_lifetime_ends_an_active_key(kube, berth):
+    kube.create(nodeless_keyed_pool(reuse=True, keys={"maxLifetime": "2s"}, scaling={"minInstances": 1}))
+    berth.controller()
+    started(kube, 1)
+    began = time.monotonic()
+    kube.create(keyed_resource("web", "alice"))
+    eventually(lambda: phase(kube, "alice"), equals="Released")
+    assert time.monotonic() - began >= 2
+    eventually(lambda: "MaxLifetime" in {event["reason"] for event in kube.events("web.alice")})
+
+
+def test_a_restarted_container_is_constructed_again_with_a_new_epoch(kube, berth):
+    kube.create(rooms_pool())
+    gateway = berth.run()
+    first = ask(gateway, kube, "lobby")
+    assert gateway.post(f"/{kube.namespace}/rooms/lobby/?crash=1").status == 502
+    eventually(lambda: dig(kube.get("kr", "rooms.lobby"), "status.restarts"), equals=1)
+    second = ask(gateway, kube, "lobby")
+    assert (second.status, second.headers["Berth-Instance"]) == (200, first.headers["Berth-Instance"])
+    assert int(second.headers["Berth-Epoch"]) > int(first.headers["Berth-Epoch"])
+
+
+def test_an_evicted_pod_gets_its_close_calls_and_its_keys_move(kube, berth):
+    kube.create(rooms_pool(container=SLOW_TO_STOP))
+    gateway = berth.run()
+    before = {key: ask(gateway, kube, key).headers for key in ("a", "b")}
+    pod = before["a"]["Berth-Instance"]
+    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}}
+    kube.request("POST", kube.path("pod", pod, "eviction"), eviction)
+    for key, headers in before.items():
+        eventually(lambda key=key: bound(kube, key, "rooms")["instance"] != pod)
+        assert calls(kube, pod, key)[-1] == ("close", int(headers["Berth-Epoch"]), 200)
+        assert ask(gateway, kube, key).status == 200
+    kube.delete("pod", pod, grace=1)
+
+
+def test_a_close_that_keeps_failing_costs_the_instance_after_its_other_keys_are_closed(kube, berth):
+    kube.create(rooms_pool(container=SLOW_TO_STOP, scaling={"drainTimeout": "3s"}))
+    gateway = berth.run()
+    pod = ask(gateway, kube, "stuck").headers["Berth-Instance"]
+    epoch = int(ask(gateway, kube, "neighbour").headers["Berth-Epoch"])
+    request(f"{kube.get('pod', pod)['status']['podIP']}:8081", "POST", "/faults?call=close&key=stuck&status=500")
+    kube.patch("kr", "rooms.stuck", {"spec": {"idleTimeout": "1s"}})
+    eventually(lambda: dig(kube.get("pod", pod), "metadata.deletionTimestamp"))
+    eventually(lambda: calls(kube, pod, "neighbour")[-1], equals=("close", epoch, 200))
+    assert [status for call, _, status in calls(kube, pod, "stuck") if call == "close"][:2] == [500, 500]
+    # Its containers still run, so the key may not move yet.
+    assert (phase(kube, "stuck", "rooms"), dig(kube.get("kr", "rooms.stuck"), "status.instance")) == ("Closing", pod)
+    kube.delete("pod", pod, grace=1)
+    eventually(lambda: not kube.find("kr", "rooms.stuck"))
+    eventually(lambda: "CloseFailed" in {event["reason"] for event in kube.events("rooms.stuck")})
+
+
+def test_a_single_use_pod_keeps_its_key_until_its_containers_have_stopped(kube, berth):
+    keys = {"perInstance": 1, "close": None}
+    kube.create(rooms_pool(container=SLOW_TO_STOP, reuse=False, keys=keys))
+    berth.controller()
+    kube.create(keyed_resource("rooms", "alice"))
+    pod = bound(kube, "alice", "rooms")["instance"]
+    kube.delete("kr", "rooms.alice")
+    kube.create(keyed_resource("rooms", "alice"))
+    eventually(lambda: dig(kube.get("pod", pod), "metadata.deletionTimestamp"))
+    eventually(lambda: condition(kube.get("kr", "rooms.alice"))["reason"], equals="WaitingForClose")
+    consistently(lambda: phase(kube, "alice", "rooms"), equals="Pending")
+    kube.delete("pod", pod, grace=1)
+    assert bound(kube, "alice", "rooms")["instance"] != pod
+
+
+def test_an_unreachable_pod_keeps_its_keys_unless_the_pool_opts_into_failover(kube, berth):
+    kube.create(nodeless_keyed_pool(scaling={"warm": {"min": 1}}))
+    berth.controller()
+    (pod,) = started(kube, 1)
+    kube.create(keyed_resource("web", "alice"))
+    before = bound(kube, "alice")
+    started(kube, 2)
+    kube.patch("pod", pod, {"metadata": {"finalizers": ["test.berth.dev/node-lost"]}})
+    set_ready(kube, pod, ready=False)
+    consistently(lambda: kube.get("kr", "web.alice")["status"], equals=before, duration=3)
+    kube.patch("pool", "web", {"spec": {"keys": {"failoverAfter": "1s"}}})
+    eventually(lambda: bound(kube, "alice")["instance"] != pod)
+    assert bound(kube, "alice")["epoch"] > before["epoch"]
+    assert claims(kube.get("pod", pod)) == []
+    kube.patch("pod", pod, {"metadata": {"finalizers": None}})
