@@ -1,6 +1,7 @@
 #include "informer/relist.h"
 
-#define PAGE_SIZE 500
+/* A whole page can arrive in one read, and this many pods decode in well under 10 ms. */
+#define PAGE_SIZE 250
 #define ANSWER_WITHIN MINUTE
 #define STEP_SECONDS 0.002
 

@@ -52,7 +52,7 @@ def driver(kube, proxy, cleanup):
 
 
 def test_the_store_follows_a_paged_list_and_every_kind_of_change(kube, cleanup):
-    fill(kube, 520)
+    fill(kube, 260)
     driver = cleanup.enter_context(Driver(kube.namespace, kube.kubeconfig))
     driver.inform()
     assert driver.objects() == on_server(kube)
@@ -173,7 +173,7 @@ def test_a_watch_resumes_from_its_version_after_a_cut_and_a_429(kube, proxy, dri
 
 
 def test_an_expired_page_token_starts_the_list_again(kube, proxy, driver):
-    fill(kube, 501)
+    fill(kube, 251)
     expired = proxy.refuse(410, "Expired", where=lambda request: "continue" in request.query, times=1)
     driver.inform()
     assert expired.hits == 1 and driver.objects() == on_server(kube)

@@ -340,7 +340,8 @@ def test_exec_uses_the_plugin_the_proxy_and_the_server_name(home, module_kube):
     eventually(lambda: condition(module_kube.get("pod", "shell")).get("status") == "True", timeout=120)
     command = {"pod": "shell", "command": ["echo", "hello"]}
     for proxy in ("http", "socks5"):
-        fields = f"server: https://api.invalid\n    tls-server-name: kubernetes.default.svc\n    proxy-url: ${proxy}_proxy\n    {CA}"
+        fields = f"server: https://api.invalid\n    tls-server-name: kubernetes.default.svc\n    {CA}"
+        fields += f"\n    proxy-url: ${proxy}_proxy"
         file = home.write(config(f"exec: {{{V1}beta1, command: cat, args: [$home/certificate.json]}}", fields))
         with Driver(module_kube.namespace, file) as driver:
             answer = driver.do("exec", **command)

@@ -81,9 +81,9 @@ class Driver:
         return self.all(self.call(verb, name, **options))[0]
 
     def inform(self, **options: Any) -> None:
-        """Starts the informer, on the ConfigMaps of config_map() unless told otherwise, and waits for its first list."""
+        """Starts the informer, by default on the ConfigMaps of config_map(), and waits for its first list."""
         self.do("inform", **{"selector": "mine=yes", **options})
-        eventually(lambda: self.do("state")["synced"])
+        eventually(lambda: bool(self.do("state")["synced"]))
 
     def objects(self) -> dict[str, str]:
         """The store's names and versions, as its subscriber has heard them."""

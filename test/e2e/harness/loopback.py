@@ -94,7 +94,7 @@ class LoopbackServer:
 
 
 class Relay(LoopbackServer):
-    """Carries TCP to one port of loopback, so TLS and HTTP/2 stay end to end. It can act as a proxy of that one port."""
+    """Carries TCP to one port of loopback, so TLS and HTTP/2 stay end to end. It can be a proxy for that port."""
 
     def __init__(self, port: int, protocol: str = "tcp") -> None:
         self._target, self._protocol = port, protocol
