@@ -79,6 +79,7 @@ void backend_add(struct site *site, const struct pod *pod)
     backend->site = site;
     backend->uid = text_copy(pod->object.uid);
     timer_init(&backend->rest, site->router->loop, on_rested);
+    dialer_init(&backend->dialer, site->router->loop);
     if (!site->pool->keys.present)
         stamp_set(&backend->stamp, pod, 0);
     map_insert(&site->router->backends, &backend->node, backend->uid);
@@ -193,6 +194,7 @@ void backend_refused(struct backend *backend)
         return;
     timer_start(&backend->rest, random_backoff(++backend->failures, SHORTEST_REST, LONGEST_REST));
     upstream_clear_shelf(&backend->shelf);
+    dialer_dismiss(&backend->dialer);
     rank(backend);
     if (backend->failures > 1 || backend->confirmation)
         return;

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "gateway/dialer.h"
 #include "gateway/site.h"
 
 /* Header lines that name the instance and the epoch, for each direction. */
@@ -26,6 +27,7 @@ struct backend {
     struct list tenants;
     struct list line;  /* tenants whose requests lack only room */
     struct list shelf; /* idle connections */
+    struct dialer dialer;
     int load;
     uint64_t last_ticket;
 

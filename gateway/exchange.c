@@ -1,6 +1,9 @@
 #include "gateway/exchange_state.h"
 
 #define CONNECT_TIMEOUT (2 * SECOND)
+/* A full accept queue drops a connection's first packet, and the kernel would wait a second to send it again. */
+#define FIRST_REDIAL 50
+#define LONGEST_REDIAL 400
 /* How long an instance has to answer Expect itself; many never do. */
 #define CONTINUE_WAIT 250
 /* No server closes a connection for idleness this soon, so a request that cannot be repeated may take it. */
@@ -21,6 +24,7 @@ static void drop_upstream(struct exchange *exchange)
 {
     upstream_close(exchange->upstream);
     exchange->upstream = NULL;
+    exchange->ticket.dial.wire = NULL;
 }
 
 static bool end(struct exchange *exchange)
@@ -92,6 +96,7 @@ static uint64_t bytes_sent(const struct exchange *exchange)
 static void request_again(struct exchange *exchange)
 {
     drop_upstream(exchange);
+    exchange->dialed_at = 0;
     ticket_request(&exchange->ticket, exchange->key);
     if (exchange->ticket.state == TICKET_GRANTED && now_of(exchange) >= exchange->ticket.hold_until)
         ticket_expire(&exchange->ticket);
@@ -102,25 +107,15 @@ static void on_upstream(void *client)
     client_advance(client);
 }
 
-static bool attach(struct exchange *exchange)
+static void attach(struct exchange *exchange, struct upstream *upstream)
 {
-    struct backend *backend = exchange->ticket.backend;
-    struct upstream *upstream = NULL;
-    if (!exchange->needs_new && !backend->failures)
-        upstream = upstream_take(&backend->shelf, exchange->repeatable ? UPSTREAM_IDLE_TIMEOUT : SURELY_OPEN);
-    exchange->connecting = !upstream;
-    if (!upstream)
-        upstream = upstream_connect(&exchange->client->server->router->upstreams, &backend->address);
-    if (!upstream)
-        return false;
     upstream->changed = on_upstream;
     upstream->user = exchange->client;
     exchange->upstream = upstream;
     exchange->sent_before = upstream->wire.sent;
     exchange->sent_at = now_of(exchange);
-    access_entry_set_instance(exchange->access, backend->pod->object.name);
+    access_entry_set_instance(exchange->access, exchange->ticket.backend->pod->object.name);
     relay_begin(exchange);
-    return true;
 }
 
 /* A kept connection that the instance closed before the request reached it, or a request that can safely run twice. */
@@ -144,6 +139,12 @@ static void notice_client_close(struct exchange *exchange)
         client_probe(exchange->client);
 }
 
+static void pause_client(struct exchange *exchange)
+{
+    struct wire *wire = &exchange->client->wire;
+    wire->paused = !body_done(&exchange->request_body) || wire->input.length;
+}
+
 enum progress { PROGRESS_WAITING, PROGRESS_ENDED, PROGRESS_AGAIN };
 
 static enum progress ended_if(bool ended)
@@ -151,13 +152,39 @@ static enum progress ended_if(bool ended)
     return ended ? PROGRESS_ENDED : PROGRESS_WAITING;
 }
 
-static enum progress step_when_granted(struct exchange *exchange)
+static enum progress step_when_unconnected(struct exchange *exchange)
+{
+    struct ticket *ticket = &exchange->ticket;
+    struct backend *backend = ticket->backend;
+    if (backend->failures && backend->trial != ticket) {
+        request_again(exchange);
+        return PROGRESS_AGAIN;
+    }
+    struct upstream *upstream = NULL;
+    if (!exchange->needs_new)
+        upstream = upstream_take(&backend->shelf, exchange->repeatable ? UPSTREAM_IDLE_TIMEOUT : SURELY_OPEN);
+    exchange->connecting = !upstream;
+    if (upstream) {
+        dial_end(&ticket->dial);
+        backend_connected(backend);
+    } else if (!dial_begin(&ticket->dial, &backend->dialer)) {
+        pause_client(exchange);
+        return PROGRESS_WAITING;
+    } else if ((upstream = upstream_connect(&exchange->client->server->router->upstreams, &backend->address))) {
+        ticket->dial.wire = &upstream->wire;
+        exchange->dialed_at = exchange->dialed_at ? exchange->dialed_at : now_of(exchange);
+    } else {
+        struct refusal refusal;
+        refusal_set(&refusal, REFUSAL_OVERLOADED, "the gateway has run out of file descriptors");
+        return ended_if(fail(exchange, &refusal));
+    }
+    attach(exchange, upstream);
+    return PROGRESS_AGAIN;
+}
+
+static enum progress step_when_connected(struct exchange *exchange)
 {
     struct refusal fault;
-    if (!exchange->upstream && !attach(exchange)) {
-        refusal_set(&fault, REFUSAL_OVERLOADED, "the gateway has run out of file descriptors");
-        return ended_if(fail(exchange, &fault));
-    }
     const struct wire *wire = &exchange->upstream->wire;
     if (exchange->connecting && wire->sent) {
         exchange->connecting = false;
@@ -192,7 +219,7 @@ static enum progress step(struct exchange *exchange)
 {
     switch (exchange->ticket.state) {
     case TICKET_GRANTED:
-        return step_when_granted(exchange);
+        return exchange->upstream ? step_when_connected(exchange) : step_when_unconnected(exchange);
     case TICKET_REFUSED:
         return ended_if(fail(exchange, exchange->ticket.refusal));
     case TICKET_REVOKED:
@@ -201,7 +228,7 @@ static enum progress step(struct exchange *exchange)
         request_again(exchange);
         return PROGRESS_AGAIN;
     default:
-        exchange->client->wire.paused = !body_done(&exchange->request_body) || exchange->client->wire.input.length;
+        pause_client(exchange);
         return PROGRESS_WAITING;
     }
 }
@@ -232,14 +259,16 @@ static struct deadline next_deadline(const struct exchange *exchange)
 {
     const struct gateway_settings *settings = exchange->client->server->settings;
     const struct wire *client = &exchange->client->wire;
-    if (exchange->ticket.state == TICKET_HELD)
+    if (exchange->ticket.state == TICKET_HELD || (exchange->ticket.state == TICKET_GRANTED && !exchange->upstream))
         return (struct deadline){LIMIT_HOLD, exchange->ticket.hold_until};
-    if (exchange->ticket.state != TICKET_GRANTED || !exchange->upstream)
+    if (exchange->ticket.state != TICKET_GRANTED)
         return (struct deadline){LIMIT_NONE, NEVER};
     const struct wire *instance = &exchange->upstream->wire;
     instant moved_at = MAX(client->moved_at, instance->moved_at);
-    if (exchange->connecting)
-        return (struct deadline){LIMIT_CONNECT, exchange->sent_at + CONNECT_TIMEOUT};
+    if (exchange->connecting) {
+        duration patience = MIN(FIRST_REDIAL + exchange->sent_at - exchange->dialed_at, LONGEST_REDIAL);
+        return (struct deadline){LIMIT_CONNECT, exchange->sent_at + patience};
+    }
     if (exchange->awaits_continue)
         return (struct deadline){LIMIT_CONTINUE, exchange->sent_at + CONTINUE_WAIT};
     if (exchange->answered_at) {
@@ -269,7 +298,10 @@ void exchange_expire(struct exchange *exchange)
         ticket_expire(&exchange->ticket);
         break;
     case LIMIT_CONNECT:
-        exchange->upstream->wire.broken = true;
+        if (now_of(exchange) - exchange->dialed_at < CONNECT_TIMEOUT)
+            drop_upstream(exchange);
+        else
+            exchange->upstream->wire.broken = true;
         break;
     case LIMIT_CONTINUE:
         relay_continue(exchange);

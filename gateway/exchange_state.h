@@ -16,9 +16,9 @@ struct exchange {
     struct buffer replay; /* the head without its stamp and its end, then the body so far */
     size_t head_length;
     struct body request_body, response_body;
-    size_t scanned;                                 /* of the response's head */
-    uint64_t sent_before;                           /* on the upstream, by earlier requests */
-    instant sent_at, answered_at, client_closed_at; /* monotonic; 0 until it happens */
+    size_t scanned;                                            /* of the response's head */
+    uint64_t sent_before;                                      /* on the upstream, by earlier requests */
+    instant dialed_at, sent_at, answered_at, client_closed_at; /* monotonic; 0 until it happens */
 
     bool idempotent, websocket;
     bool repeatable; /* it is idempotent, and certain to fit `replay` */

@@ -7,11 +7,18 @@ bool ticket_came_first(const struct heap_node *a, const struct heap_node *b)
     return container_of(a, struct ticket, in_queue)->number < container_of(b, struct ticket, in_queue)->number;
 }
 
+static void on_turn(struct dial *dial)
+{
+    struct ticket *ticket = container_of(dial, struct ticket, dial);
+    ticket->changed(ticket);
+}
+
 void ticket_open(struct ticket *ticket, struct site *site, bool passive)
 {
     *ticket = (struct ticket){
         .passive = passive,
         .site = site,
+        .dial.resume = on_turn,
         .number = ++site->router->tickets_issued,
         .hold_until = loop_now(site->router->loop) + site->pool->gateway.hold_timeout,
     };
@@ -33,6 +40,7 @@ static void loosen(struct ticket *ticket)
     struct tenant *tenant = ticket->tenant;
     if (ticket->queue)
         leave_queue(ticket);
+    dial_end(&ticket->dial);
     list_remove(&ticket->in_holder);
     ticket->state = TICKET_LOOSE;
     ticket->backend = NULL;
@@ -168,7 +176,9 @@ void ticket_expire(struct ticket *ticket)
     const struct tenant *tenant = ticket->tenant;
     const struct condition *ready = &site->pool->status.ready;
     const char *why = NULL;
-    if (!tenant)
+    if (ticket->state == TICKET_GRANTED)
+        why = "the instance does not accept connections in time";
+    else if (!tenant)
         why = describe_backends(site);
     else if (tenant->in_line.list)
         why = describe_backend(tenant->backend);

@@ -25,6 +25,7 @@ struct ticket {
     struct tenant *tenant;
     struct backend *backend;
     const struct stamp *stamp;
+    struct dial dial; /* ends with the grant */
     struct refusal *refusal;
     uint64_t number;    /* in order of arrival */
     instant hold_until; /* monotonic */

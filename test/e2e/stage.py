@@ -152,15 +152,16 @@ class App:
         if listening:
             self.listen()
 
-    def listen(self):
-        self.listener.listen(1024)
-        threading.Thread(target=self._accept, daemon=True).start()
+    def listen(self, backlog=1024, pause=0):
+        self.listener.listen(backlog)
+        threading.Thread(target=self._accept, args=[pause], daemon=True).start()
 
-    def _accept(self):
+    def _accept(self, pause):
         with contextlib.suppress(OSError):
             while True:
                 self.peers.append(Peer(self.listener.accept()[0]))
                 threading.Thread(target=self._serve, args=[self.peers[-1]], daemon=True).start()
+                time.sleep(pause)
 
     def _serve(self, peer):
         with peer, contextlib.suppress(OSError, ValueError):

@@ -79,6 +79,19 @@ def test_a_burst_at_an_empty_pool_keeps_to_max_concurrency_and_starves_no_other(
     assert [gate.most for gate in gates] == [10, 10]
 
 
+def test_a_burst_gets_through_a_short_accept_queue_side_by_side(stage, gateway, ask):
+    path = stage.pool()
+    app = stage.instance(listening=False)
+    gate = app.routes["/"] = Gate()
+    clients = [ask(path, "Content-Length: 2", method="POST", body="ab") for _ in range(150)]
+    eventually(lambda: held(gateway) + in_flight(gateway), equals=150)
+    app.listen(backlog=5, pause=0.005)
+    eventually(lambda: gate.inside, equals=150)
+    gate.open()
+    assert [client.response().json()["body"] for client in clients] == ["ab"] * 150
+    assert len(app.calls) == 150
+
+
 def test_keys_beyond_max_pending_are_not_created(stage, gateway, ask):
     path = stage.keyed_pool(keys={"maxPending": 60})
     for number in range(70):
