@@ -74,7 +74,9 @@ def test_the_pool_and_the_waiting_key_name_the_cause(kube, berth, cause):
     template, prepare, reasons, words = CAUSES[cause]
     if prepare:
         prepare(kube)
-    probed = [container | {"readinessProbe": {"tcpSocket": {"port": 1}}} for container in template["spec"]["containers"]]
+    probed = [
+        container | {"readinessProbe": {"tcpSocket": {"port": 1}}} for container in template["spec"]["containers"]
+    ]
     kube.create(keyed_pool(template=merged(template, {"spec": {"containers": probed}})))
     controller = berth.controller()
 

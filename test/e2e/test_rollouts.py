@@ -3,7 +3,18 @@
 import itertools
 from datetime import datetime
 
-from harness import HTTPD, UNSCHEDULABLE, condition, consistently, dig, eventually, keyed_resource, merged, pool, rooms_pool
+from harness import (
+    HTTPD,
+    UNSCHEDULABLE,
+    condition,
+    consistently,
+    dig,
+    eventually,
+    keyed_resource,
+    merged,
+    pool,
+    rooms_pool,
+)
 from harness.instances import bound, names, nodeless_keyed_pool, phase, start_pending, started
 from harness.traffic import steady_traffic
 

@@ -127,7 +127,9 @@ def test_an_overloaded_instance_takes_no_new_key(kube, berth):
     controller, gateway = berth.controller(), berth.gateway()
     with steady_traffic(lambda: gateway.get(f"/{kube.namespace}/rooms/hot/?delay=500"), threads=4):
         hot = bound(kube, "hot", "rooms")["instance"]
-        eventually(lambda: any(dig(item, "spec.pools.0.instances.0.inFlight", 0) > 1 for item in kube.list("gatewayreport")))
+        eventually(
+            lambda: any(dig(item, "spec.pools.0.instances.0.inFlight", 0) > 1 for item in kube.list("gatewayreport"))
+        )
         eventually(lambda: controller.metric("berth_pool_load", pool="rooms") > 1)
         assert gateway.get(f"/{kube.namespace}/rooms/cool/").headers["Berth-Instance"] != hot
 
@@ -143,4 +145,7 @@ def test_applying_the_same_pool_again_under_load_changes_nothing(kube, berth):
             kube.apply(manifest)
     (pod,) = kube.list("pods")
     assert dig(pod, "status.containerStatuses.0.restartCount") == 0
-    assert len({(answer.status, answer.headers["Berth-Instance"], answer.headers["Berth-Epoch"]) for answer in answers}) == 1
+    assert (
+        len({(answer.status, answer.headers["Berth-Instance"], answer.headers["Berth-Epoch"]) for answer in answers})
+        == 1
+    )

@@ -1,0 +1,1 @@
+"""The benchmarks behind hack/bench. Each module here adds rows with frame.row; importing it is all it takes."""

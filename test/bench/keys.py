@@ -1,0 +1,182 @@
+"""How long a new key waits for its first answer."""
+
+import asyncio
+import json
+import statistics
+import time
+
+from harness import Launcher, eventually, keyed_resource, rooms_pool
+from harness.instances import names
+
+from .client import MERGE_PATCH, Connection
+from .frame import Figure, row
+
+PROBE = {"httpGet": {"path": "/healthz", "port": 8080}, "periodSeconds": 1}
+OPEN = {"env": [{"name": "ROOMS_OPEN", "value": "1"}, {"name": "ROOMS_QUIET", "value": "1"}], "readinessProbe": PROBE}
+BURST = 30
+
+
+def single_use_pool(name="rooms", warm=0):
+    keys = {"perInstance": 1, "construct": None, "close": None}
+    return rooms_pool(name, OPEN, reuse=False, keys=keys, scaling={"warm": {"min": warm}})
+
+
+def bare_pod(name):
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, **single_use_pool()["spec"]["template"]}
+
+
+def settle(kube, warm):
+    """Waits for the spares, and for the node to be done with them and with the last turn's pods."""
+
+    def quiet():
+        pods = kube.list("pods")
+        ready = all(pod["status"].get("containerStatuses", [{}])[0].get("ready") for pod in pods)
+        return ready and len(pods) == warm and not any("deletionTimestamp" in pod["metadata"] for pod in pods)
+
+    eventually(quiet, timeout=180)
+    time.sleep(1)
+
+
+async def timed(awaitable):
+    began = time.perf_counter()
+    await awaitable
+    return (time.perf_counter() - began) * 1000
+
+
+async def one_key(kube, peer, gateway, key):
+    """One bare create, then one new key: both on warm connections and a quiet machine."""
+    api, client = await Connection.to_api(peer), await Connection.to(gateway.address)
+    await api.request("GET", "/version")
+    await asyncio.sleep(0.3)
+    create = await timed(api.request("POST", peer.path("kr"), keyed_resource("rooms", key)))
+    await asyncio.sleep(0.3)
+    answer = await timed(client.request("GET", f"/{kube.namespace}/rooms/{key}/"))
+    api.close()
+    client.close()
+    return answer, create
+
+
+@row("first-key")
+def first_key(cluster, repeat):
+    """A new key's first answer from a warm pool, beside one create of a custom resource."""
+    answers, creates, writes = [], [], []
+    with cluster.namespace("bench") as kube, cluster.namespace("peer") as peer, Launcher(kube) as berth:
+        kube.create(single_use_pool(warm=1))
+        berth.controller()
+        gateway = berth.gateway()
+        for turn in range(repeat):
+            samples = []
+            for n in range(7):
+                settle(kube, 1 + turn * 7 + n)
+                with kube.watch("kr") as resources, kube.watch("pods") as pods:
+                    samples.append(asyncio.run(one_key(kube, peer, gateway, f"key-{turn}-{n}")))
+                    eventually(lambda seen=resources: seen[-1]["object"]["status"]["phase"] == "Ready")
+                bound_at = int(resources[-1]["object"]["metadata"]["resourceVersion"])
+                writes.append(
+                    sum(int(e["object"]["metadata"]["resourceVersion"]) <= bound_at for e in resources + pods)
+                )
+            answers.append(statistics.median(answer for answer, _ in samples))
+            creates.append(statistics.median(create for _, create in samples))
+    return [
+        Figure("a new key's first answer, p50", "ms", answers, "one create", creates, at_most=5),
+        Figure("writes before that answer", "", writes, at_most=3),
+    ]
+
+
+async def burst_through(gateway, namespace, turn):
+    clients = [await Connection.to(gateway.address) for _ in range(BURST)]
+    asks = (timed(client.request("GET", f"/{namespace}/rooms/key-{turn}-{n}/")) for n, client in enumerate(clients))
+    times = await asyncio.gather(*asks)
+    for client in clients:
+        client.close()
+    return statistics.median(times)
+
+
+async def three_writes(api, kube, key, pod):
+    """What Berth writes for one key, each as soon as the last has answered."""
+    created = json.loads(await api.request("POST", kube.path("kr"), keyed_resource("rooms", key)))["metadata"]
+    claims = json.dumps([{"key": key, "uid": created["uid"], "epoch": 1767323045123}])
+    held = {
+        "labels": {"berth.dev/state": "busy"},
+        "annotations": {"berth.dev/claims": claims, "berth.dev/used": "true"},
+    }
+    await api.request("PATCH", kube.path("pod", pod), {"metadata": held}, MERGE_PATCH)
+    now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    ready = {"type": "Ready", "status": "True", "reason": "Bound", "message": "", "lastTransitionTime": now}
+    status = {"phase": "Ready", "instance": pod, "instanceUID": created["uid"], "epoch": 1, "conditions": [ready]}
+    patch = {"metadata": {"resourceVersion": created["resourceVersion"]}, "status": status | {"boundAt": now}}
+    await api.request("PATCH", kube.path("kr", created["name"], "status"), patch, MERGE_PATCH)
+
+
+async def burst_bare(kube, pods, turn):
+    clients = [await Connection.to_api(kube) for _ in pods]
+    await asyncio.gather(*(client.request("GET", "/version") for client in clients))
+    await asyncio.sleep(0.5)
+    times = await asyncio.gather(
+        *(timed(three_writes(api, kube, f"{pod}-{turn}", pod)) for api, pod in zip(clients, pods, strict=True))
+    )
+    for client in clients:
+        client.close()
+    return statistics.median(times)
+
+
+@row("burst")
+def burst(cluster, repeat):
+    """30 new keys at once while the pool refills, beside the same writes from a bare client."""
+    ours, theirs = [], []
+    with cluster.namespace("bench") as kube, cluster.namespace("peer") as peer, Launcher(kube) as berth:
+        kube.create(single_use_pool(warm=BURST))
+        berth.controller()
+        gateway = berth.gateway()
+        pods = names([peer.create(bare_pod(f"bare-{n}")) for n in range(BURST)])
+        settle(peer, BURST)
+        for turn in range(repeat):
+            settle(kube, BURST)
+            theirs.append(asyncio.run(burst_bare(peer, pods, turn)))
+            time.sleep(1)
+            ours.append(asyncio.run(burst_through(gateway, kube.namespace, turn)))
+            kube.delete_all("kr")
+    return [Figure(f"{BURST} new keys at once, p50", "ms", ours, "bare client", theirs, at_most=1.25)]
+
+
+async def until_pod_has_ip(kube, start):
+    """Runs `start`, and returns the milliseconds until a new pod's IP is in the API and until `start` has ended."""
+    watch = await Connection.to_api(kube)
+    version = kube.request("GET", kube.path("pods", limit=1))["metadata"]["resourceVersion"]
+    watch.writer.write(
+        f"GET {kube.path('pods', watch=1, resourceVersion=version)} HTTP/1.1\r\nHost: b\r\n\r\n".encode()
+    )
+    await watch.reader.readuntil(b"\r\n\r\n")
+
+    async def ip_appears():
+        while b'"podIP":"' not in await watch.reader.readline():
+            pass
+
+    times = await asyncio.gather(timed(ip_appears()), timed(start()))
+    watch.close()
+    return times
+
+
+@row("cold", repeat=7)
+def cold(cluster, repeat):
+    """The first answer from an empty pool, beside a pod's IP appearing in the API."""
+    answers, own_ips, bare_ips = [], [], []
+    with cluster.namespace("bench") as kube, cluster.namespace("peer") as peer, Launcher(kube) as berth:
+        kube.create(single_use_pool())
+        berth.controller()
+        gateway = berth.gateway()
+        for turn in range(repeat):
+            settle(kube, turn)
+            create = lambda turn=turn: asyncio.to_thread(peer.create, bare_pod(f"bare-{turn}"))  # noqa: E731
+            bare_ips.append(asyncio.run(until_pod_has_ip(peer, create))[0])
+            settle(peer, turn + 1)
+            ask = lambda turn=turn: asyncio.to_thread(gateway.get, f"/{kube.namespace}/rooms/key-{turn}/")  # noqa: E731
+            own_ip, answer = asyncio.run(until_pod_has_ip(kube, ask))
+            own_ips.append(own_ip)
+            answers.append(answer)
+        assert {item["status"]["phase"] for item in kube.list("kr")} == {"Ready"}
+    after_ip = [answer - ip for answer, ip in zip(answers, own_ips, strict=True)]
+    return [
+        Figure("first answer from an empty pool", "ms", answers, "a bare pod's IP", bare_ips, difference=True),
+        Figure("of that, after its own pod's IP", "ms", after_ip, at_most=50),
+    ]

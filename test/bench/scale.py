@@ -1,0 +1,159 @@
+"""Memory and CPU at scale, on control planes of their own that have no node."""
+
+import contextlib
+import subprocess
+import time
+
+from harness import UNSCHEDULABLE, ApiError, Cluster, Launcher, eventually, keyed_resource, merged, pool
+from harness.instances import nodeless_keyed_pool, started
+
+from .client import send_all
+from .frame import Figure, cpu_seconds, memory_mib, row
+
+MANAGER = "kube-controller-manager"
+
+
+@contextlib.contextmanager
+def empty_cluster():
+    with Cluster.private() as cluster:
+        kube = cluster.kube
+        with contextlib.suppress(ApiError):  # it may be there already
+            kube.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}})
+        yield kube
+
+
+@contextlib.contextmanager
+def replicaset_controller(kube):
+    flags = ["--controllers=replicaset", "--leader-elect=false", "--secure-port=0"]
+    flags += ["--kube-api-qps=100000", "--kube-api-burst=100000", f"--kubeconfig={kube.kubeconfig}"]
+    with subprocess.Popen([MANAGER, *flags], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            kube.create(replica_set("first", 1))
+            eventually(lambda: kube.list("pods"))
+            kube.delete("replicaset", "first")
+            kube.delete_all("pods")
+            yield process
+        finally:
+            process.terminate()
+
+
+def replica_set(name, size):
+    template = merged(UNSCHEDULABLE, {"metadata": {"labels": {"app": name}}})
+    spec = {"replicas": size, "selector": {"matchLabels": {"app": name}}, "template": template}
+    return {"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": {"name": name}, "spec": spec}
+
+
+def sized_pool(name, size):
+    return pool(name, UNSCHEDULABLE, networkPolicy="None", scaling={"minInstances": size, "maxInstances": size})
+
+
+def count(kube, kind):
+    page = kube.request("GET", kube.path(kind, limit=1))
+    return len(page["items"]) + page["metadata"].get("remainingItemCount", 0)
+
+
+def until_quiet(pid):
+    """Waits until the process has had next to nothing to do for a second."""
+    for _ in range(600):
+        before = cpu_seconds(pid)
+        time.sleep(1)
+        if cpu_seconds(pid) - before < 0.005:
+            return
+    raise TimeoutError("the process never came to rest")
+
+
+def create_pods(kube, pid, make, owners, each):
+    """Returns the CPU seconds, the wall seconds and the peak memory that it took."""
+    began, cpu = time.monotonic(), cpu_seconds(pid)
+    objects = [make(f"owner-{n}", each) for n in range(owners)]
+    send_all(kube, [("POST", kube.path(item["kind"]), item) for item in objects], connections=4)
+    eventually(lambda: count(kube, "pods"), equals=owners * each, timeout=600)
+    wall = time.monotonic() - began
+    until_quiet(pid)
+    return cpu_seconds(pid) - cpu, wall, memory_mib(pid, "VmHWM")
+
+
+def relist_stall(kube, berth):
+    """A new process lists 10,000 pods: the same path as a relist, into an empty store."""
+    gateway = berth.gateway("--namespace=")
+    stall = gateway.metric("berth_loop_longest_stall_seconds")
+    gateway.stop()
+    return stall * 1000
+
+
+@row("pods")
+def pods(_, repeat):
+    """Creating 10,000 pods in 100 pools, and idle memory, beside the ReplicaSet controller."""
+    ours, theirs, stalls = [], [], []
+    for _ in range(repeat):
+        with empty_cluster() as kube, Launcher(kube) as berth:
+            controller = berth.controller("--namespace=")
+            until_quiet(controller.pid)
+            ours.append((memory_mib(controller.pid), *create_pods(kube, controller.pid, sized_pool, 100, 100)))
+            stalls.append(relist_stall(kube, berth))
+        with empty_cluster() as kube, replicaset_controller(kube) as manager:
+            until_quiet(manager.pid)
+            theirs.append((memory_mib(manager.pid), *create_pods(kube, manager.pid, replica_set, 100, 100)))
+    (idle, cpu, wall, peak), peer = (list(map(list, zip(*side, strict=True))) for side in (ours, theirs))
+    return [
+        Figure("creating 10,000 pods: peak memory", "MiB", peak, MANAGER, peer[3], at_most=1 / 6),
+        Figure("creating 10,000 pods: CPU", "s", cpu, MANAGER, peer[1], at_most=0.5),
+        Figure("creating 10,000 pods: wall time", "s", wall, MANAGER, peer[2], at_most=1),
+        Figure("idle memory", "MiB", idle, MANAGER, peer[0]),
+        Figure("idle memory", "MiB", idle, at_most=16),
+        Figure("longest loop stall while listing 10,000 pods", "ms", stalls, at_most=20),
+    ]
+
+
+@row("pools")
+def pools(_, repeat):
+    """CPU per pool with 1,000 pools of two pods, beside 100."""
+    costs = {100: [], 1000: []}
+    for size in list(costs) * repeat:
+        with empty_cluster() as kube, Launcher(kube) as berth:
+            controller = berth.controller()
+            until_quiet(controller.pid)
+            costs[size].append(create_pods(kube, controller.pid, sized_pool, size, 2)[0] / size * 1000)
+    return [Figure("CPU per pool, of 1,000", "ms", costs[1000], "of 100", costs[100], at_most=1.3)]
+
+
+def bind_keys(kube, controller, owner, numbers):
+    """Returns the controller's CPU microseconds per key."""
+    cpu = cpu_seconds(controller.pid)
+    resources = (merged(keyed_resource("web", f"key-{n}"), {"metadata": {"ownerReferences": [owner]}}) for n in numbers)
+    send_all(kube, (("POST", kube.path("kr"), resource) for resource in resources), connections=8)
+    bound = lambda: controller.metric("berth_resource_transitions_total", phase="Ready")  # noqa: E731
+    eventually(bound, equals=numbers.stop, timeout=600)
+    until_quiet(controller.pid)
+    return (cpu_seconds(controller.pid) - cpu) / len(numbers) * 1e6
+
+
+@row("keys", repeat=1)
+def keys(_, repeat):
+    """CPU and memory per key with 20,000 keys, beside 2,000."""
+    few, many, memory = [], [], []
+    for _ in range(repeat):
+        with empty_cluster() as kube, Launcher(kube) as berth:
+            spec = {
+                "keys": {"perInstance": 100, "idleTimeout": "1h"},
+                "scaling": {"minInstances": 200, "maxInstances": 200},
+            }
+            created = kube.create(nodeless_keyed_pool(reuse=True, **spec))
+            owner = {
+                "apiVersion": created["apiVersion"],
+                "kind": "Pool",
+                "name": "web",
+                "uid": created["metadata"]["uid"],
+            }
+            controller = berth.controller()
+            started(kube, 200)
+            until_quiet(controller.pid)
+            few.append(bind_keys(kube, controller, owner, range(2000)))
+            before = memory_mib(controller.pid)
+            bind_keys(kube, controller, owner, range(2000, 18000))
+            many.append(bind_keys(kube, controller, owner, range(18000, 20000)))
+            memory.append((memory_mib(controller.pid) - before) * 1024 / 18000)
+    return [
+        Figure("CPU per new key, at 20,000", "µs", many, "at 2,000", few, at_most=1.3),
+        Figure("resident memory per key", "KiB", memory, at_most=1),
+    ]
