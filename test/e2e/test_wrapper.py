@@ -1,0 +1,101 @@
+"""The exec wrapper under the shells that images have, on this machine."""
+
+import os
+import secrets
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import ROOT, eventually
+
+SHELLS = {"dash": ["dash"], "busybox": ["busybox", "sh"], "bash": ["bash", "--posix"]}
+TOOLS = ["sh", "mkdir", "mkfifo", "cat", "tail", "wc", "sleep", "rm", "grep"]
+
+
+class Run:
+    def __init__(self, shell, environment):
+        self.shell, self.environment, self.id = shell, environment, secrets.token_hex(8)
+        self.record = Path(f"/dev/shm/.berth-{self.id}")
+
+    def spawn(self, mode, *words, keep=""):
+        command = [*self.shell, ROOT / "controller/handler/wrapper.sh", mode, "uid", self.id, keep, "", *words]
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        return subprocess.Popen(command, env=self.environment, start_new_session=True, **pipes)
+
+    def launch(self, script, *args, seconds=60, size=0, keep=""):
+        limits = map(str, (seconds, 20, 20, size))
+        return self.spawn("start", *limits, "BERTH_KEY=a '$(b)", "--", "sh", "-c", script, *args, keep=keep)
+
+    def ask(self, mode, **options):
+        return self.spawn(mode, **options).communicate(timeout=60)[0]
+
+    def processes(self):
+        """The command and its children."""
+        found = subprocess.run(f"grep -l BERTH_RUN={self.id} /proc/[0-9]*/environ", shell=True, capture_output=True)
+        return len(found.stdout.split())
+
+
+@pytest.fixture(params=[*SHELLS, "without setsid"])
+def run(request, tmp_path):
+    environment = {"PATH": os.environ["PATH"]}
+    if request.param not in SHELLS:
+        for tool in TOOLS:
+            (tmp_path / tool).symlink_to(shutil.which(tool))
+        environment["PATH"] = str(tmp_path)
+    shell = SHELLS.get(request.param, ["dash"])
+    made = Run([shutil.which(shell[0]), *shell[1:]], environment)
+    yield made
+    shutil.rmtree(made.record, ignore_errors=True)
+
+
+def test_a_run_gets_its_input_and_leaves_nothing(run):
+    process = run.launch('cat; echo "$0$BERTH_KEY" >&2; exit 3', "-n *", size=3)
+    assert process.communicate(b"a\0\xff", timeout=60) == (b"exit 3\na\0\xff", b"-n *a '$(b)\n")
+    assert not run.record.exists()
+
+
+def test_a_payload_that_was_cut_short_runs_nothing(run):
+    assert run.launch("echo ran", size=9).communicate(b"part", timeout=60)[0].startswith(b"refused the payload")
+
+
+def test_a_run_outlives_its_connection_and_is_reported_again(run, tmp_path):
+    process = run.launch('until [ -e "$0" ]; do sleep 0.05; done; echo late', tmp_path / "go", keep="keep")
+    eventually(run.processes)
+    process.kill()
+    process.communicate(timeout=60)
+    (tmp_path / "go").touch()
+    assert run.ask("attach", keep="keep") == b"exit 0\nlate\n"
+    assert run.ask("stop") == b"exit 0\nlate\n"
+    assert not run.record.exists()
+
+
+def test_stopping_ends_children_that_ignore_sigterm_or_left_the_group(run):
+    process = run.launch(f"trap '' TERM; echo so far; {shutil.which('setsid')} sleep 99 & sleep 99 & wait")
+    eventually(run.processes, equals=3)
+    assert run.ask("stop") == b"stopped\nso far\n"
+    process.communicate(timeout=60)
+    eventually(run.processes, equals=0, timeout=10)
+
+
+def test_a_run_expires_without_a_controller(run):
+    assert run.launch("sleep 99", seconds=1).communicate(timeout=60)[0] == b"expired\n"
+
+
+def test_a_daemon_neither_holds_the_result_nor_is_harmed(run, tmp_path):
+    daemon = 'until [ -e "$0" ]; do sleep 0.05; done; echo more; echo alive >"$0"'
+    process = run.launch(f"echo started; ({daemon}) &", tmp_path / "go")
+    assert process.communicate(timeout=60)[0] == b"exit 0\nstarted\n"
+    (tmp_path / "go").touch()
+    eventually((tmp_path / "go").read_text, equals="alive\n")
+
+
+def test_a_start_that_comes_after_its_stop_runs_nothing(run):
+    assert run.ask("stop") == b"stopped\n"
+    assert run.launch("echo ran").communicate(timeout=60)[0].startswith(b"lost ")
+
+
+def test_another_pod_of_the_same_name_refuses(run):
+    run.environment["BERTH_INSTANCE_UID"] = "another"
+    assert run.launch("echo ran").communicate(timeout=60)[0].startswith(b"refused another pod")
