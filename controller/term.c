@@ -1,8 +1,10 @@
 #include "controller/term.h"
 
+#include "controller/cycle/cycles.h"
 #include "controller/instance/fleet.h"
 #include "controller/pool/pools.h"
 #include "controller/resource/resources.h"
+#include "controller/task/tasks.h"
 #include "controller/write.h"
 
 /* Writes in flight may as well land, but under steady traffic there are always some, and a new leader copes. */
@@ -16,12 +18,18 @@ struct term *term_begin(const struct term *settings)
     fleet_start(term);
     pools_start(term);
     resources_start(term);
+    tasks_start(term);
+    cycles_start(term);
     return term;
 }
 
 bool term_wind_down(struct term *term)
 {
     term->ending = true;
+    bool tasks_settled = tasks_wind_down(term);
+    bool cycles_settled = cycles_wind_down(term);
+    if (!tasks_settled || !cycles_settled)
+        return false;
     if (!term->last_writes_until) {
         term->last_writes_until = clock_monotonic() + LAST_WRITES_LIMIT;
         resources_flush(term);
@@ -33,6 +41,8 @@ bool term_wind_down(struct term *term)
 void term_end(struct term *term)
 {
     writes_abandon(term);
+    cycles_stop(term);
+    tasks_stop(term);
     resources_stop(term);
     pools_stop(term);
     fleet_stop(term);

@@ -38,7 +38,7 @@ static void job_free(struct job *job)
 {
     run_abandon(job->run);
     list_remove(&job->active_node);
-    site_leave(job);
+    job_leave_site(job);
     reconciler_forget(job->cycles->reconciler, job->key);
     map_remove(&job->cycles->jobs, &job->node);
     tally_destroy(&job->tally);
@@ -104,7 +104,7 @@ static void advance(struct job *job)
                               .serial = job->serial,
                               .ended_at = job->ended_at,
                               .waits_until = job->waits_until,
-                              .report_at = report_due_at(job, now),
+                              .report_at = job_report_due_at(job, now),
                               .write_allowed_at = job->write_allowed_at,
                               .running = job->run != NULL,
                               .ending = term->ending,
@@ -113,7 +113,7 @@ static void advance(struct job *job)
     struct obstacle obstacle = cycle_check(job->spec, group ? group->pool : NULL, &view.call_timeout);
     bool wanted = !obstacle.reason && !cycle_is_unwanted(job->spec);
     if (!job->run)
-        site_update(job, group, wanted);
+        job_update_site(job, group, wanted);
     if (!job->run && wanted)
         obstacle = find_worker(job, &request);
     view.obstacle = (struct verdict){false, obstacle.reason, obstacle.message};
@@ -124,7 +124,7 @@ static void advance(struct job *job)
     if (plan.start)
         start_cycle(job, request, now);
     if (plan.report)
-        report_send(job, &plan);
+        job_report(job, &plan);
     job->settled = !job->run && !job->is_writing && !plan.verdict.holds;
     set_timer(job, "next-cycle", plan.next_cycle_at, now);
     /* A running cycle's progress comes without a reconcile. */
@@ -171,7 +171,7 @@ void cycles_start(struct term *term)
     struct cycles *cycles = term->cycles = memory_new(struct cycles);
     cycles->term = term;
     cycles->reconciler = reconciler_new(term, "cycle", reconcile, cycles);
-    sites_listen(cycles);
+    cycles_listen(cycles);
     informer_subscribe(term->caches.cycles, &cycles->subscription, on_job_changed, cycles);
     informer_for_each(spec, term->caches.cycles, struct cycle_job)
         reconciler_enqueue(cycles->reconciler, spec->object.key);

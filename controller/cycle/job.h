@@ -57,11 +57,11 @@ struct job {
 void job_enqueue(const struct job *job);
 
 /* Asks the job's pool for what it needs: an instance, its key, or nothing if it is not `wanted`. */
-void site_update(struct job *job, struct group *group, bool wanted);
-void site_leave(struct job *job);
-void sites_listen(struct cycles *cycles);
+void job_update_site(struct job *job, struct group *group, bool wanted);
+void job_leave_site(struct job *job);
+void cycles_listen(struct cycles *cycles);
 
 /* When the next regular report is due, or NEVER. */
-instant report_due_at(const struct job *job, instant now);
+instant job_report_due_at(const struct job *job, instant now);
 /* Cycles go on meanwhile. The job must live until `is_writing` is false. */
-void report_send(struct job *job, const struct cycle_plan *plan);
+void job_report(struct job *job, const struct cycle_plan *plan);

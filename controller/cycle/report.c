@@ -9,7 +9,7 @@ static bool is_empty(const struct cycle_day *day)
     return !day->succeeded && !day->failed;
 }
 
-instant report_due_at(const struct job *job, instant now)
+instant job_report_due_at(const struct job *job, instant now)
 {
     /* Whoever has just made the job learns at once whether it works. */
     if (tally_last(&job->tally) && !job->spec->status.succeeding.present)
@@ -63,7 +63,7 @@ static void add_condition(struct job *job, cJSON *status, const char *type, stru
                verdict.message);
 }
 
-void report_send(struct job *job, const struct cycle_plan *plan)
+void job_report(struct job *job, const struct cycle_plan *plan)
 {
     const struct cycle_job *spec = job->spec;
     struct term *term = job->cycles->term;

@@ -26,7 +26,7 @@ static void set_hold(struct job *job, const struct pool *pool)
     text_replace(&job->held, held);
 }
 
-void site_leave(struct job *job)
+void job_leave_site(struct job *job)
 {
     struct site *site = job->site;
     if (!site)
@@ -56,11 +56,11 @@ static void join(struct job *job, const struct group *group)
     list_append(&site->jobs, &job->site_node);
 }
 
-void site_update(struct job *job, struct group *group, bool wanted)
+void job_update_site(struct job *job, struct group *group, bool wanted)
 {
     const struct cycle_job *spec = job->spec;
     if (job->site && !text_equal(job->site->pool_key, spec->pool_key))
-        site_leave(job);
+        job_leave_site(job);
     if (!job->site)
         join(job, group);
     set_hold(job, wanted && spec->order.key ? group->pool : NULL);
@@ -112,7 +112,7 @@ static void on_instance_gone(void *context, struct instance *instance)
     tell_runs(context, instance, true);
 }
 
-void sites_listen(struct cycles *cycles)
+void cycles_listen(struct cycles *cycles)
 {
     cycles->listener = (struct fleet_listener){.context = cycles,
                                                .instance_changed = on_instance_changed,

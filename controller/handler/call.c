@@ -55,6 +55,7 @@ void call_abandon(struct call *call)
     output_clear(&call->output);
     output_clear(&call->errors);
     object_release(call->pod);
+    free(call->refusal);
     free(call);
 }
 
@@ -89,10 +90,12 @@ void call_pause(struct call *call, duration shortest)
 
 void call_not_started(struct call *call, const char *message)
 {
-    if (!call->stopping && clock_monotonic() < call->patient_until && term_may_act(call->term))
-        call_pause(call, 0);
-    else
+    if (call->stopping || clock_monotonic() >= call->patient_until || !term_may_act(call->term)) {
         call_finish(call, (struct call_result){.outcome = CALL_NOT_STARTED, .message = message});
+        return;
+    }
+    text_replace(&call->refusal, message);
+    call_pause(call, 0);
 }
 
 static void on_next_step(struct timer *timer)
@@ -113,7 +116,7 @@ static void on_deadline(struct timer *timer)
     else if (call->cancelled)
         call_finish_stopped(call, false);
     else
-        call_not_started(call, "the handler could not be reached before its timeout");
+        call_not_started(call, call->refusal ? call->refusal : "the handler could not be reached before its timeout");
 }
 
 void call_cancel(struct call *call)

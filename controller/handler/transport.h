@@ -25,6 +25,7 @@ struct call {
     struct timer next_step, deadline;
     duration timeout;
     instant patient_until;
+    char *refusal; /* why the last try did not start it */
     double began;
     unsigned pauses;
     bool cancelled, stopping, stopped_unstarted;

@@ -53,6 +53,33 @@ static int64_t count_instances(const struct group *group, enum standing standing
     return (int64_t)(group->instances[AGE_CURRENT][standing].length + group->instances[AGE_OLD][standing].length);
 }
 
+/* Whether its new pods do not come up. */
+static bool is_troubled(const struct group *group)
+{
+    return group->obstacle.reason && !text_equal(group->obstacle.reason, "PoolFull");
+}
+
+/* The first cause is kept while the trouble lasts: Kubernetes' wording alternates, and each change is a write per Task.
+ */
+static void note_trouble(struct tasks *tasks, struct route *route)
+{
+    const struct group *stuck = NULL;
+    list_for_each(link, &route->links, struct link, route_node) {
+        stuck = group_of(tasks, link->server);
+        if (!stuck || stuck->serving.length || !is_troubled(stuck)) {
+            stuck = NULL;
+            break;
+        }
+    }
+    if (route->has_key || !stuck == !route->trouble.reason)
+        return;
+    route->trouble = stuck ? obstacle_of("NoInstance", "the pool %s has no ready instance: %s: %s",
+                                         stuck->pool->object.name, stuck->obstacle.reason, stuck->obstacle.message)
+                           : (struct obstacle){0};
+    list_for_each(entry, &route->entries, struct entry, route_node)
+        entry_enqueue(entry);
+}
+
 static struct offer offer_of(const struct tasks *tasks, const struct link *link)
 {
     const struct server *server = link->server;
@@ -69,7 +96,7 @@ static struct offer offer_of(const struct tasks *tasks, const struct link *link)
                      [CAPACITY_STARTING] = starting * each,
                      [CAPACITY_GROWTH] = MAX(missing, 0) * each},
         .committed = server->waiting - link->share,
-        .troubled = group->troubled.length > 0 || group->history.failures > 0,
+        .troubled = is_troubled(group),
     };
 }
 
@@ -134,6 +161,7 @@ static void dispatch(struct timer *timer)
             list_append(&pass, &server->pass_node);
         } else if ((route = list_first(&tasks->stirred_routes, struct route, stirred_node))) {
             list_remove(&route->stirred_node);
+            note_trouble(tasks, route);
             divide(tasks, route, &pass);
         }
     }
@@ -186,6 +214,7 @@ void dispatch_start(struct tasks *tasks)
                                               .instance_gone = on_instance_gone,
                                               .group_changed = on_group,
                                               .group_stirred = on_group_stirred,
+                                              .obstacle_changed = on_group_stirred,
                                               .group_gone = on_group};
     fleet_listen(term->fleet, &tasks->listener);
     informer_for_each(pool, term->caches.pools, struct pool)

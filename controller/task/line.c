@@ -10,7 +10,7 @@ static void on_hold_changed(void *context)
     entry_enqueue(context);
 }
 
-void line_withdraw(struct entry *entry)
+static void drop_ticket(struct entry *entry)
 {
     if (entry->ticket.flow && !entry->waits_for)
         dispatch_stir(entry->tasks, &entry->tasks->stirred_routes, &entry->route->stirred_node);
@@ -22,7 +22,7 @@ void line_withdraw(struct entry *entry)
 
 void line_leave(struct entry *entry)
 {
-    line_withdraw(entry);
+    drop_ticket(entry);
     route_leave(entry);
 }
 
@@ -65,7 +65,7 @@ static struct obstacle wait_for_key(struct entry *entry, instant now, instant *l
     struct instance *instance = key_hold_instance(entry->hold, &epoch);
     struct worker *worker = instance && instance->group ? worker_for(tasks, instance) : NULL;
     if (worker != entry->waits_for)
-        line_withdraw(entry);
+        drop_ticket(entry);
     if (worker) {
         entry->waits_for = worker;
         backlog_put(&worker->backlog, &entry->ticket, entry->task->priority, entry->task->submitter, &tasks->turns);
@@ -91,8 +91,8 @@ struct obstacle line_join(struct entry *entry, instant now, instant *look_again_
     } else if (route->links.length) {
         return wait_for_key(entry, now, look_again_at);
     } else {
-        line_withdraw(entry);
+        drop_ticket(entry);
         line_release_key(entry);
     }
-    return route->obstacle;
+    return route->links.length ? route->trouble : route->obstacle;
 }

@@ -63,9 +63,10 @@ struct route {
     char *name, *handler;
     bool has_args, has_key;
     struct list entries;
-    struct backlog backlog; /* those without a key */
-    struct list links;      /* by the pools' names */
-    struct obstacle obstacle;
+    struct backlog backlog;   /* those without a key */
+    struct list links;        /* by the pools' names */
+    struct obstacle obstacle; /* why it has no links */
+    struct obstacle trouble;  /* why none of its pools has an instance */
 };
 
 /* A pool serves a route. */
@@ -122,8 +123,6 @@ void entry_enqueue(const struct entry *entry);
 
 /* Returns what keeps it from starting, other than its turn, and sets when to look again if that matters. */
 struct obstacle line_join(struct entry *entry, instant now, instant *look_again_at);
-/* Gives up its turn, and still knows its route. */
-void line_withdraw(struct entry *entry);
 /* Keeps the hold on its key. */
 void line_leave(struct entry *entry);
 void line_hold_key(struct entry *entry, const struct pool *pool);

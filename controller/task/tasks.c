@@ -142,10 +142,6 @@ static void line_up(struct entry *entry, instant until, instant now, struct work
 static struct obstacle explain_queue_timeout(const struct entry *entry)
 {
     const struct condition *cause = &entry->task->status.scheduled;
-    const struct link *link = entry->route ? list_first(&entry->route->links, struct link, route_node) : NULL;
-    const struct pool *pool = link ? informer_get(entry->tasks->term->caches.pools, link->server->key) : NULL;
-    if (!cause->present && pool)
-        cause = &pool->status.ready;
     return obstacle_of(REASON_QUEUE_TIMEOUT, "it did not start within %s: %s",
                        duration_format(entry->task->queue_timeout).text,
                        cause->present && !cause->holds ? cause->message : "no instance had a free slot");
@@ -157,7 +153,7 @@ static void reject(struct entry *entry, const char *reason, instant now, struct 
     struct obstacle why = text_equal(reason, REASON_QUEUE_TIMEOUT) ? explain_queue_timeout(entry)
                           : task_is_unwanted(task) ? obstacle_of(reason, "it was cancelled while it waited")
                                                    : obstacle_of(reason, "%s", task->object.error);
-    line_withdraw(entry);
+    line_leave(entry);
     write_chore(entry->tasks, task, task_status_rejected(task, reason, why.message, now), work);
 }
 

@@ -8,8 +8,9 @@
 
 static const struct cycle_job *job_of(const char *spec, const char *status)
 {
-    AUTO_FREE char *text = text_format(
-        "{\"metadata\":{\"name\":\"j\"},\"spec\":{\"pool\":\"p\",\"delay\":\"1s\"%s%s},\"status\":{%s}}", *spec ? "," : "", spec, status);
+    AUTO_FREE char *text =
+        text_format("{\"metadata\":{\"name\":\"j\"},\"spec\":{\"pool\":\"p\",\"delay\":\"1s\"%s%s},\"status\":{%s}}",
+                    *spec ? "," : "", spec, status);
     AUTO_JSON cJSON *json = json_parse(slice_of(text));
     assert_non_null(json);
     return (const struct cycle_job *)object_decode(&cycle_type, json);
@@ -24,7 +25,11 @@ static instant at(const char *time)
 
 static void end_cycle(struct tally *tally, const char *time, const char *reason)
 {
-    tally_add(tally, (struct cycle_record){.serial = (int64_t)tally->added + 1, .started_at = at(time) - 5, .length = 5, .reason = reason, .calls = 3});
+    tally_add(tally, (struct cycle_record){.serial = (int64_t)tally->added + 1,
+                                           .started_at = at(time) - 5,
+                                           .length = 5,
+                                           .reason = reason,
+                                           .calls = 3});
 }
 
 static void assert_day(const struct tally *tally, const char *which, const char *date, int succeeded, int failed)
@@ -79,7 +84,8 @@ TEST(a_new_leader_goes_on_from_the_report)
 
     tally_init(&second, &job->status);
     assert_int_equal(second.last_end, at("2027-01-01T12:00:00Z"));
-    tally_add(&second, (struct cycle_record){.serial = 100, .started_at = at("2027-01-02T00:00:00Z"), .reason = "X", .calls = 3});
+    tally_add(&second, (struct cycle_record){
+                           .serial = 100, .started_at = at("2027-01-02T00:00:00Z"), .reason = "X", .calls = 3});
     assert_day(&second, "yesterday", "2027-01-01", 13, 0);
     assert_day(&second, "today", "2027-01-02", 0, 1);
     AUTO_JSON cJSON *status = cJSON_CreateObject();
@@ -95,7 +101,8 @@ TEST(a_new_leader_goes_on_from_the_report)
 }
 
 #define CONDITION(holds, reason, message) \
-    "\"conditions\":[{\"type\":\"Running\",\"status\":\"" holds "\",\"reason\":\"" reason "\",\"message\":\"" message "\"}]"
+    "\"conditions\":[{\"type\":\"Running\",\"status\":\"" holds "\",\"reason\":\"" reason "\",\"message\":\"" message \
+    "\"}]"
 #define PERMITTED "\"reservedSerial\":60,\"callTimeout\":\"5s\"," CONDITION("True", "Running", "")
 #define SUSPEND "\"suspend\":true"
 
@@ -121,18 +128,36 @@ TEST(plans_follow_from_the_job_and_its_status)
         {"", PERMITTED, {.ended_at = NOW - 999}, "", "Running", {60, 5000}, NOW + 1},
         {"", PERMITTED, {.ended_at = NOW - 900000}, "start", "Running", {60, 5000}, NEVER},
         {"", PERMITTED, {.ended_at = NOW - 900000, .running = true}, "", "Running", {60, 5000}, NEVER},
-        {"", PERMITTED, {.running = true, .call_timeout = 10, .report_at = NOW}, "report", "Running", {60, 5000}, NEVER},
+        {"",
+         PERMITTED,
+         {.running = true, .call_timeout = 10, .report_at = NOW},
+         "report",
+         "Running",
+         {60, 5000},
+         NEVER},
         {SUSPEND, PERMITTED, {.running = true}, "stop", "Running", {60, 5000}, NEVER},
         {SUSPEND, PERMITTED, {.serial = 7}, "report", "Suspended", {7, 0}, NEVER},
         {SUSPEND, CONDITION("False", "Suspended", "spec.suspend is set"), {0}, "", "Suspended", {0, 0}, NEVER},
-        {SUSPEND, CONDITION("False", "Suspended", "spec.suspend is set"), {.unreported = true}, "report", "Suspended", {0, 0}, NEVER},
+        {SUSPEND,
+         CONDITION("False", "Suspended", "spec.suspend is set"),
+         {.unreported = true},
+         "report",
+         "Suspended",
+         {0, 0},
+         NEVER},
         {"", PERMITTED, {.obstacle = no_worker}, "report", "NoWorker", {0, 0}, NEVER},
         {"", CONDITION("False", "NoWorker", "none"), {.obstacle = no_worker}, "", "NoWorker", {0, 0}, NEVER},
         {"", PERMITTED, {.ending = true, .running = true}, "", "Running", {60, 5000}, NEVER},
         {"", PERMITTED, {.ending = true, .serial = 7}, "report", "ControllerStopped", {7, 0}, NEVER},
         /* A leader that waits passes the duty to wait on. */
         {"", PERMITTED, {.serial = 60, .waits_until = NOW + 9}, "report", "LeaseLost", {60, 5000}, NOW + 9},
-        {"", PERMITTED, {.serial = 60, .waits_until = NOW + 9, .ending = true}, "report", "ControllerStopped", {60, 5000}, NOW + 9},
+        {"",
+         PERMITTED,
+         {.serial = 60, .waits_until = NOW + 9, .ending = true},
+         "report",
+         "ControllerStopped",
+         {60, 5000},
+         NOW + 9},
     };
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
         struct cycle_view view = cases[i].view;
@@ -140,7 +165,8 @@ TEST(plans_follow_from_the_job_and_its_status)
         view.call_timeout = view.call_timeout ? view.call_timeout : 5000;
         view.report_at = view.report_at ? view.report_at : NEVER;
         struct cycle_plan plan = cycle_decide(&view, NOW);
-        AUTO_FREE char *does = text_format("%s%s%s", plan.start ? "start" : "", plan.stop ? "stop" : "", plan.report ? "report" : "");
+        AUTO_FREE char *does =
+            text_format("%s%s%s", plan.start ? "start" : "", plan.stop ? "stop" : "", plan.report ? "report" : "");
         object_release(view.job);
         if (!text_equal(does, cases[i].does) || !text_equal(plan.verdict.reason, cases[i].reason) ||
             plan.permit.serial != cases[i].permit.serial || plan.permit.call_timeout != cases[i].permit.call_timeout ||
@@ -162,12 +188,19 @@ static char *play(const char *spec, const char *failing, const char *mapped, con
             AUTO_JSON cJSON *told = request.payload_is_json ? json_parse(request.payload) : NULL;
             buffer_printf(&story, "%s(%s", request.facts.step, request.payload_is_json ? "" : request.payload.data);
             json_for_each(outcome, told)
-                buffer_printf(&story, "%s%s", json_is_true(json_at(outcome, "success")) ? "+" : "-", json_string(json_at(outcome, "shard") ? json_at(outcome, "result") : json_at(outcome, "step"), ""));
+                buffer_printf(
+                    &story, "%s%s", json_is_true(json_at(outcome, "success")) ? "+" : "-",
+                    json_string(json_at(outcome, "shard") ? json_at(outcome, "result") : json_at(outcome, "step"), ""));
             buffer_append_text(&story, ") ");
             struct output output = {.limit = request.output_limit ? request.output_limit : CALL_DEFAULT_OUTPUT_LIMIT};
-            output_append(&output, script.step == STEP_MAP ? slice_of(mapped) : said ? slice_of(said) : request.payload);
-            struct call_result result = {.outcome = text_equal(failing, request.facts.step) ? CALL_FAILED : CALL_SUCCEEDED,
-                                         .message = "no", .output = &output, .errors = &(struct output){0}};
+            output_append(&output, script.step == STEP_MAP ? slice_of(mapped)
+                                   : said                  ? slice_of(said)
+                                                           : request.payload);
+            struct call_result result = {.outcome =
+                                             text_equal(failing, request.facts.step) ? CALL_FAILED : CALL_SUCCEEDED,
+                                         .message = "no",
+                                         .output = &output,
+                                         .errors = &(struct output){0}};
             script_note(&script, i, "pod", &result, NULL);
             output_clear(&output);
         }
@@ -191,7 +224,8 @@ TEST(steps_run_in_order_and_post_hears_of_all)
         {HOOKS, "run", NULL, "pre(p) run(p) post(+pre-run) HandlerFailed"},
         {HOOKS, "post", NULL, "pre(p) run(p) post(+pre+run) HandlerFailed"},
         {"\"mode\":\"Broadcast\"", NULL, NULL, "run() run() ok"},
-        {"\"mode\":\"Sharding\",\"payload\":\"p\",\"shards\":[{\"payload\":\"a\"},{},{\"payload\":\"\"}]", NULL, NULL, "run() run(p) run(a) ok"},
+        {"\"mode\":\"Sharding\",\"payload\":\"p\",\"shards\":[{\"payload\":\"a\"},{},{\"payload\":\"\"}]", NULL, NULL,
+         "run() run(p) run(a) ok"},
         {MAP_REDUCE, NULL, "[\"a\",\"b\"]", "pre(p) map(p) run(b) run(a) reduce(+a+b) post(+pre+map+a+b+reduce) ok"},
         {MAP_REDUCE, "run", "[\"a\"]", "pre(p) map(p) run(a) reduce(-a) post(+pre+map-a+reduce) HandlerFailed"},
         {MAP_REDUCE, NULL, " [] ", "pre(p) map(p) reduce() post(+pre+map+reduce) ok"},

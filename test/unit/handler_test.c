@@ -80,7 +80,8 @@ static void on_result(void *context, const struct call_result *result)
 {
     struct seen *seen = context;
     seen->outcome = result->outcome;
-    snprintf(seen->text, sizeof seen->text, "%s", result->message ? result->message : output_bytes(result->output).data);
+    snprintf(seen->text, sizeof seen->text, "%s",
+             result->message ? result->message : output_bytes(result->output).data);
     loop_stop(&loop);
 }
 
@@ -180,7 +181,8 @@ static void on_passed(UNUSED void *context)
 
 TEST(a_probe_goes_on_until_the_status_is_from_200_to_399)
 {
-    const char *answers[] = {THEN_CLOSE, "HTTP/1.1 503 \r\n\r\n", "HTTP/1.1 400 \r\n\r\n", "HTTP/1.1 399 \r\n\r\n", NULL};
+    const char *answers[] = {THEN_CLOSE, "HTTP/1.1 503 \r\n\r\n", "HTTP/1.1 400 \r\n\r\n", "HTTP/1.1 399 \r\n\r\n",
+                             NULL};
     peer_start(answers);
     probe_start(&loop, "127.0.0.1", &(struct pool_probe){peer.port, (char[]){"/ready"}}, on_passed, NULL);
     loop_run(&loop);
@@ -200,12 +202,8 @@ TEST(output_keeps_its_end_as_valid_text)
         const char *given, *kept;
         bool truncated;
     } cases[] = {
-        {"", "", false},
-        {"123456", "123456", false},
-        {"0123456789abcdefghij", "efghij", true},
-        {"é12345", "12345", true},
-        {"\x80z", "\ufffdz", false},
-        {"\xff\xffz", "\ufffdz", true},
+        {"", "", false},           {"123456", "123456", false}, {"0123456789abcdefghij", "efghij", true},
+        {"é12345", "12345", true}, {"\x80z", "\ufffdz", false}, {"\xff\xffz", "\ufffdz", true},
     };
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
         struct output output = {.limit = 6};

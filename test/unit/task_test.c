@@ -37,7 +37,13 @@ TEST(order_is_priority_then_turns_then_age)
     } cases[] = {
         {"012", {{.priority = 0}, {.priority = 0}, {.priority = 0}}},
         {"201", {{.priority = 0}, {.priority = -1}, {.priority = 5}}},
-        {"031425", {{.submitter = "a"}, {.submitter = "a"}, {.submitter = "a"}, {.submitter = "b"}, {.submitter = "b"}, {.submitter = "b"}}},
+        {"031425",
+         {{.submitter = "a"},
+          {.submitter = "a"},
+          {.submitter = "a"},
+          {.submitter = "b"},
+          {.submitter = "b"},
+          {.submitter = "b"}}},
         {"120", {{.submitter = "a"}, {.submitter = "b", .priority = 1}, {.submitter = "b", .priority = 1}}},
         {"102", {{.ticket.created_at = 2}, {.ticket.created_at = 1}, {.ticket.created_at = 2}}},
         /* Two backlogs give a submitter neither a second turn nor a way past its own older Tasks. */
@@ -110,8 +116,8 @@ TEST(each_waiting_task_counts_toward_one_pool)
 
 static const struct task *task_of(const char *spec, const char *status)
 {
-    AUTO_FREE char *text =
-        text_format("{\"metadata\":{\"name\":\"t\"},\"spec\":{\"pool\":\"p\"%s%s},\"status\":{%s}}", *spec ? "," : "", spec, status);
+    AUTO_FREE char *text = text_format("{\"metadata\":{\"name\":\"t\"},\"spec\":{\"pool\":\"p\"%s%s},\"status\":{%s}}",
+                                       *spec ? "," : "", spec, status);
     AUTO_JSON cJSON *json = json_parse(slice_of(text));
     assert_non_null(json);
     return (const struct task *)object_decode(&task_type, json);
@@ -153,7 +159,10 @@ TEST(steps_follow_from_the_task_and_the_attempt)
         {CANCEL, RUNNING, calling, {TASK_STOP}},
         {"", RUNNING, {.stage = STAGE_CALLING, .status_is_ours = true, .key_closed = true}, {TASK_STOP}},
         {"", RUNNING, {.stage = STAGE_CALLING, .status_is_ours = true, .has_location = true}, {TASK_NOTE_LOCATION}},
-        {"", RUNNING ",\"location\":\"/1\"", {.stage = STAGE_CALLING, .status_is_ours = true, .has_location = true}, {TASK_WAIT}},
+        {"",
+         RUNNING ",\"location\":\"/1\"",
+         {.stage = STAGE_CALLING, .status_is_ours = true, .has_location = true},
+         {TASK_WAIT}},
         {CANCEL, RUNNING, {.stage = STAGE_ENDED, .status_is_ours = true}, {TASK_RECORD}},
         {"", "\"phase\":\"Failed\",\"finishedAt\":" A_SECOND_AGO, none, {TASK_WAIT, NOW - SECOND + HOUR}},
         {"\"ttlAfterFinished\":\"1s\"", "\"phase\":\"Succeeded\",\"finishedAt\":" A_SECOND_AGO, none, {TASK_DELETE}},
@@ -164,7 +173,8 @@ TEST(steps_follow_from_the_task_and_the_attempt)
         view.arrived_at = NOW - 2 * SECOND;
         struct task_step step = task_decide(&view, NOW);
         object_release(view.task);
-        if (step.action != cases[i].step.action || step.until != cases[i].step.until || !text_equal(step.reason, cases[i].step.reason))
+        if (step.action != cases[i].step.action || step.until != cases[i].step.until ||
+            !text_equal(step.reason, cases[i].step.reason))
             fail_msg("case %zu: action %d", i, step.action);
     }
 }

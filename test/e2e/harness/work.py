@@ -1,9 +1,9 @@
 """Tasks, CycleJobs, pools that run them, and the example app's log."""
 
-import json
 from collections.abc import Iterable
 from typing import Any
 
+from .instances import app_log
 from .kube import Kube, Object, dig
 from .pools import ROOMS_HANDLER_PORT, _object, merged, rooms_pool
 from .wait import eventually
@@ -73,8 +73,8 @@ def ready_pods(kube: Kube, pool: str = "workers", count: int = 1) -> list[Object
 
 def journal(kube: Kube, pods: Iterable[Object], **fields: Any) -> list[Object]:
     """The lines of these pods' logs that have these values, by time."""
-    lines = (json.loads(line) for pod in pods for line in kube.logs(pod["metadata"]["name"]).splitlines())
-    return sorted((line for line in lines if fields.items() <= line.items()), key=lambda line: line["time"])
+    lines = (line for pod in pods for line in app_log(kube, pod["metadata"]["name"], **fields))
+    return sorted(lines, key=lambda line: line["time"])
 
 
 def add_fault(pod: Object, query: str) -> None:
