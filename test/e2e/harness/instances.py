@@ -24,11 +24,11 @@ def phase(kube: Kube, key: str, pool: str = "web") -> str | None:
 def bound(kube: Kube, key: str, pool: str = "web") -> Object:
     """Waits until the key is Ready, and returns its status."""
 
-    def ready() -> Object | None:
+    def ready() -> Object:
         status = kube.get("kr", resource_name(pool, key))["status"]
-        return dict(status) if status["phase"] == "Ready" else None
+        return dict(status) if status["phase"] == "Ready" else {}
 
-    return eventually(ready, f"{key} to be bound") or {}
+    return eventually(ready, f"{key} to be bound")
 
 
 def nodeless_keyed_pool(name: str = "web", **spec: Any) -> Object:
