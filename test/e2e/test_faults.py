@@ -69,7 +69,7 @@ def test_at_rest_there_are_only_watches_and_heartbeats_and_keys_outlast_an_outag
             request.verb == "list" or request.resource not in ("leases", "gatewayreports")
         )
 
-    eventually(lambda: time.monotonic() - proxy.seen(where=is_work)[-1].at > 4)
+    eventually(lambda: time.monotonic() - proxy.seen(where=is_work)[-1].at > 6)  # the pool's load is reported every 5 s
     since = time.monotonic()
     consistently(lambda: proxy.seen(since, where=is_work), equals=[], duration=30)
     assert not proxy.seen(since, verb="watch", where=lambda request: request.query["timeoutSeconds"] == "3")
