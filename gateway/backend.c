@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "gateway/reporter.h"
 #include "gateway/tenant.h"
+#include "informer/freshness.h"
 
 #include <inttypes.h>
 
@@ -136,6 +137,7 @@ void backend_free(struct backend *backend)
     upstream_clear_shelf(&backend->shelf);
     timer_stop(&backend->rest);
     kube_call_cancel(backend->confirmation);
+    freshness_cancel(backend->catch_up);
     stamp_destroy(&backend->stamp);
     object_release(backend->pod);
     free(backend->uid);
@@ -171,6 +173,14 @@ void backend_connected(struct backend *backend)
     backend_serve(backend);
 }
 
+static void on_caught_up(void *context, const char *failure)
+{
+    struct backend *backend = context;
+    backend->catch_up = NULL;
+    if (failure)
+        router_warn(backend->site->router, "the cache of Pods is late", failure);
+}
+
 static void on_confirmation(void *context, const struct kube_response *response)
 {
     struct backend *backend = context;
@@ -185,6 +195,10 @@ static void on_confirmation(void *context, const struct kube_response *response)
     else if (!pod)
         router_warn(backend->site->router, "cannot confirm a pod that refuses connections", response->message);
     object_release(pod);
+    /* Waiting for the cache is what makes a stalled watch catch up. */
+    if (backend->outdated && !backend->catch_up)
+        backend->catch_up = freshness_wait_change(backend->site->router->options.pods, &cached->object,
+                                                  FRESHNESS_DEADLINE, on_caught_up, backend);
     backend_serve(backend);
 }
 

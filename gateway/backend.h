@@ -35,6 +35,7 @@ struct backend {
     struct timer rest;
     const struct ticket *trial;
     struct kube_call *confirmation;
+    struct freshness_wait *catch_up;
     bool outdated; /* the API server's Pod is no longer the one in the cache */
 };
 

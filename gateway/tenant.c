@@ -167,24 +167,30 @@ static void plan_record(struct tenant *tenant, const struct tenant_step *step, i
         timer_start_by(&tenant->timer, delay);
 }
 
+static bool can_go_at_once(const struct tenant *tenant, const struct ticket *ticket, const struct tenant_view *view,
+                           enum tenant_verdict verdict)
+{
+    const struct backend *backend = tenant->backend;
+    if (!backend)
+        return false;
+    if (ticket->passive)
+        return tenant_is_awake(view) && backend_reachable(backend);
+    return verdict == TENANT_FORWARD && !tenant->queue.count && !backend->line.length && backend_has_room(backend);
+}
+
 void tenant_admit(struct site *site, const char *key, struct ticket *ticket)
 {
     struct tenant *tenant = map_get(&site->tenants, key, struct tenant, by_key);
     if (!tenant)
         tenant = tenant_new(site, key);
-    struct tenant_view view = view_of(tenant, !ticket->passive);
-    if (ticket->passive && tenant_is_awake(&view) && backend_reachable(tenant->backend)) {
-        ticket->tenant = tenant;
-        ticket_grant(ticket, tenant->backend);
-        return;
-    }
     struct refusal refusal;
+    struct tenant_view view = view_of(tenant, !ticket->passive);
     struct tenant_step step = tenant_decide(&view, &refusal);
-    if (!ticket->passive && step.verdict == TENANT_FORWARD && !tenant->queue.count && !tenant->backend->line.length &&
-        backend_has_room(tenant->backend)) {
+    if (can_go_at_once(tenant, ticket, &view, step.verdict)) {
         ticket->tenant = tenant;
         ticket_grant(ticket, tenant->backend);
-        plan_record(tenant, &step, view.now);
+        if (!ticket->passive)
+            plan_record(tenant, &step, view.now);
         return;
     }
     if (!ticket->passive && step.verdict == TENANT_REFUSE)

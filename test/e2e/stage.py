@@ -250,8 +250,9 @@ class Stage:
 
     def report(self):
         """The spec of the only GatewayReport."""
-        (report,) = self.kube.list("gatewayreports")
-        return report["spec"]
+        reports = self.kube.list("gatewayreports")
+        assert len(reports) == 1
+        return reports[0]["spec"]
 
     def reported(self, field, pool_name="web"):
         return next((dig(entry, field, 0) for entry in self.report()["pools"] if entry["name"] == pool_name), None)

@@ -21,8 +21,10 @@ def proxy(kube, cleanup):
 
 
 @pytest.fixture
-def gateway(proxy, berth):
-    return berth.gateway(kubeconfig=proxy.kubeconfig)
+def gateway(request, kube, launcher):
+    """Behind the proxy, in the tests that have one."""
+    kubeconfig = request.getfixturevalue("proxy").kubeconfig if "proxy" in request.fixturenames else None
+    return launcher(kube).gateway(kubeconfig=kubeconfig)
 
 
 @pytest.fixture
@@ -164,12 +166,13 @@ def test_the_address_of_a_pod_that_has_gone_is_left_alone(stage, gateway, proxy,
     with proxy.stall_watches(resource="pods"):
         stage.kube.delete("pod", gone.name, grace=0)
         gone.close()
+        successor = stage.instance(listening=False)
         client = ask(path)
         eventually(lambda: proxy.seen(verb="get", resource="pods", status=404))
         time.sleep(0.5)
         stranger = stage.app(port=gone.port)
         consistently(lambda: stranger.peers, equals=[], duration=1)
-    successor = stage.instance()
+    successor.listen()
     assert client.response().headers["Berth-Instance"] == successor.name
 
 
@@ -258,9 +261,9 @@ def test_the_report_is_paced_and_quiet_at_rest(stage, gateway, proxy):
     writes = proxy.seen(verb="write", resource="gatewayreports")
     assert len(writes) <= 4 * (writes[-1].at - writes[0].at + 1) + 1
 
-    proxy.clear()
+    rest_began = time.monotonic()
     eventually(lambda: stage.report()["pools"], equals=[])
-    calls = [(call.verb, call.resource) for call in proxy.seen() if call.verb != "watch"]
+    calls = [(call.verb, call.resource) for call in proxy.seen(since=rest_began) if call.verb != "watch"]
     assert calls in ([("patch", "gatewayreports")], [("patch", "gatewayreports")] * 2)
 
 

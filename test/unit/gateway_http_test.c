@@ -142,26 +142,26 @@ TEST(responses_take_the_form_that_the_client_understands)
     static const struct {
         const char *input;
         struct recipient recipient;
-        const char *output; /* none for a refusal */
         enum body_state state;
+        const char *output; /* none for a refusal */
     } cases[] = {
         {OK "Content-Length: 2\r\nKeep-Alive: 5\r\nberth-epoch: 1\r\n\r\n",
          {.keep_alive = true},
-         OK "Content-Length: 2\r\n",
-         BODY_BYTES},
+         BODY_BYTES,
+         OK "Content-Length: 2\r\n"},
         {OK "Content-Length: 2\r\n\r\n",
          {.head_only = true},
-         OK "Content-Length: 2\r\nConnection: close\r\n",
-         BODY_DONE},
+         BODY_DONE,
+         OK "Content-Length: 2\r\nConnection: close\r\n"},
         {"HTTP/1.0 200 OK\nA: b\n\n",
          {.keep_alive = true},
-         OK "A: b\r\nTransfer-Encoding: chunked\r\n",
-         BODY_UNTIL_CLOSE},
+         BODY_UNTIL_CLOSE,
+         OK "A: b\r\nTransfer-Encoding: chunked\r\n"},
         {OK "Transfer-Encoding: chunked\r\n\r\n",
          {.old = true, .keep_alive = true},
-         OK "Connection: close\r\n",
-         BODY_SIZE},
-        {"HTTP/1.1 204\r\nContent-Length: 5\r\n\r\n", {.keep_alive = true}, "HTTP/1.1 204 \r\n", BODY_DONE},
+         BODY_SIZE,
+         OK "Connection: close\r\n"},
+        {"HTTP/1.1 204\r\nContent-Length: 5\r\n\r\n", {.keep_alive = true}, BODY_DONE, "HTTP/1.1 204 \r\n"},
         {OK "Content-Length: 1\r\nContent-Length: 2\r\n\r\n"},
         {OK "A: b\r\n c\r\n\r\n"},
         {"HTTP/1.1 099 Low\r\n\r\n"},
