@@ -2,6 +2,7 @@
 rule_files: [../../manifests/monitoring/alerts.yaml]
 tests:
 - name: a standby beside a leader, then no leader
+  interval: 1m
   input_series:
   - {series: 'berth_leader_election_master_status{name="lease",instance="a"}', values: 1x9 0x9}
   - {series: 'berth_leader_election_master_status{name="lease",instance="b"}', values: 0x19}
@@ -14,6 +15,7 @@ tests:
       exp_annotations: &no-leader {summary: "No controller holds the Lease, so new keys, Tasks and cycles wait."}
 
 - name: no controller at all
+  interval: 1m
   alert_rule_test:
   - alertname: BerthHasNoLeader
     eval_time: 2m
@@ -21,6 +23,7 @@ tests:
     - {exp_labels: {severity: critical}, exp_annotations: *no-leader}
 
 - name: conflicts are routine, and server errors are not
+  interval: 1m
   input_series:
   - {series: 'berth_rest_client_requests_total{instance="a",code="409"}', values: 0+60x20}
   - {series: 'berth_rest_client_requests_total{instance="b",code="200"}', values: 0+60x20}
@@ -33,6 +36,7 @@ tests:
       exp_annotations: {summary: Over a tenth of the API requests of b fail.}
 
 - name: one timeout is forgiven
+  interval: 1m
   input_series:
   - {series: 'berth_cache_wait_timeouts_total{instance="a",resource="pools"}', values: 0x5 1x15}
   - {series: 'berth_cache_wait_timeouts_total{instance="a",resource="pods"}', values: 0+1x20}
@@ -44,6 +48,7 @@ tests:
       exp_annotations: {summary: The cache of pods in a keeps failing to catch up.}
 
 - name: failing reconciles
+  interval: 1m
   input_series:
   - {series: 'berth_reconcile_total{controller="pool"}', values: 0+10x20}
   - {series: 'berth_reconcile_errors_total{controller="pool"}', values: 0+9x20}
@@ -57,6 +62,7 @@ tests:
       exp_annotations: {summary: Most reconciles of the pool controller fail.}
 
 - name: clients' own mistakes are not failures
+  interval: 1m
   input_series:
   - {series: 'berth_gateway_requests_total{namespace="n",pool="good",code="4xx"}', values: 0+60x20}
   - {series: 'berth_gateway_requests_total{namespace="n",pool="bad",code="2xx"}', values: 0+60x20}
@@ -69,6 +75,7 @@ tests:
       exp_annotations: {summary: Over 5% of the requests to n/bad get a 5xx.}
 
 - name: long holds
+  interval: 1m
   input_series:
   - {series: 'berth_gateway_hold_seconds_bucket{namespace="n",pool="warm",le="1"}', values: 0+5x20}
   - {series: 'berth_gateway_hold_seconds_bucket{namespace="n",pool="warm",le="+Inf"}', values: 0+5x20}
