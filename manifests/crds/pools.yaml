@@ -528,7 +528,7 @@ spec:
               idle: {description: Ready instances with no key and no Task., type: integer}
               busy: {description: Instances with a key or a Task., type: integer}
               draining: {description: Instances that are leaving., type: integer}
-              resources: {description: Keys that hold a place or wait for one., type: integer}
+              resources: {description: "Its KeyedResources, released ones included.", type: integer}
               desired: {description: The size that the pool is heading for., type: integer}
               load: {description: "The estimate of concurrent requests, as a decimal number.", type: string}
               revision: {description: The revision of the current template., type: string}

@@ -13,7 +13,7 @@ spec:
       containers:
       - name: sandbox
         image: busybox:1.36
-        command: [sh, -c, trap exit TERM; sleep inf & wait]
+        command: [sh, -c, 'trap "exit 0" TERM; sleep inf & wait']
         workingDir: /tmp
         securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
         resources:

@@ -11,8 +11,6 @@ spec:
       containers:
       - name: rooms
         image: berth-rooms:dev
-        env: # lets the app refuse a call that was meant for an earlier pod at its address
-        - {name: BERTH_INSTANCE_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
         readinessProbe: {httpGet: {path: /healthz, port: 8080}, periodSeconds: 1}
   port: 8080
   reuse: true

@@ -10,7 +10,7 @@ spec:
       containers:
       - name: runner
         image: busybox:1.36
-        command: [sh, -c, trap exit TERM; sleep inf & wait]
+        command: [sh, -c, 'trap "exit 0" TERM; sleep inf & wait']
   reuse: false
   scaling:
     maxInstances: 20

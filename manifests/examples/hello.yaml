@@ -10,7 +10,13 @@ spec:
       containers:
       - name: web
         image: busybox:1.36
-        command: [sh, -c, 'trap exit TERM; echo "hello from $HOSTNAME" >/tmp/index.html; httpd -f -p 8080 -h /tmp & wait']
+        command:
+        - sh
+        - -c
+        - |
+          trap "exit 0" TERM
+          echo "hello from $HOSTNAME" >/tmp/index.html
+          httpd -f -p 8080 -h /tmp & wait
         readinessProbe: {tcpSocket: {port: 8080}, periodSeconds: 1}
   port: 8080
   scaling:

@@ -14,7 +14,7 @@ spec:
         - sh
         - -c
         - |
-          trap exit TERM
+          trap "exit 0" TERM
           echo "served by $HOSTNAME" >/tmp/index.html
           echo ok >/tmp/healthz
           httpd -f -p 8080 -h /tmp & wait

@@ -34,6 +34,13 @@ groups:
     annotations:
       summary: Most reconciles of the {{ $labels.controller }} controller fail.
 
+  - alert: BerthPoolIsNotReady
+    expr: max by (namespace, pool) (berth_pool_ready) == 0
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: The pool is not ready. `kubectl get pool -n {{ $labels.namespace }} {{ $labels.pool }}` says why.
+
   - alert: BerthRequestsFail
     expr: |
       sum by (namespace, pool) (rate(berth_gateway_requests_total{code="5xx"}[5m]))

@@ -61,6 +61,18 @@ tests:
     - exp_labels: {severity: warning, controller: pool}
       exp_annotations: {summary: Most reconciles of the pool controller fail.}
 
+- name: a pool that starts, and one that cannot
+  interval: 1m
+  input_series:
+  - {series: 'berth_pool_ready{namespace="n",pool="starting"}', values: 1x12 0x7}
+  - {series: 'berth_pool_ready{namespace="n",pool="stuck"}', values: 0x20}
+  alert_rule_test:
+  - alertname: BerthPoolIsNotReady
+    eval_time: 15m
+    exp_alerts:
+    - exp_labels: {severity: warning, namespace: "n", pool: stuck}
+      exp_annotations: {summary: The pool is not ready. `kubectl get pool -n n stuck` says why.}
+
 - name: clients' own mistakes are not failures
   interval: 1m
   input_series:

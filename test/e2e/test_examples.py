@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from harness import ROOT, dig, eventually, rooms_image
+from harness.work import run_task
 
 EXAMPLES = ROOT / "manifests/examples"
 
@@ -40,14 +41,12 @@ def test_members_of_a_room_hear_each_other(kube, berth):
 
 def test_an_agent_keeps_its_files_and_sees_no_others(kube, berth):
     berth.controller()
-    _, first = kube.apply(EXAMPLES / "agent-sandbox.yaml")
+    kube.apply(EXAMPLES / "agent-sandbox.yaml")
     assert result_of(kube, "first-command")["result"] == "notes of agent-7\n"
     kube.kubectl("wait", "pool/sandboxes", "kr/sandboxes.agent-7", "--for=condition=Ready", "--timeout=90s")
 
     for key, files in [("agent-7", "notes.txt\n"), ("agent-8", "")]:
-        spec = {"pool": "sandboxes", "key": key, "payload": "ls"}
-        kube.create({"apiVersion": first["apiVersion"], "kind": "Task", "metadata": {"name": key}, "spec": spec})
-        assert result_of(kube, key).get("result", "") == files
+        assert run_task(kube, key, pool="sandboxes", key=key, payload="ls")["result"] == files
 
 
 def test_each_ci_job_uses_up_a_runner(kube, berth):

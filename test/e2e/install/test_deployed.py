@@ -10,6 +10,7 @@ import threading
 import pytest
 
 from harness import ROOT, condition, dig, eventually, keyed_pool, merged, request
+from harness.work import cycle_job, task
 
 MANIFESTS = ROOT / "manifests"
 DEPLOYMENTS = ["berth-controller", "berth-gateway"]
@@ -30,10 +31,6 @@ def gateway_address(system):
 
     eventually(answers)
     return address
-
-
-def work(kind, name, **spec):
-    return {"apiVersion": "berth.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec}
 
 
 @pytest.fixture
@@ -127,9 +124,9 @@ def test_replacing_both_deployments_under_load_keeps_keys_tasks_and_cycles(syste
         return request(address, "GET", paths[0] + file).text.split()
 
     waiting = "echo started >>/var/www/task; until [ -e /tmp/go ]; do sleep 0.2; done; echo finished"
-    kube.create(work("Task", "long", pool="web", key="a", payload=waiting))
+    kube.create(task("long", pool="web", key="a", payload=waiting))
     ticking = 'echo "$BERTH_SERIAL" >>/var/www/serials'
-    kube.create(work("CycleJob", "tick", pool="web", key="a", delay="500ms", timeout="10s", payload=ticking))
+    kube.create(cycle_job("tick", pool="web", key="a", delay="500ms", timeout="10s", payload=ticking))
     eventually(lambda: lines("task") == ["started"] and lines("serials")[0].isdigit())
     old_pods = {item["metadata"]["name"] for item in system.list("pods")}
 

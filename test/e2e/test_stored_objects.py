@@ -1,0 +1,56 @@
+"""This version must take over whatever an earlier one left behind: stored/ has a namespace from each."""
+
+import json
+from pathlib import Path
+from urllib.parse import quote
+
+import pytest
+import yaml
+
+from harness import condition, dig, eventually
+from harness.instances import claims, names
+from harness.work import finished
+
+VERSIONS = sorted(Path(__file__).with_name("stored").glob("*.yaml"))
+
+
+def restore(kube, stored):
+    """Creates the objects, with every mention of a stored UID changed to the new one."""
+    uids = {}
+
+    def translated(value):
+        text = json.dumps(value)
+        for old, new in uids.items():
+            text = text.replace(old, new)
+        return json.loads(text)
+
+    for item in stored:
+        uids[item["metadata"]["uid"]] = kube.create(translated(item))["metadata"]["uid"]
+    for item in stored:
+        if "status" in item:
+            kube.patch(item["kind"], item["metadata"]["name"], {"status": translated(item["status"])}, "status")
+
+
+@pytest.mark.parametrize("file", VERSIONS, ids=lambda file: file.stem)
+def test_work_goes_on_where_it_stopped(kube, berth, file):
+    stored = list(yaml.safe_load_all(file.read_text()))
+    by_kind = {item["kind"]: item for item in reversed(stored)}
+    pod_names = names([item for item in stored if item["kind"] == "Pod"])
+    key, binding = by_kind["KeyedResource"]["spec"]["key"], by_kind["KeyedResource"]["status"]
+    restore(kube, stored)
+    eventually(lambda: all(condition(pod)["status"] == "True" for pod in kube.list("pods")))
+
+    gateway, prefix = berth.run(), f"/{kube.namespace}/web/{quote(key, safe='')}"
+    answer = gateway.get(f"{prefix}/")
+    assert (answer.text.strip(), int(answer.headers["Berth-Epoch"])) == (binding["instance"], binding["epoch"])
+    assert finished(kube, "waiting")["result"] == "resumed\n"
+    eventually(lambda: gateway.get(f"{prefix}/serials").status, equals=200)
+    assert int(gateway.get(f"{prefix}/serials").text.split()[0]) > by_kind["CycleJob"]["status"]["serial"]
+    assert gateway.get(f"{prefix}/done").status == 404, "a finished Task ran again"
+
+    # The same template must give the same revision, or an upgrade would replace every pod.
+    assert dig(kube.get("pool", "web"), "status.revision") == by_kind["Pool"]["status"]["revision"]
+    assert names(kube.instances("web")) == pod_names
+    assert [(claim["key"], claim["epoch"]) for claim in claims(kube.get("pod", binding["instance"]))] == [
+        (key, binding["epoch"])
+    ]
