@@ -17,6 +17,7 @@ struct growth {
     int left;
     int window; /* grows by one with each success, which doubles it each round */
     int unanswered, unseen;
+    bool noteworthy; /* refilling after each key or Task is not */
 };
 
 static void growth_free(struct growth *growth)
@@ -86,6 +87,9 @@ static void on_seen(void *context, UNUSED enum write_outcome outcome, UNUSED con
     struct growth *growth = context;
     if (--growth->unseen)
         return;
+    if (growth->noteworthy && growth->window > 1)
+        kube_event(growth->pools->term->events, &growth->pool->object, EVENT_NORMAL, "ScaledUp", "Created %d instances",
+                   growth->window - 1);
     work_again(growth->work);
     growth_free(growth);
 }
@@ -114,6 +118,7 @@ void growth_start(struct pools *pools, const struct group *group, int count, str
         .work = work,
         .left = MIN(count, RUN_LIMIT),
         .window = 1,
+        .noteworthy = !group->instance_count || group->sizing->load_instances > 1,
     };
     list_append(&pools->growths, &growth->node);
     problem_set(&group->sizing->refusal, NULL, NULL);

@@ -131,8 +131,12 @@ void resource_announce(struct term *term, const struct resource *before, const s
     series_add(metric_series(&transitions, phase, status->phase == RESOURCE_CLOSING ? reason : ""), 1);
     log_debug("key changed phase", "resource", after->object.key, "phase", phase, "reason", reason, "instance",
               status->instance, "epoch", log_number(status->epoch).text);
-    /* An Event is a write too, so the ordinary binding and closing of a key leave none: the status tells those. */
-    if (status->phase == RESOURCE_CLOSING && !text_equal(reason, "Idle"))
+    /* An Event is a write too, so a key that comes and goes with its requests leaves one only when it is in trouble. */
+    if (!after->delete_when_idle && status->phase == RESOURCE_READY)
+        kube_event(term->events, &after->object, EVENT_NORMAL, reason, "Bound to %s", status->instance);
+    else if (!after->delete_when_idle && status->phase == RESOURCE_RELEASED)
+        kube_event(term->events, &after->object, EVENT_NORMAL, reason, "Released its instance");
+    else if (status->phase == RESOURCE_CLOSING && !text_equal(reason, "Idle"))
         kube_event(term->events, &after->object, text_equal(reason, "MaxLifetime") ? EVENT_NORMAL : EVENT_WARNING,
                    reason, "Closing on %s: %s", status->instance, status->ready.message);
     else if (before->status.phase == RESOURCE_READY && status->phase == RESOURCE_PENDING)
