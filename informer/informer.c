@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "kube/protocol.h"
 
 #define DEFAULT_WATCH_TIMEOUT (3 * MINUTE)
 #define WATCH_ANSWER_WITHIN (10 * SECOND)
@@ -24,7 +25,7 @@ static void report_trouble(struct informer *informer, const struct kube_response
 {
     const struct object_type *type = informer->source.type;
     /* The client speaks for all kinds when the server is away or rejects the credentials. */
-    bool told_by_client = !response->status || response->status == 401;
+    bool told_by_client = protocol_server_is_away(response) || response->status == 401;
     bool routine = response->outcome == KUBE_UNAVAILABLE || response->outcome == KUBE_EXPIRED;
     if (response->outcome == KUBE_OK || told_by_client || informer->reported == response->outcome ||
         (routine && (informer->reported != KUBE_OK || informer->failures < FAILURES_WORTH_A_LINE)))

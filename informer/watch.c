@@ -19,9 +19,10 @@ static bool end_with_status(struct watch *watch, const cJSON *status)
     struct error message;
     struct kube_response response = {
         .message = message.message,
+        .body = slice_of(body),
         .status = MAX(json_int(json_at(status, "code"), 500), 400),
         .retry_after = MIN(json_int(json_at(status, "details", "retryAfterSeconds"), 0) * SECOND, MINUTE)};
-    response.outcome = protocol_outcome(response.status, slice_of(body), &message);
+    response.outcome = protocol_outcome(response.status, response.body, &message);
     return end(watch, &response);
 }
 

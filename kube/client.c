@@ -170,8 +170,6 @@ static void on_finished(struct exchange_request *request, const char *failure)
         send_now(call);
         return;
     }
-    if (!call->opened)
-        session_note_answer(session, exchange->status);
     struct error message;
     struct kube_response response = {.body = buffer_slice(&exchange->body),
                                      .status = exchange->status,
@@ -179,6 +177,10 @@ static void on_finished(struct exchange_request *request, const char *failure)
     response.outcome = protocol_outcome(response.status, response.body, &message);
     response.message = response.outcome == KUBE_OK ? NULL : message.message;
     call->repeated |= response.status >= 500;
+    if (protocol_server_is_away(&response))
+        session_note_failure(session, response.message, true);
+    else if (!call->opened)
+        session_note_answer(session, response.status);
     if (response.outcome == KUBE_UNAVAILABLE)
         repeat_or_answer(call, response);
     else

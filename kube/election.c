@@ -222,7 +222,8 @@ static void on_written(void *context, const struct kube_response *response)
     log_info("leading", "identity", election->identity);
     bool cleanly = election->inherited_cleanly;
     election->inherited_cleanly = false;
-    election->options.elected(election->options.context, MAX(election->inherited, lease->handed_on), cleanly);
+    int64_t handed_on = MAX(election->inherited, election->view.lease->handed_on);
+    election->options.elected(election->options.context, handed_on, cleanly);
 }
 
 static void call_server(struct election *election, enum kube_verb verb, const cJSON *body, kube_callback *callback)

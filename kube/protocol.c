@@ -74,6 +74,11 @@ enum kube_outcome protocol_outcome(int status, struct slice body, struct error *
     return status >= 300 && status < 500 && status != 408 && status != 429 ? KUBE_INVALID : KUBE_UNAVAILABLE;
 }
 
+bool protocol_server_is_away(const struct kube_response *response)
+{
+    return !response->status || (response->status >= 502 && (!response->body.length || *response->body.data != '{'));
+}
+
 enum kube_exec_outcome protocol_exec_outcome(const cJSON *status, int *exit_code)
 {
     /* Runtimes tell a command that never started from one that broke off only in words. */

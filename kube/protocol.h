@@ -8,5 +8,7 @@ void protocol_target(struct buffer *out, const struct kube_request *request);
 const char *protocol_method(enum kube_verb verb);
 /* The outcome of an answer whose body may or may not be a Status. Unless it is KUBE_OK, sets `message`. */
 enum kube_outcome protocol_outcome(int status, struct slice body, struct error *message);
+/* Whether the server is away: nothing answered, or only a load balancer in front of it. */
+bool protocol_server_is_away(const struct kube_response *response);
 /* What the Status on an exec's status channel says. */
 enum kube_exec_outcome protocol_exec_outcome(const cJSON *status, int *exit_code);

@@ -51,6 +51,19 @@ def test_a_leader_that_is_cut_off_stops_before_the_next_begins_and_can_return(ca
     eventually(lambda: terms(first)[2:], equals=[{"handed_on": 1, "released": True}])
 
 
+def test_a_standby_may_see_its_own_write_before_the_answer(candidate):
+    (first, _), (second, proxy) = candidate(), candidate()
+    first.do("elect")
+    eventually(lambda: terms(first))
+    second.do("elect")
+    eventually(lambda: proxy.seen(verb="watch", status=200))
+    with proxy.hold_answers(verb="patch"):
+        first.do("resign")
+        eventually(lambda: proxy.seen(verb="patch", status=200))
+        consistently(lambda: terms(second), equals=[], duration=0.4)
+    eventually(lambda: terms(second), equals=[{"handed_on": 1, "released": True}])
+
+
 def test_a_lone_leader_that_was_frozen_begins_a_new_term(kube, candidate):
     driver, _ = candidate()
     driver.do("elect")

@@ -56,13 +56,12 @@ def steady_traffic(gateway, path):
     assert set(answers) == {(200, first.headers["Berth-Epoch"])}
 
 
-def test_at_rest_there_are_only_watches_and_heartbeats_and_keys_outlast_an_outage(kube, berth, proxies):
+def test_at_rest_there_are_only_watches_and_heartbeats(kube, berth, proxies):
     proxy = proxies()
     kube.create(rooms_pool(keys={"idleTimeout": "1h"}))
-    gateway = berth.run(JSON_LOG, kubeconfig=proxy.kubeconfig)
+    gateway = berth.run(kubeconfig=proxy.kubeconfig)
     berth.controller(kubeconfig=proxy.kubeconfig)
-    path = f"/{kube.namespace}/rooms/lobby/"
-    assert gateway.get(path).status == 200
+    assert gateway.get(f"/{kube.namespace}/rooms/lobby/").status == 200
 
     def is_work(request):
         return request.verb != "watch" and (
@@ -75,11 +74,17 @@ def test_at_rest_there_are_only_watches_and_heartbeats_and_keys_outlast_an_outag
     assert not proxy.seen(since, verb="watch", where=lambda request: request.query["timeoutSeconds"] == "3")
     assert len(proxy.seen(since, resource="leases")) <= 17 and len(proxy.seen(since, resource="gatewayreports")) <= 6
 
-    with steady_traffic(gateway, path):
+
+def test_bound_keys_serve_through_an_outage_of_30_seconds(kube, berth, proxies):
+    proxy = proxies()
+    kube.create(rooms_pool(keys={"idleTimeout": "1h"}))
+    gateway = berth.run(JSON_LOG, kubeconfig=proxy.kubeconfig)
+    with steady_traffic(gateway, f"/{kube.namespace}/rooms/lobby/"):
         with proxy.outage():
+            ends = time.monotonic() + 30
             eventually(lambda: gateway.metric(LEADING), equals=0)
             assert gateway.get(f"/{kube.namespace}/absent/lobby/").status == 503
-            time.sleep(18)
+            time.sleep(max(0, ends - time.monotonic()))
         eventually(lambda: gateway.get(f"/{kube.namespace}/rooms/after/").status, equals=200)
     assert len(complaints(gateway)) <= 5, complaints(gateway)
 
@@ -172,11 +177,12 @@ def test_leaders_come_and_go_while_bound_keys_serve(kube, berth, proxies):
     assert epochs == sorted(set(epochs))
 
 
-def test_an_unreachable_server_takes_one_line_and_a_retry(kube, berth, proxies):
+@pytest.mark.parametrize("code", ["<error>", "502"])
+def test_an_unreachable_server_takes_one_line_and_a_retry(kube, berth, proxies, code):
     proxy = proxies()
-    with proxy.outage():
+    with proxy.fail(502) if code == "502" else proxy.outage():
         process = berth.run(JSON_LOG, kubeconfig=proxy.kubeconfig, ready=False)
-        eventually(lambda: process.metric("berth_rest_client_requests_total", code="<error>") > 30)
+        eventually(lambda: process.metric("berth_rest_client_requests_total", code=code) > 60)
         assert (process.admin("/healthz").status, process.admin("/readyz").status) == (200, 503)
     process.wait_ready()
     (line,) = complaints(process)
