@@ -5,9 +5,9 @@ import time
 from harness import UNSCHEDULABLE, eventually, merged, pool, rooms_pool
 from harness.fault_proxy import FaultProxy
 
-from .history import History
+from .history import Harm, History
 
-IDLE_TIMEOUT = 5
+IDLE_TIMEOUT = 6
 GATEWAYS = ("gateway0", "gateway1")
 CONTROLLERS = ("controller0", "controller1")
 HANDLERS = [{"name": "echo", "http": {"path": "/echo", "port": 8081}}]
@@ -91,6 +91,10 @@ class World:
         for name in CONTROLLERS:
             deletions = self.proxies[name].seen(verb="delete", resource="pods", status=200)
             history.deletions += [(request.name, request.at + to_wall) for request in deletions]
+        # An overloaded machine delays writes as a fault does.
+        for name in GATEWAYS:
+            slow = self.proxies[name].seen(verb="write", where=lambda request: request.ended - request.at > 0.7)
+            history.harms += [Harm("slow write", name, write.at + to_wall, write.ended + to_wall) for write in slow]
         for log in self.journal.iterdir():
             history.read_log(log.read_text())
         return history

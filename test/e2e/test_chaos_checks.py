@@ -1,6 +1,7 @@
 """Each check of hack/chaos can fail: on a made-up history, and in a real run with a safeguard taken away."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -75,3 +76,9 @@ def test_a_run_without_leader_election_fails(cluster):
     command = [sys.executable, "-m", "chaos", "--seconds=4", "--seed=1", "--break=leadership"]
     done = subprocess.run(["env", f"PYTHONPATH={ROOT}/test/e2e:{ROOT}/test", *command], capture_output=True, text=True)
     assert done.returncode == 1 and "G3 is violated" in done.stdout, done.stdout + done.stderr
+
+
+def test_the_guarantees_name_tests_that_exist():
+    sources = "".join(file.read_text() for file in (ROOT / "test/e2e").glob("test_*.py"))
+    named = re.findall(r"`(\w+_\w+_\w+)`", (ROOT / "docs/guarantees.md").read_text())
+    assert len(named) > 30 and [name for name in named if f"def test_{name}(" not in sources] == []

@@ -22,6 +22,7 @@ A request with an Authorization header goes on as it is, and any other as the cl
 import asyncio
 import contextlib
 import json
+import math
 import shutil
 import ssl
 import tempfile
@@ -49,7 +50,7 @@ class Request:
     body: bytes = field(repr=False)
     at: float = field(default_factory=time.monotonic)
     status: int = 0  # the API server's; 0 if it was not asked or has not answered
-    open: bool = True
+    ended: float = math.inf
 
     def __post_init__(self) -> None:
         url = urlsplit(self.target)
@@ -63,6 +64,10 @@ class Request:
         self.verb = "exec" if self.subresource == "exec" else _VERBS.get(self.method, reading)
         if self.verb == "create" and not self.name:
             self.name = dig(self.json, "metadata.name", "")
+
+    @property
+    def open(self) -> bool:
+        return self.ended == math.inf
 
     @property
     def json(self) -> Any:
@@ -83,7 +88,7 @@ class Request:
 
 
 class Rule:
-    def __init__(self, rules: list["Rule"], kind: str, value: Any, times: float = float("inf"), **selectors: Any):
+    def __init__(self, rules: list["Rule"], kind: str, value: Any, times: float = math.inf, **selectors: Any):
         self._rules, self.kind, self.value, self._times, self._selectors = rules, kind, value, times, selectors
         self.requests: list[Request] = []
         rules.append(self)
@@ -317,7 +322,7 @@ class FaultProxy(LoopbackServer):
                         stack.callback(abort, upstream[1])
                     reusable = await self._exchange(request, head, (reader, writer), upstream)
                 finally:
-                    request.open = False
+                    request.ended = time.monotonic()
             # Lets the last bytes leave before the connection is aborted.
             writer.close()
             await asyncio.wait_for(writer.wait_closed(), 5)
