@@ -62,6 +62,11 @@ void object_release(const void *object)
     free(owned);
 }
 
+bool object_spec_changed(const struct object *before, const struct object *after)
+{
+    return !before || !after || before->generation != after->generation;
+}
+
 int version_compare(const char *a, const char *b)
 {
     size_t a_length = strlen(a);

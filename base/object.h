@@ -38,6 +38,9 @@ struct object *object_decode(const struct object_type *type, const cJSON *json);
 const void *object_retain(const void *object);
 void object_release(const void *object);
 
+/* Whether an event is more than a change of status or metadata. Either version may be NULL. */
+bool object_spec_changed(const struct object *before, const struct object *after);
+
 /* Orders resourceVersions of one resource type, as strcmp does. */
 int version_compare(const char *a, const char *b);
 

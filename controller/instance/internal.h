@@ -20,14 +20,14 @@ struct fleet {
     list_for_each(listener, &(fleet)->listeners, struct fleet_listener, node) \
     listener->event ? listener->event(listener->context, subject) : (void)0
 
-void group_on_pool(void *fleet, const void *before, const void *after);
+void group_on_pool(void *context, const void *before, const void *after);
 /* Notes that the current revision has had a ready instance. */
 void group_prove(struct group *group);
 /* Frees it if its Pool and its instances are all gone. */
 void group_collect(struct group *group);
 void group_free(struct group *group);
 
-void instance_on_pod(void *fleet, const void *before, const void *after);
+void instance_on_pod(void *context, const void *before, const void *after);
 /* Files it under what it now is, tells listeners, and has it reconciled. */
 void instance_refresh(struct instance *instance);
 void instance_forget(struct instance *instance);
@@ -41,5 +41,5 @@ void bindings_settle(struct instance *instance);
 void bindings_notify(struct instance *instance);
 void bindings_drop(struct instance *instance);
 
-void instance_reconcile(void *fleet, const char *uid, struct work *work);
+void instance_reconcile(void *context, const char *uid, struct work *work);
 void instance_io_free(struct instance *instance);

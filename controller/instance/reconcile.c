@@ -9,6 +9,7 @@
 #include "controller/write.h"
 #include "informer/freshness.h"
 
+#include <assert.h>
 #include <limits.h>
 
 /* Berth's probe only saves the kubelet's period. After this long that no longer matters, and it would be polling. */
@@ -197,6 +198,7 @@ static void act(struct instance *instance, const struct instance_view *view, str
             term, (struct write){WRITE_PATCH, term->caches.pods, view->pod, ledger_patch(instance, view, wall)}, work);
         break;
     case INSTANCE_RETIRE:
+        assert(view->pool);
         kube_event(term->events, &view->pool->object, EVENT_WARNING, "FailedOver",
                    "Instance %s has not been ready for %s: moving its keys", view->pod->object.name,
                    duration_format(view->pool->keys.failover_after).text);

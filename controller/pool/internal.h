@@ -41,7 +41,7 @@ struct sizing {
     instant status_written_at;
 };
 
-void pool_reconcile(void *pools, const char *key, struct work *work);
+void pool_reconcile(void *context, const char *key, struct work *work);
 
 /* Creates pods in doubling batches until `count` exist or one is refused, then ends `work`. */
 void growth_start(struct pools *pools, const struct group *group, int count, struct work *work);

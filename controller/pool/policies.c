@@ -86,10 +86,9 @@ static void reconcile(void *context, const char *key, struct work *work)
 
 static void on_pool(void *context, const void *before, const void *after)
 {
-    const struct object *old = before;
-    const struct object *pool = after;
-    if (!old || !pool || old->generation != pool->generation)
-        reconciler_enqueue(((struct policies *)context)->reconciler, (pool ? pool : old)->key);
+    const struct object *pool = after ? after : before;
+    if (object_spec_changed(before, after))
+        reconciler_enqueue(((struct policies *)context)->reconciler, pool->key);
 }
 
 static void on_policy(void *context, const void *before, const void *after)

@@ -116,7 +116,7 @@ static void reconcile(void *context, const char *key, struct work *work)
     instant now = clock_wall();
     enum close_action action = close_decide(&view, now);
     reconciler_after(closer->reconciler, key, "failover", now < view.failover_at ? view.failover_at - now : NEVER);
-    if (action == CLOSE_CALL) {
+    if (pool && action == CLOSE_CALL) {
         if (!view.tried)
             reconciler_after(closer->reconciler, key, "timeout", view.since + pool->scaling.drain_timeout - now);
         call_close(closer, binding, pool, work);

@@ -49,7 +49,7 @@ struct key_state *key_state_get(struct resources *resources, const char *key);
 void key_state_collect(struct key_state *state);
 void key_state_free(struct key_state *state);
 
-void resource_reconcile(void *resources, const char *key, struct work *work);
+void resource_reconcile(void *context, const char *key, struct work *work);
 void resource_announce(struct term *term, const struct resource *before, const struct resource *after);
 /* The binding that a resource holds, as opposed to those that are left over from earlier ones; or NULL. */
 struct binding *resource_binding(const struct fleet *fleet, const struct resource *resource);
@@ -64,6 +64,6 @@ void key_call_interrupt(struct key_state *state, const struct binding *binding);
 
 void placer_enqueue(struct key_state *state, struct group *group);
 void placer_dequeue(struct key_state *state);
-void placer_reconcile(void *resources, const char *pool_key, struct work *work);
+void placer_reconcile(void *context, const char *pool_key, struct work *work);
 
 void key_holds_notify(const struct key_state *state);

@@ -11,17 +11,16 @@ static void enqueue_object(void *context, const void *object)
 static void on_resource(void *context, const void *before, const void *after)
 {
     struct resources *resources = context;
+    enqueue_object(resources, after ? after : before);
     if (before && after)
         resource_announce(resources->term, before, after);
-    enqueue_object(resources, after ? after : before);
 }
 
 static void on_pool(void *context, const void *before, const void *after)
 {
     struct resources *resources = context;
-    const struct object *old = before;
     const struct object *pool = after ? after : before;
-    if (before && after && old->generation == pool->generation)
+    if (!object_spec_changed(before, after))
         return;
     informer_index_each(resources->by_pool, pool->key, enqueue_object, resources);
     map_for_each(state, &resources->states, struct key_state, node) {
