@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import functools
 import hashlib
 import os
 import re
@@ -10,7 +11,7 @@ import subprocess
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from .kube import ApiError, Kube, condition
+from .kube import ApiError, Kube
 from .wait import eventually
 
 ROOT = Path(__file__).resolve().parents[3]
@@ -22,6 +23,10 @@ def _hack_cluster(name: str, *arguments: str | Path) -> str:
     if done.returncode:
         raise RuntimeError(done.stderr)
     return done.stdout.strip()
+
+
+def _digest(file: Path) -> str:
+    return hashlib.sha256(file.read_bytes()).hexdigest()[:16]
 
 
 class Cluster:
@@ -62,32 +67,29 @@ class Cluster:
         """Discards etcd's history. The API server's own window of recent events goes only with a restart."""
         _hack_cluster(self.name, "compact")
 
-    def _once_per_content(self, file: Path, action: Callable[[str], object]) -> str:
-        """Calls action with the file's digest, unless some process has done so on this cluster. Returns the digest."""
-        digest = hashlib.sha256(file.read_bytes()).hexdigest()[:16]
-        with (self.state / f"once-{digest}").open("a") as stamp:
+    def _unless_current(self, subject: str, version: str, action: Callable[[], object]) -> None:
+        """Calls action, unless some process has brought the subject to that version on this cluster."""
+        with (self.state / f"current-{subject}").open("a+") as stamp:
             fcntl.flock(stamp, fcntl.LOCK_EX)
-            if not os.fstat(stamp.fileno()).st_size:
-                action(digest)
-                stamp.write(f"{file}\n")
-        return digest
+            stamp.seek(0)
+            if stamp.read() != version:
+                action()
+                stamp.truncate(0)
+                stamp.write(version)
 
     def _install_crd(self, file: Path) -> None:
         (definition,) = self.kube.apply(file)
-        name = definition["metadata"]["name"]
-        eventually(lambda: condition(self.kube.get("crd", name), "Established").get("status") == "True")
         eventually(lambda: self.kube.list(definition["spec"]["names"]["plural"]) is not None)
 
     def install_crds(self) -> None:
         for file in sorted((ROOT / "manifests/crds").glob("*.yaml")):
-            self._once_per_content(file, lambda _, file=file: self._install_crd(file))  # type: ignore[misc]
+            self._unless_current(file.stem, _digest(file), functools.partial(self._install_crd, file))
 
     def image(self, name: str, program: Path) -> str:
         """Loads an image of busybox and a static program, and returns its name, tagged by content."""
-        digest = self._once_per_content(
-            program, lambda tag: _hack_cluster(self.name, "image", f"{name}:{tag}", program)
-        )
-        return f"{name}:{digest}"
+        tag = _digest(program)
+        self._unless_current(tag, name, lambda: _hack_cluster(self.name, "image", f"{name}:{tag}", program))
+        return f"{name}:{tag}"
 
     @contextlib.contextmanager
     def namespace(self, hint: str = "test") -> Iterator[Kube]:

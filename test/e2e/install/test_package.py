@@ -53,7 +53,8 @@ def test_the_package_serves_a_key(kube, package, tmp_path):
 def test_the_package_depends_on_every_library_that_it_loads(clone, package):
     needed = re.findall(r"NEEDED\s+(lib\S+)", output("objdump", "--private-headers", clone / "build/berth"))
     owners = {
-        output("dpkg-query", "--search", f"*/{name}").split(":")[0] for name in [*needed, "libwebsockets-evlib_uv.so"]
+        output("dpkg-query", "--search", f"*-linux-gnu/{name}").split(":")[0]
+        for name in [*needed, "libwebsockets-evlib_uv.so"]
     }
     depends = {entry.split()[0] for entry in output("dpkg-deb", "--field", package, "Depends").split(",")}
     assert depends == owners
