@@ -8,6 +8,21 @@
 /* Arguments travel in the URL of the exec request. */
 #define ARGS_LIMIT (64 * 1024)
 
+/* etcd takes objects of up to 1.5 MiB, and the status must still fit. */
+#define STORED_PAYLOAD_LIMIT ((size_t)1280 * 1024)
+
+static bool payload_fits(struct slice payload, struct error *error)
+{
+    size_t stored = 0;
+    for (size_t i = 0; i < payload.length; i++) {
+        unsigned char byte = (unsigned char)payload.data[i];
+        bool long_escape = byte < ' ' ? byte != '\n' && byte != '\r' && byte != '\t' : strchr("<>&", byte) != NULL;
+        stored += long_escape ? strlen("\\u0000") : 1;
+    }
+    return stored <= STORED_PAYLOAD_LIMIT ||
+           error_set(error, "spec.payload takes %zu bytes as JSON, which leaves no room for the status", stored);
+}
+
 static bool args_valid(const cJSON *args, struct error *error)
 {
     AUTO_BUFFER struct buffer all = {0};
@@ -35,6 +50,7 @@ bool work_order_decode(struct work_order *order, const cJSON *spec, struct error
     if (*json_string(json_at(spec, "payload"), ""))
         json_bytes(json_at(spec, "payload"), &order->payload);
     return (!order->key || key_valid(buffer_slice(&key), error)) && args_valid(json_at(spec, "args"), error) &&
+           payload_fits(buffer_slice(&order->payload), error) &&
            work_duration_decode(spec, "timeout", &order->timeout, error);
 }
 

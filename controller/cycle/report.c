@@ -9,16 +9,21 @@ static bool is_empty(const struct cycle_day *day)
     return !day->succeeded && !day->failed;
 }
 
+/* Each job has its own moment in the period, so that jobs that started together do not report together. */
+static instant next_turn(const struct job *job)
+{
+    /* Steps of the golden ratio fill the period evenly for any number of jobs. */
+    duration moment = (duration)job->offset * 6181;
+    return job->reported_at + REPORT_PERIOD - (job->reported_at + moment) % REPORT_PERIOD;
+}
+
 instant job_report_due_at(const struct job *job, instant now)
 {
     /* Whoever has just made the job learns at once whether it works. */
     if (tally_last(&job->tally) && !job->spec->status.succeeding.present)
         return now;
-    if (job->unreported)
-        return job->reported_at + REPORT_PERIOD;
-    /* A long cycle is looked at once a period, and reported only if it has come further. */
-    if (job->run && run_calls_done(job->run) != job->reported_calls)
-        return job->reported_at + REPORT_PERIOD;
+    if (job->unreported || (job->run && run_calls_done(job->run) != job->reported_calls))
+        return next_turn(job);
     const struct cycle_status *status = &job->spec->status;
     if (is_empty(&status->today) && is_empty(&status->yesterday))
         return NEVER;

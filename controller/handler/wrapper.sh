@@ -188,8 +188,8 @@ case $_mode in
     report
     ;;
   stop)
-    # A directory made here stays, to bar a start that is still on its way.
-    claim && conclude stopped
+    # A record made here stays until it is swept, to bar a start that is still on its way.
+    claim && true >"$_dir/done" && conclude stopped
     if [ ! -s "$_dir/verdict" ]; then
       true >"$_dir/stopped"
       halt

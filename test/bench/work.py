@@ -157,7 +157,16 @@ def running(*command, **options):
 def loopback_workers(kube, berth, port, slots=1):
     """A pool of one pod that no node runs, whose address is this machine's. Returns its controller."""
     tasks = {"handlers": [{"name": "echo", "http": {"path": "/echo", "port": port}}], "perInstance": slots}
-    kube.create(pool("workers", UNSCHEDULABLE, gateway=None, reuse=True, scaling={"minInstances": 1, "maxInstances": 1}, tasks=tasks))
+    kube.create(
+        pool(
+            "workers",
+            UNSCHEDULABLE,
+            gateway=None,
+            reuse=True,
+            scaling={"minInstances": 1, "maxInstances": 1},
+            tasks=tasks,
+        )
+    )
     controller = berth.controller()
     started(kube, 1, "workers")
     return controller
@@ -178,7 +187,11 @@ def cycles(_, repeat):
     """Lateness of 500 CycleJobs at 100 ms, beside a bare timer loop that makes the same calls."""
     ours, theirs, cpu, port = [], [], [], free_port()
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with empty_cluster() as kube, Launcher(kube) as berth, running(PROGRAMS / "ticks", "sink", str(port), **pipes) as sink:
+    with (
+        empty_cluster() as kube,
+        Launcher(kube) as berth,
+        running(PROGRAMS / "ticks", "sink", str(port), **pipes) as sink,
+    ):
         controller = loopback_workers(kube, berth, port)
         create_all(kube, (cycle_job(f"job-{n}") for n in range(500)))
         for turn in range(repeat):
@@ -187,14 +200,24 @@ def cycles(_, repeat):
             eventually(lambda: controller.metric("berth_cycles_total") > 15000)
             before = cpu_seconds(controller.pid), controller.metric("berth_cycles_total")
             ours.append(lateness(sink, 10))  # a whole period of reports
-            cpu.append((cpu_seconds(controller.pid) - before[0]) / (controller.metric("berth_cycles_total") - before[1]) * 1e6)
+            cpu.append(
+                (cpu_seconds(controller.pid) - before[0]) / (controller.metric("berth_cycles_total") - before[1]) * 1e6
+            )
             controller.stop()
             with running(PROGRAMS / "ticks", "loop", str(port)):
                 time.sleep(1)
                 theirs.append(lateness(sink, 5))
     (medians, worst), peer = (list(map(list, zip(*side, strict=True))) for side in (ours, theirs))
     return [
-        Figure("lateness of 500 CycleJobs at 100 ms, p99", "ms", worst, "bare timer loop", peer[1], at_most=5, difference=True),
+        Figure(
+            "lateness of 500 CycleJobs at 100 ms, p99",
+            "ms",
+            worst,
+            "bare timer loop",
+            peer[1],
+            at_most=5,
+            difference=True,
+        ),
         Figure("the same, p50", "ms", medians, "bare timer loop", peer[0], difference=True),
         Figure("CPU per cycle", "µs", cpu),
     ]
@@ -205,7 +228,11 @@ def task_backlog(_, repeat):
     """CPU per Task with 10,000 queued, beside 1,000."""
     runs, slots, port, costs = 300, 8, free_port(), {1000: [], 10000: []}
     settings = {"ROOMS_QUIET": "1", "ROOMS_HANDLER_PORT": str(port), "ROOMS_PORT": str(free_port())}
-    with empty_cluster() as kube, Launcher(kube) as berth, running(PROGRAMS / "rooms", env=settings, stdout=subprocess.DEVNULL):
+    with (
+        empty_cluster() as kube,
+        Launcher(kube) as berth,
+        running(PROGRAMS / "rooms", env=settings, stdout=subprocess.DEVNULL),
+    ):
         controller = loopback_workers(kube, berth, port, slots)
         # The backlog's Tasks never end. Deleting those that hold the slots lets the measured ones through.
         made = 0
@@ -214,7 +241,9 @@ def task_backlog(_, repeat):
             made = depth
             for turn in range(repeat):
                 eventually(lambda: controller.metric("berth_tasks", phase="Running"), equals=slots)
-                create_all(kube, (task(f"run-{depth}-{turn}-{n}", priority=1, submitter=f"s{n % 50}") for n in range(runs)))
+                create_all(
+                    kube, (task(f"run-{depth}-{turn}-{n}", priority=1, submitter=f"s{n % 50}") for n in range(runs))
+                )
                 busy = [item["metadata"]["name"] for item in kube.list("btask") if item["status"]["phase"] == "Running"]
                 until_quiet(controller.pid)
                 cpu, done = cpu_seconds(controller.pid), succeeded(controller)
@@ -227,7 +256,12 @@ def task_backlog(_, repeat):
 
 def churn(kube, controller, tasks, cycles_wanted):
     """Runs that many Tasks and cycles, removes them, and returns descriptors, timers and KiB of heap at rest."""
-    kinds = [{"handler": "true"}, {"handler": "async"}, {"payload": "?drop=1"}, {"payload": "?hang=1", "timeout": "20ms"}]
+    kinds = [
+        {"handler": "true"},
+        {"handler": "async"},
+        {"payload": "?drop=1"},
+        {"payload": "?hang=1", "timeout": "20ms"},
+    ]
     cycles_wanted += controller.metric("berth_cycles_total")
     jobs = [cycle_job(f"job-{n}", delay="5ms") for n in range(8)]
     create_all(kube, [*jobs, cycle_job("words", mode="MapReduce", handler="words", payload="a b\nc", post={})])

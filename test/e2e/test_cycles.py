@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from harness import condition, consistently, dig, eventually, rooms_pool
+from harness import condition, consistently, eventually, rooms_pool
 from harness.fault_proxy import FaultProxy
 from harness.work import HANDLERS, add_fault, cycle_job, journal, ready_pods, status_of, worker_pool
 
@@ -44,6 +44,10 @@ def wait_for(kube, name, reason):
 def suspend(kube, name):
     change(kube, name, suspend=True)
     return wait_for(kube, name, "Suspended")
+
+
+def first_cycle(kube, name):
+    return eventually(lambda: status_of(kube, name, "cycle")["history"][-1])
 
 
 def wait_for_calls(kube, pods, count, **fields):
@@ -83,7 +87,7 @@ def test_a_blocked_run_gives_no_overlap_and_no_burst_and_the_last_report_is_exac
     assert [record["serial"] for record in status["history"]] == list(range(count, count - 10, -1))
     assert status["history"][0]["instances"] == [{"name": lines[-1]["pod"], "succeeded": 1, "failed": 0}]
     assert "running" not in status and status["lastSuccessTime"] >= status["history"][0]["startedAt"]
-    assert len(proxy.seen(verb="write", name="steady")) <= 5 + (time.monotonic() - began) // 10
+    assert len(proxy.seen(verb="write", name="steady")) <= 6 + (time.monotonic() - began) // 10
 
     quiet_since = time.monotonic()
     consistently(lambda: len(journal(shared, pods, job="steady")), equals=len(lines), duration=1)
@@ -97,22 +101,22 @@ def test_a_late_result_for_an_old_serial_changes_nothing(shared, pods):
     shared.create(cycle_job("late-exec", handler="sh", args=[late], timeout="2s", delay="1h"))
     for pod in pods:
         add_fault(pod, "job=late&delay=1500&times=1")
-    shared.create(cycle_job("late", timeout="1s", delay="300ms"))
-    wait_for_calls(shared, pods, 4, job="late")
+    shared.create(cycle_job("late", timeout="1s", delay="500ms"))
     for name in ("late", "late-exec"):
-        eventually(lambda name=name: dig(shared.get("cycle", name), "status.history"))
+        first = first_cycle(shared, name)
+        assert (first["serial"], first["success"], first["reason"]) == (1, False, "TimedOut")
+    wait_for_calls(shared, pods, 5, job="late")
     status = suspend(shared, "late")
     assert (counted(status, "failed"), counted(status, "succeeded")) == (1, status["serial"] - 1)
-    for first in (status["history"][-1], *suspend(shared, "late-exec")["history"]):
-        assert (first["serial"], first["success"], first["reason"]) == (1, False, "TimedOut")
+    assert counted(suspend(shared, "late-exec"), "succeeded") == 0
 
 
 def test_progress_is_reported_and_suspending_or_deleting_stops_the_calls(shared, pods):
     shards = [{"payload": "quick"}, {"payload": "?hang=1"}, {"payload": "?hang=1"}]
     shared.create(cycle_job("hung", mode="Sharding", shards=shards, post={}, timeout="5m"))
     shared.create(cycle_job("deleted", mode="Broadcast", handler="sh", args=["sleep 705"], timeout="5m"))
-    running = eventually(lambda: status_of(shared, "hung", "cycle")["running"])
-    assert {"serial": 1, "step": "run", "callsDone": 1, "callsToDo": 3}.items() <= running.items()
+    progress = {"serial": 1, "step": "run", "callsDone": 1, "callsToDo": 3}
+    eventually(lambda: progress.items() <= status_of(shared, "hung", "cycle")["running"].items())
     status = suspend(shared, "hung")
     assert (counted(status, "failed"), counted(status, "calls"), status["history"][0]["reason"]) == (1, 3, "Cancelled")
     assert sorted(line["status"] for line in wait_for_calls(shared, pods, 3, job="hung")) == [0, 0, 200]
@@ -120,7 +124,7 @@ def test_progress_is_reported_and_suspending_or_deleting_stops_the_calls(shared,
     def sleeping():
         return sum("sleep 705" in shared.exec(pod["metadata"]["name"], "ps", "-o", "args") for pod in pods)
 
-    assert sleeping() == 2
+    eventually(sleeping, equals=2)
     shared.delete("cycle", "deleted")
     eventually(sleeping, equals=0)
 
@@ -155,11 +159,12 @@ def test_shards_spread_between_pre_and_post_which_hears_of_failures(shared, pods
 def test_a_bad_map_answer_fails_that_cycle_alone(shared, pods):
     for pod in pods:
         add_fault(pod, "job=mapped&step=map&body=%5B1%5D&times=1")
-    shared.create(cycle_job("mapped", mode="MapReduce", handler="words", payload="a b\nc", delay="500ms"))
-    assert wait_for_calls(shared, pods, 1, job="mapped", step="reduce")[0]["count"] == "3"
-    *later, first = suspend(shared, "mapped")["history"]
+    shared.create(cycle_job("mapped", mode="MapReduce", handler="words", payload="a b\nc", delay="1s"))
+    first = first_cycle(shared, "mapped")
     assert first["reason"] == "BadMapAnswer" and "item 0 of the answer is not a string" in first["message"]
-    assert later and all(record["success"] for record in later)
+    assert wait_for_calls(shared, pods, 1, job="mapped", step="reduce")[0]["count"] == "3"
+    status = suspend(shared, "mapped")
+    assert (counted(status, "failed"), status["history"][0]["success"]) == (1, True)
 
 
 def test_a_word_count_is_right_although_a_pod_is_deleted_in_mid_cycle(shared):
@@ -167,21 +172,28 @@ def test_a_word_count_is_right_although_a_pod_is_deleted_in_mid_cycle(shared):
     victim, survivor = ready_pods(shared, "counters", 2)
     add_fault(victim, "step=run&hang=1")
     text = "\n".join("word " * length for length in range(1, 101))
-    shared.create(cycle_job("count", pool="counters", mode="MapReduce", handler="words", payload=text, delay="1h", timeout="5m"))
+    shared.create(
+        cycle_job("count", pool="counters", mode="MapReduce", handler="words", payload=text, delay="1h", timeout="5m")
+    )
     eventually(lambda: journal(shared, [victim], step="run"))
     shared.delete("pod", victim["metadata"]["name"])
-    [record] = eventually(lambda: status_of(shared, "count", "cycle")["history"])
+    record = first_cycle(shared, "count")
     assert record["success"] and {"name": "run", "succeeded": 100, "failed": 0} in record["steps"]
     assert wait_for_calls(shared, [survivor], 1, step="reduce")[0]["count"] == "5050"
     shared.delete("pool", "counters")
 
 
-def test_a_broadcast_reaches_each_ready_instance_once_while_the_pool_grows_and_shrinks(shared):
+def test_a_broadcast_reaches_each_ready_instance_once_while_the_pool_grows_and_shrinks(shared, cleanup):
+    cleanup.callback(shared.delete_all, "pods", "berth.dev/pool=choir", grace=0)
+    cleanup.callback(shared.delete, "pool", "choir")
     probed = {
         "readinessProbe": {"tcpSocket": {"port": 8080}, "periodSeconds": 1},
         "env": [{"name": "ROOMS_STOP_DELAY", "value": "600000"}],
     }
-    shared.create(worker_pool("choir", size=0, container=probed, scaling={"scaleDownDelay": "1ms", "maxInstances": 3}))
+    # A pod that is shed stays up, so that its log can be read.
+    lasting = {"spec": {"terminationGracePeriodSeconds": 600}}
+    scaling = {"scaleDownDelay": "1ms", "maxInstances": 3}
+    shared.create(worker_pool("choir", size=0, container=probed, template=lasting, scaling=scaling))
     shared.create(cycle_job("all", pool="choir", mode="Broadcast", payload="?delay=60", delay="20ms"))
     wait_for(shared, "all", "NoWorker")
     consistently(lambda: shared.instances("choir"), "a Broadcast to wake nothing", equals=[], duration=1)
@@ -201,8 +213,6 @@ def test_a_broadcast_reaches_each_ready_instance_once_while_the_pool_grows_and_s
         assert serials == list(range(serials[0], serials[-1] + 1)), "once in each cycle, from its first to its last"
     reach = collections.Counter(line["serial"] for line in calls)
     assert (reach[1], max(reach.values()), reach[status["serial"]]) == (1, 3, 1)
-    shared.delete("pool", "choir")
-    shared.delete_all("pods", "berth.dev/pool=choir", grace=0)
 
 
 def test_a_job_stops_with_the_cause_and_resumes_unaided(shared):
@@ -212,7 +222,8 @@ def test_a_job_stops_with_the_cause_and_resumes_unaided(shared):
     assert "extra" in condition({"status": wait_for(shared, "hopeful", "UnknownHandler")}, "Running")["message"]
     shared.patch("pool", "later", {"spec": {"tasks": {"handlers": [{**HANDLERS[0], "name": "extra"}]}}})
     wait_for_calls(shared, ready_pods(shared, "later"), 10, job="hopeful")
-    assert {"UnknownPool", "UnknownHandler", "NoWorker"} <= {event["reason"] for event in shared.events("hopeful")}
+    causes = {"UnknownPool", "UnknownHandler", "NoWorker"}
+    eventually(lambda: causes <= {event["reason"] for event in shared.events("hopeful")})
     suspend(shared, "hopeful")
     eventually(lambda: shared.instances("later"), equals=[])
 

@@ -89,7 +89,13 @@ def test_tasks_back_to_back_share_a_slot_which_is_then_given_back(kube, pods, pr
 
 def test_an_exec_reports_its_streams_and_code(kube):
     status = shell(kube, "streams", 'cat; echo "$BERTH_CALL $BERTH_TASK $BERTH_ATTEMPT" >&2; exit 7', payload="in")
-    expected = {"phase": "Failed", "reason": "HandlerFailed", "result": "in", "stderr": "task streams 1\n", "exitCode": 7}
+    expected = {
+        "phase": "Failed",
+        "reason": "HandlerFailed",
+        "result": "in",
+        "stderr": "task streams 1\n",
+        "exitCode": 7,
+    }
     assert expected.items() <= status.items()
     assert condition({"status": status}, "Failed")["status"] == "True"
     eventually(lambda: "code 7" in kube.events("streams")[0]["message"])
@@ -222,7 +228,9 @@ def test_a_task_runs_once_a_pool_serves_its_queue(kube):
     assert {"phase": "Succeeded", "pool": "workers"}.items() <= finished(kube, "early").items()
 
 
-def test_bad_arguments_fail_the_task(kube):
+def test_what_cannot_be_passed_on_or_stored_fails_the_task(kube):
+    assert "no room for the status" in run_task(kube, "swollen", payload="<" * 250000)["message"]
+    assert "65536" in shell(kube, "wordy", "a" * 40000, "b" * 40000)["message"]
     status = shell(kube, "nul", "a\0b")
     assert (status["reason"], status["attempts"]) == ("Invalid", 0) and "NUL" in status["message"]
 
@@ -248,7 +256,9 @@ def test_priority_goes_first_and_500_tasks_do_not_hold_back_anothers_one(kube, p
     eventually(lambda: controller.metric("berth_tasks", phase="Queued"), equals=503)
     cancel(kube, "dam")
     finished(kube, "bulk-1")
-    calls = eventually(lambda: journal(kube, pods[1:], event="begin", task="bulk-1") and journal(kube, pods[1:], event="begin"))
+    calls = eventually(
+        lambda: journal(kube, pods[1:], event="begin", task="bulk-1") and journal(kube, pods[1:], event="begin")
+    )
     order = [line["task"] for line in calls]
     assert order[order.index("dam") :][:5] == ["dam", "urgent", "bulk-0", "other", "bulk-1"]
     assert status_of(kube, "low")["phase"] == "Queued"
@@ -280,9 +290,13 @@ def test_one_task_and_a_slow_start_give_one_pod_and_one_run(kube):
     }
     with kube.watch("pods", "berth.dev/pool in (slow-a,slow-b)") as events:
         for name in ("slow-a", "slow-b"):
-            kube.create(worker_pool(name, 0, container=slow, scaling={"maxInstances": 5}, tasks={"queues": [{"name": "slow"}]}))
+            kube.create(
+                worker_pool(name, 0, container=slow, scaling={"maxInstances": 5}, tasks={"queues": [{"name": "slow"}]})
+            )
         status = run_task(kube, "patient", queue="slow")
-        consistently(lambda: {dig(event, "object.metadata.name") for event in events}, equals={status["instance"]}, duration=1)
+        consistently(
+            lambda: {dig(event, "object.metadata.name") for event in events}, equals={status["instance"]}, duration=1
+        )
     assert len(journal(kube, kube.instances(status["pool"]), event="begin", task="patient")) == 1
     for name in ("slow-a", "slow-b"):
         kube.delete("pool", name)
@@ -361,3 +375,16 @@ def test_a_pool_that_cannot_start_pods_is_named_by_its_waiting_task(kube):
     eventually(lambda: "absent:1" in json.dumps(status_of(kube, "stranded")))
     kube.delete("btask", "stranded")
     kube.delete("pool", "broken")
+
+
+def test_a_rollout_spares_a_running_task_and_sends_new_ones_to_the_new_revision(kube):
+    kube.create(worker_pool("rolling", slots=2, scaling={"maxInstances": 2}))
+    [old] = ready_pods(kube, "rolling")
+    block(kube, "veteran", [old], pool="rolling")
+    kube.patch("pool", "rolling", {"spec": {"template": {"metadata": {"labels": {"version": "2"}}}}})
+    ready_pods(kube, "rolling", 2)
+    assert run_task(kube, "recruit", pool="rolling")["instance"] != old["metadata"]["name"]
+    assert status_of(kube, "veteran")["phase"] == "Running"
+    cancel(kube, "veteran")
+    assert finished(kube, "veteran")["reason"] == "Cancelled"
+    eventually(lambda: kube.find("pod", old["metadata"]["name"]), equals=None)

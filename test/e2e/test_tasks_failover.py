@@ -2,10 +2,11 @@
 
 import collections
 import signal
+import time
 
-from harness import dig, eventually, in_parallel
+from harness import condition, dig, eventually, in_parallel, rooms_pool
 from harness.fault_proxy import FaultProxy
-from harness.work import finished, journal, ready_pods, run_task, status_of, task, worker_pool
+from harness.work import HANDLERS, cycle_job, finished, journal, ready_pods, run_task, status_of, task, worker_pool
 
 ALONE = "--leader-elect=false"
 
@@ -25,14 +26,20 @@ def test_1000_tasks_over_two_pools_run_at_most_once_although_the_leader_dies_twi
     controller.stop()
     names = [f"t{number}" for number in range(1000)]
     retries = {name: number % 2 for number, name in enumerate(names)}
-    in_parallel(lambda name: kube.create(task(name, queue="work", payload=f"?delay=30\n{name}", retries=retries[name])), names, 4)
+    in_parallel(
+        lambda name: kube.create(task(name, queue="work", payload=f"?delay=30\n{name}", retries=retries[name])),
+        names,
+        4,
+    )
 
     for _ in range(2):
         controller.start()
         eventually(lambda: controller.metric("berth_tasks_finished_total") > 200, timeout=120)
         controller.kill()
     controller.start()
-    eventually(lambda: controller.metric("berth_tasks_finished_total") and not controller.metric("berth_tasks"), timeout=180)
+    eventually(
+        lambda: controller.metric("berth_tasks_finished_total") and not controller.metric("berth_tasks"), timeout=180
+    )
 
     statuses = {item["metadata"]["name"]: item["status"] for item in kube.list("btask")}
     lines = journal(kube, pods, call="task")
@@ -45,7 +52,11 @@ def test_1000_tasks_over_two_pools_run_at_most_once_although_the_leader_dies_twi
         if status["phase"] == "Succeeded":
             assert (name, status["attempts"], status["instance"]) in answered and status["result"].endswith(name)
         else:
-            assert (status["phase"], status["reason"], status["attempts"]) == ("Failed", "OutcomeLost", retries[name] + 1)
+            assert (status["phase"], status["reason"], status["attempts"]) == (
+                "Failed",
+                "OutcomeLost",
+                retries[name] + 1,
+            )
     assert 0 < sum(status["phase"] == "Failed" for status in statuses.values()) <= 100
     assert {status["pool"] for status in statuses.values()} == {"east", "west"}
 
@@ -56,7 +67,11 @@ def test_an_exec_and_a_202_outlive_kill_9_and_a_plain_call_is_lost(kube, berth):
     pods = ready_pods(kube)
     pod = pods[0]["metadata"]["name"]
     kube.create(waiting_exec("ends-unwatched"))
-    kube.create(task("ends-later", handler="sh", args=["touch /tmp/later; until [ -e /tmp/end ]; do sleep 0.1; done; echo late"]))
+    kube.create(
+        task(
+            "ends-later", handler="sh", args=["touch /tmp/later; until [ -e /tmp/end ]; do sleep 0.1; done; echo late"]
+        )
+    )
     kube.create(task("cancelled-unwatched", handler="sh", args=["touch /tmp/sleeps; sleep 704"]))
     kube.create(task("plain", payload="?hang=1"))
     eventually(lambda: kube.exec(pod, "ls", "/tmp").split(), equals=["ends-unwatched", "later", "sleeps"])
@@ -117,3 +132,29 @@ def test_a_restarted_container_loses_its_tasks_and_retries_run_again(kube, berth
     assert finished(kube, "polled")["phase"] == "Failed"
     assert {"phase": "Succeeded", "attempts": 2}.items() <= finished(kube, "exec").items()
     assert dig(kube.get("pod", pod["metadata"]["name"]), "status.containerStatuses.0.restartCount") == 1
+
+
+def test_a_leader_that_loses_its_lease_stops_calling_and_picks_its_work_up_again(kube, berth, cleanup):
+    proxy = cleanup.enter_context(FaultProxy(kube))
+    kube.create(rooms_pool(gateway=None, tasks={"handlers": HANDLERS}))
+    controller = berth.controller(kubeconfig=proxy.kubeconfig)
+    kube.create(waiting_exec("on-a-key", pool="rooms", key="lobby"))
+    kube.create(cycle_job("tick", pool="rooms", key="lobby", timeout="2s"))
+    pods = ready_pods(kube, "rooms")
+    pod = pods[0]["metadata"]["name"]
+    eventually(lambda: kube.exec(pod, "ls", "/tmp") and journal(kube, pods, job="tick"))
+
+    def last_call():
+        return journal(kube, pods, event="begin", job="tick")[-1]
+
+    with kube.watch("cycle") as events:
+        with proxy.outage():
+            eventually(lambda: controller.metric("berth_leader_election_master_status"), equals=0)
+            stopped_at = time.time() * 1000
+            kube.exec(pod, "touch", "/tmp/go")
+            time.sleep(1)
+            before = last_call()
+        assert before["time"] <= stopped_at
+        eventually(lambda: last_call()["serial"] > before["serial"])
+    assert "LeaseLost" in [condition(event["object"], "Running")["reason"] for event in events]
+    assert {"exitCode": 4, "result": "ran\n", "epoch": before["epoch"]}.items() <= finished(kube, "on-a-key").items()

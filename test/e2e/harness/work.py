@@ -1,5 +1,6 @@
 """Tasks, CycleJobs, pools that run them, and the example app's log."""
 
+import operator
 from collections.abc import Iterable
 from typing import Any
 
@@ -74,7 +75,7 @@ def ready_pods(kube: Kube, pool: str = "workers", count: int = 1) -> list[Object
 def journal(kube: Kube, pods: Iterable[Object], **fields: Any) -> list[Object]:
     """The lines of these pods' logs that have these values, by time."""
     lines = (line for pod in pods for line in app_log(kube, pod["metadata"]["name"], **fields))
-    return sorted(lines, key=lambda line: line["time"])
+    return sorted(lines, key=operator.itemgetter("time"))
 
 
 def add_fault(pod: Object, query: str) -> None:
