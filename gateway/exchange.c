@@ -67,6 +67,11 @@ static bool fail(struct exchange *exchange, const struct refusal *refusal)
     return end(exchange);
 }
 
+void exchange_interrupt(struct exchange *exchange, const struct refusal *refusal)
+{
+    fail(exchange, refusal);
+}
+
 static bool fail_upstream(struct exchange *exchange, const char *what)
 {
     struct refusal refusal;

@@ -22,5 +22,7 @@ instant exchange_deadline(const struct exchange *exchange);
 void exchange_expire(struct exchange *exchange);
 /* How many bytes of the request it holds. */
 size_t exchange_kept(const struct exchange *exchange);
+/* Ends it with the refusal, or with a cut if its answer has begun. */
+void exchange_interrupt(struct exchange *exchange, const struct refusal *refusal);
 /* The client is being closed. */
 void exchange_abort(struct exchange *exchange);

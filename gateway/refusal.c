@@ -28,6 +28,7 @@ static const struct {
     [REFUSAL_INVALID] = {"Invalid", 503, 0, "Service Unavailable"},
     [REFUSAL_API_UNAVAILABLE] = {"APIUnavailable", 503, 1, "Service Unavailable"},
     [REFUSAL_OVERLOADED] = {"Overloaded", 503, 1, "Service Unavailable"},
+    [REFUSAL_SHUTTING_DOWN] = {"ShuttingDown", 503, 1, "Service Unavailable"},
     [REFUSAL_HOLD_TIMEOUT] = {"HoldTimeout", 504, 0, "Gateway Timeout"},
     [REFUSAL_ANSWER_TIMEOUT] = {"AnswerTimeout", 504, 0, "Gateway Timeout"},
 };

@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "gateway/client.h"
+#include "gateway/exchange.h"
 
 #include <errno.h>
 #include <netinet/tcp.h>
@@ -150,8 +150,13 @@ void server_stop_accepting(struct server *server)
 
 void server_close_clients(struct server *server)
 {
-    list_for_each(client, &server->busy, struct client, node)
+    struct refusal refusal;
+    refusal_set(&refusal, REFUSAL_SHUTTING_DOWN, "the gateway shut down before the request was answered");
+    list_for_each(client, &server->busy, struct client, node) {
+        if (client->exchange)
+            exchange_interrupt(client->exchange, &refusal);
         client_close(client);
+    }
     list_for_each(client, &server->idle, struct client, node)
         client_close(client);
 }

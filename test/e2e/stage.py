@@ -143,12 +143,12 @@ class Gate:
 class App:
     """Answers by `routes`, a function for each path, and echoes otherwise. One that returns True hangs up."""
 
-    def __init__(self, host="127.0.0.1", port=0, listening=True):
+    def __init__(self, host="127.0.0.1", port=0, listening=True, routes=()):
         self.listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
         self.listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         self.listener.bind((host, port or free_port()))
         self.host, self.port = host, self.listener.getsockname()[1]
-        self.routes, self.calls, self.peers = {}, [], []
+        self.routes, self.calls, self.peers = dict(routes), [], []
         if listening:
             self.listen()
 

@@ -69,9 +69,7 @@ def test_a_burst_at_an_empty_pool_keeps_to_max_concurrency_and_starves_no_other(
 
     gates = [Gate(), Gate()]
     for gate in gates:
-        app = stage.instance(listening=False)
-        app.routes["/"] = gate
-        app.listen()
+        stage.instance(routes={"/": gate})
     eventually(lambda: [gate.inside for gate in gates], equals=[10, 10])
     for gate in gates:
         gate.open()
@@ -246,6 +244,15 @@ def test_the_least_loaded_instance_is_chosen_and_a_draining_one_is_reported(stag
     eventually(lambda: stage.report()["draining"], equals=[])
     assert {gateway.get(path).headers["Berth-Instance"] for _ in range(5)} == {free.name}
     assert in_flight(gateway) == 0
+
+
+def test_load_is_reported_for_each_instance_of_a_pool_that_limits_it(stage, ask):
+    path = stage.keyed_pool(scaling={"maxInstanceLoad": 5})
+    app = stage.instance(routes={"/": lambda call: None})
+    stage.bind("alice", app)
+    for _ in range(3):
+        ask(f"{path}/alice")
+    eventually(lambda: stage.reported("instances"), equals=[{"uid": app.pod["metadata"]["uid"], "inFlight": 3}])
 
 
 def test_the_report_is_paced_and_quiet_at_rest(stage, gateway, proxy):

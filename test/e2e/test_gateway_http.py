@@ -66,6 +66,15 @@ def test_the_instance_sees_who_asked_and_nothing_forged(web):
     assert answer.headers["Berth-Instance"] == web.app.name and answer.headers["Date"]
 
 
+def test_a_socket_is_reported_as_finished_but_not_timed(web):
+    switch = "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
+    web.app.routes["/socket"] = raw(switch, hang_up=True)
+    assert web.client.send(message(web.path)).response().status == 200
+    assert web.client.send(message(f"{web.path}/socket", *UPGRADE)).response().status == 101
+    eventually(lambda: web.stage.reported("finished", web.name), equals=2)
+    assert web.stage.reported("timed", web.name) == 1
+
+
 def test_both_connections_are_kept_and_pipelined_answers_come_in_order(web):
     web.client.send("".join(message(f"{web.path}/{n}") if n % 3 else message("/") for n in range(100)))
     answers = [web.client.response() for _ in range(100)]

@@ -150,6 +150,7 @@ def test_shutdown_has_a_deadline(stage, berth):
         client.send(message(path))
         eventually(lambda: app.calls)
         gateway.stop()
+        assert refusal(client.response()) == (503, "ShuttingDown")
         assert client.is_closed()
 
 
