@@ -55,6 +55,19 @@ def test_a_silent_socket_and_a_slow_stream_outlast_every_timeout(kube, berth):
         assert closed - ended >= 2000 - 250
 
 
+def test_max_lifetime_ends_a_silent_socket_and_the_next_one_gets_a_new_epoch(kube, berth):
+    path = start_rooms(kube, berth, keys={"maxLifetime": "4s"})
+    gateway = berth.gateway()
+
+    async def epoch_of_a_whole_life():
+        url = f"ws://{gateway.address}{path}/alice/"
+        async with websockets.connect(url, ping_interval=None, open_timeout=60) as socket:
+            await asyncio.wait_for(socket.wait_closed(), 60)
+            return int(socket.response_headers["Berth-Epoch"])
+
+    assert asyncio.run(epoch_of_a_whole_life()) < asyncio.run(epoch_of_a_whole_life())
+
+
 def test_requests_at_the_moment_of_idle_close_are_all_served(kube, berth):
     path = start_rooms(kube, berth, keys={"idleTimeout": "1s"})
     gateways = [berth.gateway(), berth.gateway()]
