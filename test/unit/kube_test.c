@@ -2,9 +2,12 @@
 #include "test/unit/unit.h"
 
 #include "base/text.h"
+#include "kube/credentials.h"
 #include "kube/lease.h"
 #include "kube/protocol.h"
 #include "kube/server.h"
+
+#include <unistd.h>
 
 TEST(names_stay_one_segment_of_the_path)
 {
@@ -148,6 +151,31 @@ TEST(a_lease_is_free_once_nobody_can_be_acting_on_it)
     }
 }
 
+TEST(a_token_file_is_read_again_when_its_minute_is_over)
+{
+    char path[] = "/tmp/berth-token-XXXXXX";
+    int file = mkstemp(path);
+    struct kube_user user = {.token_file = path};
+    struct credentials credentials;
+    credentials_init(&credentials, NULL, &user);
+    assert_int_equal(pwrite(file, "one\n", 4, 0), 4);
+    assert_true(credentials_obtain(&credentials, NULL));
+    assert_in_range(credentials.good_until - clock_wall(), 30 * SECOND, MINUTE);
+
+    assert_int_equal(pwrite(file, "two\n", 4, 0), 4);
+    assert_true(credentials_obtain(&credentials, NULL));
+    assert_string_equal(user.authorization, "Bearer one");
+    credentials.good_until -= MINUTE;
+    assert_true(credentials_obtain(&credentials, NULL));
+    assert_string_equal(user.authorization, "Bearer two");
+
+    unlink(path);
+    assert_false(credentials_rejected(&credentials, credentials.generation));
+    assert_string_equal(user.authorization, "Bearer two");
+    close(file);
+    free(user.authorization);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -155,6 +183,7 @@ int main(void)
         cmocka_unit_test(answers_have_outcomes_and_words),
         cmocka_unit_test(an_exec_failure_that_is_not_understood_may_have_run),
         cmocka_unit_test(server_addresses_are_taken_apart),
+        cmocka_unit_test(a_token_file_is_read_again_when_its_minute_is_over),
         cmocka_unit_test(no_proxy_is_read_as_kubectl_reads_it),
         cmocka_unit_test(a_lease_is_free_once_nobody_can_be_acting_on_it),
     };
