@@ -33,7 +33,9 @@ void crew_recruit(struct crew *crew, const struct group *group, size_t wanted, s
     const struct list *serving = &group->serving;
     size_t had = crew->count;
     struct list_node *node = serving->first;
-    for (size_t skip = node ? offset % MIN(serving->length, SPREAD_LIMIT) : 0; skip; skip--)
+    if (!node)
+        return;
+    for (size_t skip = offset % MIN(serving->length, SPREAD_LIMIT); skip && node->next; skip--)
         node = node->next;
     /* An old revision that has been superseded is the last resort. */
     for (int round = 0; round < 2 && crew->count == had; round++) {

@@ -111,7 +111,7 @@ static void advance(struct job *job)
                               .unreported = job->unreported,
                               .writing = job->is_writing ? &job->writing : NULL};
     struct obstacle obstacle = cycle_check(job->spec, group ? group->pool : NULL, &view.call_timeout);
-    bool wanted = !obstacle.reason && !cycle_is_unwanted(job->spec);
+    bool wanted = group && !obstacle.reason && !cycle_is_unwanted(job->spec);
     if (!job->run)
         job_update_site(job, group, wanted);
     if (!job->run && wanted)

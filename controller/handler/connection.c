@@ -152,6 +152,12 @@ static void on_written(uv_write_t *request, UNUSED int status)
 void connection_send(struct connection *connection, struct slice bytes)
 {
     uv_buf_t buffer = uv_buf_init((char *)bytes.data, (unsigned)bytes.length);
+    /* A queued write counts as unfinished until the next turn of the loop, and a quick answer comes before that. */
+    int written = uv_try_write((uv_stream_t *)&connection->socket, &buffer, 1);
+    size_t done = (size_t)MAX(written, 0);
+    if (done == bytes.length)
+        return;
+    buffer = uv_buf_init(buffer.base + done, (unsigned)(bytes.length - done));
     connection->writing = uv_write(&connection->write, (uv_stream_t *)&connection->socket, &buffer, 1, on_written) == 0;
 }
 

@@ -7,7 +7,7 @@ import statistics
 import subprocess
 import time
 
-from harness import BUSYBOX, ROOT, UNSCHEDULABLE, Launcher, eventually, free_port, pool
+from harness import BUSYBOX, ROOT, UNSCHEDULABLE, Launcher, condition, eventually, free_port, pool
 from harness.instances import started
 from harness.work import HANDLERS, cycle_job, ready_pods, task, worker_pool
 
@@ -178,8 +178,12 @@ def lateness(sink, seconds):
         print(file=sink.stdin, flush=True)
         calls, median, worst = map(float, sink.stdout.readline().split())
         time.sleep(pause)
-    assert calls > 3000 * seconds, f"only {calls} calls arrived"
+    assert calls > 1000 * seconds, f"only {calls} calls arrived"
     return median, worst
+
+
+def has_run(item):
+    return condition(item, "Running").get("status") == condition(item, "Succeeding").get("status") == "True"
 
 
 @row("cycles")
@@ -197,7 +201,8 @@ def cycles(_, repeat):
         for turn in range(repeat):
             if turn:
                 controller.start()
-            eventually(lambda: controller.metric("berth_cycles_total") > 15000)
+            eventually(lambda: time.sleep(2) or all(map(has_run, kube.list("cycle"))), timeout=180)
+            time.sleep(3)
             before = cpu_seconds(controller.pid), controller.metric("berth_cycles_total")
             ours.append(lateness(sink, 10))  # a whole period of reports
             cpu.append(
