@@ -1,5 +1,6 @@
 #include "api/condition.h"
 
+#include "base/shared_text.h"
 #include "base/text.h"
 
 void condition_decode(struct condition *condition, const cJSON *object, const char *type)
@@ -10,8 +11,8 @@ void condition_decode(struct condition *condition, const cJSON *object, const ch
         *condition = (struct condition){
             .present = true,
             .holds = text_equal(json_string(json_at(item, "status"), NULL), "True"),
-            .reason = text_copy(json_string(json_at(item, "reason"), "")),
-            .message = text_copy(json_string(json_at(item, "message"), "")),
+            .reason = text_share(json_string(json_at(item, "reason"), "")),
+            .message = text_share(json_string(json_at(item, "message"), "")),
             .changed_at = json_time(json_at(item, "lastTransitionTime")),
         };
         return;
@@ -20,8 +21,8 @@ void condition_decode(struct condition *condition, const cJSON *object, const ch
 
 void condition_destroy(struct condition *condition)
 {
-    free(condition->reason);
-    free(condition->message);
+    text_unshare(condition->reason);
+    text_unshare(condition->message);
 }
 
 /* A message as it is stored. Comparing against anything else would rewrite the status for ever. */

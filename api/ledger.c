@@ -16,14 +16,22 @@ static bool decode_claims(struct ledger *ledger, const char *text, struct error 
     AUTO_JSON cJSON *claims = json_parse(slice_of(text));
     if (!cJSON_IsArray(claims))
         return error_set(error, "the annotation " ANNOTATION_CLAIMS " is not a JSON array");
-    ledger->claims = memory_new_array(struct claim, (size_t)cJSON_GetArraySize(claims));
+    /* One allocation: the claims, then their strings. */
+    size_t count = 0;
+    size_t text_size = 0;
+    json_for_each(item, claims) {
+        count++;
+        text_size += strlen(json_string(json_at(item, "key"), "")) + strlen(json_string(json_at(item, "uid"), "")) + 2;
+    }
+    ledger->claims = memory_zeroed(count * sizeof(struct claim) + text_size);
+    char *cursor = (char *)(ledger->claims + count);
     json_for_each(item, claims) {
         const char *key = json_string(json_at(item, "key"), NULL);
         if (!key)
             return error_set(error, "the annotation " ANNOTATION_CLAIMS " has a claim without a key");
         ledger->claims[ledger->claim_count++] = (struct claim){
-            .key = text_copy(key),
-            .resource_uid = text_copy(json_string(json_at(item, "uid"), "")),
+            .key = text_place(&cursor, key),
+            .resource_uid = text_place(&cursor, json_string(json_at(item, "uid"), "")),
             .epoch = json_integer(json_at(item, "epoch"), 0),
             .restarts = json_int(json_at(item, "restarts"), 0),
         };
@@ -80,10 +88,6 @@ void ledger_encode(const struct ledger *ledger, cJSON *metadata)
 
 void ledger_destroy(struct ledger *ledger)
 {
-    for (int i = 0; i < ledger->claim_count; i++) {
-        free(ledger->claims[i].key);
-        free(ledger->claims[i].resource_uid);
-    }
     free(ledger->claims);
 }
 

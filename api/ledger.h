@@ -10,8 +10,7 @@
 enum instance_state { INSTANCE_STARTING, INSTANCE_IDLE, INSTANCE_BUSY, INSTANCE_DRAINING };
 
 struct claim {
-    char *key;
-    char *resource_uid;
+    const char *key, *resource_uid;
     int64_t epoch;
     int restarts; /* the pod's, when the claim was made */
 };

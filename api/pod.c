@@ -2,6 +2,7 @@
 
 #include "api/names.h"
 #include "api/probe.h"
+#include "base/shared_text.h"
 #include "base/text.h"
 
 #include <stdio.h>
@@ -93,8 +94,8 @@ static bool decode(struct object *object, const cJSON *json, struct error *error
     int64_t port = 0;
     text_to_integer(member_text(json_at(metadata, "annotations"), ANNOTATION_PORT), &port);
     pod->port = port > 0 && port <= 65535 ? (int)port : 0;
-    pod->pool_key = text_copy(object_key(object->namespace, member_text(labels, LABEL_POOL)).text);
-    pod->owner_uid = text_copy(object_owner_uid(json, &pool_type));
+    pod->pool_key = text_share(object_key(object->namespace, member_text(labels, LABEL_POOL)).text);
+    pod->owner_uid = text_share(object_owner_uid(json, &pool_type));
     snprintf(pod->revision, sizeof pod->revision, "%s", member_text(labels, LABEL_REVISION));
     decode_status(pod, json_at(json, "status"));
     bool decoded = ledger_decode(&pod->ledger, metadata, error);
@@ -110,8 +111,8 @@ static bool decode(struct object *object, const cJSON *json, struct error *error
 static void destroy(struct object *object)
 {
     struct pod *pod = (struct pod *)object;
-    free(pod->pool_key);
-    free(pod->owner_uid);
+    text_unshare(pod->pool_key);
+    text_unshare(pod->owner_uid);
     free(pod->ip);
     problem_set(&pod->problem, NULL, NULL);
     ledger_destroy(&pod->ledger);

@@ -50,8 +50,9 @@ struct pool_gateway {
 
 /* The template's readiness check, where Berth can make it sooner than the kubelet would. */
 struct pool_probe {
-    int port;   /* 0 if it cannot */
-    char *path; /* NULL to only connect */
+    int port;        /* 0 if it cannot */
+    char *path;      /* NULL to only connect */
+    duration period; /* of the kubelet's */
 };
 
 #define REVISION_SIZE 11

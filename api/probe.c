@@ -51,6 +51,7 @@ void probe_decode(struct pool_probe *probe, const cJSON *pod_spec)
     int port = resolve_port(container, json_at(action_of(declared), "port"));
     const cJSON *http = json_at(declared, "httpGet");
     const char *path = json_string(json_at(http, "path"), "/");
+    duration period = json_int(json_at(declared, "periodSeconds"), 10) * SECOND;
     if (port > 0 && port <= 65535 && request_path_valid(path))
-        *probe = (struct pool_probe){.port = port, .path = http ? text_copy(path) : NULL};
+        *probe = (struct pool_probe){port, http ? text_copy(path) : NULL, period};
 }

@@ -1,6 +1,7 @@
 #include "api/resource.h"
 
 #include "api/names.h"
+#include "base/shared_text.h"
 #include "base/text.h"
 
 #include <stdio.h>
@@ -40,13 +41,19 @@ struct resource_name resource_name(const char *pool, const char *key)
     return name;
 }
 
+static char *share_unless_empty(const cJSON *json)
+{
+    const char *text = json_string(json, "");
+    return *text ? text_share(text) : NULL;
+}
+
 static void decode_status(struct resource_status *status, const cJSON *object)
 {
     const cJSON *json = json_at(object, "status");
     *status = (struct resource_status){
         .restarts = json_int(json_at(json, "restarts"), 0),
-        .instance = json_copy_string(json_at(json, "instance")),
-        .instance_uid = json_copy_string(json_at(json, "instanceUID")),
+        .instance = share_unless_empty(json_at(json, "instance")),
+        .instance_uid = share_unless_empty(json_at(json, "instanceUID")),
         .epoch = json_integer(json_at(json, "epoch"), 0),
         .observed_generation = json_integer(json_at(json, "observedGeneration"), 0),
         .bound_at = json_time(json_at(json, "boundAt")),
@@ -99,7 +106,7 @@ static bool decode(struct object *object, const cJSON *json, struct error *error
     const cJSON *spec = json_at(json, "spec");
     const char *pool = json_string(json_at(spec, "pool"), "");
     instant renewed_at = json_time(json_at(json, "metadata", "annotations", ANNOTATION_LAST_ACTIVE));
-    resource->pool_key = text_copy(object_key(object->namespace, pool).text);
+    resource->pool_key = text_share(object_key(object->namespace, pool).text);
     resource->key = text_copy(json_string(json_at(spec, "key"), ""));
     resource->last_active = renewed_at > 0 ? renewed_at : object->created_at;
     resource->delete_when_idle = text_equal(json_string(json_at(spec, "whenIdle"), NULL), "Delete");
@@ -118,11 +125,11 @@ static bool decode(struct object *object, const cJSON *json, struct error *error
 static void destroy(struct object *object)
 {
     struct resource *resource = (struct resource *)object;
-    free(resource->pool_key);
+    text_unshare(resource->pool_key);
     free(resource->key);
     buffer_free(&resource->payload);
-    free(resource->status.instance);
-    free(resource->status.instance_uid);
+    text_unshare(resource->status.instance);
+    text_unshare(resource->status.instance_uid);
     condition_destroy(&resource->status.ready);
 }
 

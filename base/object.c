@@ -4,13 +4,6 @@
 
 #include <stdio.h>
 
-static const char *place_text(char **cursor, const char *text)
-{
-    char *start = *cursor;
-    *cursor = stpcpy(start, text) + 1;
-    return start;
-}
-
 struct object *object_decode(const struct object_type *type, const cJSON *json)
 {
     const cJSON *metadata = json_at(json, "metadata");
@@ -26,12 +19,12 @@ struct object *object_decode(const struct object_type *type, const cJSON *json)
     struct object *object =
         memory_zeroed(type->size + 2 * namespace_size + strlen(name) + strlen(uid) + strlen(version) + 3);
     char *cursor = (char *)object + type->size;
-    object->key = place_text(&cursor, namespace);
+    object->key = text_place(&cursor, namespace);
     cursor[-1] = '/';
-    object->name = place_text(&cursor, name);
-    object->namespace = place_text(&cursor, namespace);
-    object->uid = place_text(&cursor, uid);
-    object->version = place_text(&cursor, version);
+    object->name = text_place(&cursor, name);
+    object->namespace = text_place(&cursor, namespace);
+    object->uid = text_place(&cursor, uid);
+    object->version = text_place(&cursor, version);
     object->type = type;
     object->generation = json_integer(json_at(metadata, "generation"), 0);
     object->created_at = json_time(json_at(metadata, "creationTimestamp"));

@@ -34,6 +34,13 @@ void text_replace(char **place, const char *text)
     *place = copy;
 }
 
+const char *text_place(char **cursor, const char *text)
+{
+    char *start = *cursor;
+    *cursor = stpcpy(start, text) + 1;
+    return start;
+}
+
 bool text_equal(const char *a, const char *b)
 {
     return a && b ? strcmp(a, b) == 0 : a == b;

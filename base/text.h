@@ -9,6 +9,8 @@ char *text_from_slice(struct slice slice);
 PRINTF_LIKE(1) char *text_format(const char *format, ...);
 /* Frees `*place` and puts a copy of `text` there. */
 void text_replace(char **place, const char *text);
+/* Copies a text to `*cursor`, within memory that was sized for it, and moves the cursor on. */
+const char *text_place(char **cursor, const char *text);
 /* NULL equals only NULL. */
 bool text_equal(const char *a, const char *b);
 bool text_has_prefix(const char *text, const char *prefix);

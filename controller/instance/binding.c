@@ -25,12 +25,10 @@ static struct binding *binding_new(struct instance *instance, const char *resour
 {
     struct binding *binding =
         memory_zeroed(sizeof *binding + strlen(resource_key) + strlen(claim->key) + strlen(claim->resource_uid) + 3);
-    char *key = stpcpy(binding->text, resource_key) + 1;
-    char *resource_uid = stpcpy(key, claim->key) + 1;
-    stpcpy(resource_uid, claim->resource_uid);
-    binding->node.key = binding->text;
-    binding->key = key;
-    binding->resource_uid = resource_uid;
+    char *cursor = binding->text;
+    binding->node.key = text_place(&cursor, resource_key);
+    binding->key = text_place(&cursor, claim->key);
+    binding->resource_uid = text_place(&cursor, claim->resource_uid);
     binding->epoch = claim->epoch;
     binding->restarts = claim->restarts;
     binding->instance = instance;
@@ -43,7 +41,7 @@ static struct binding *binding_new(struct instance *instance, const char *resour
         map_insert(&instance->fleet->bindings, &binding->node, binding->text);
     }
     list_append(&instance->bindings, &binding->instance_node);
-    instance->claims_size += ledger_claim_size(key);
+    instance->claims_size += ledger_claim_size(claim->key);
     instance->used = true;
     return binding;
 }
@@ -80,7 +78,7 @@ void binding_claim(struct instance *instance, const struct resource *resource)
 {
     struct claim claim = {
         .key = resource->key,
-        .resource_uid = (char *)resource->object.uid,
+        .resource_uid = resource->object.uid,
         .epoch = next_epoch(instance->fleet->term, resource->status.epoch),
         .restarts = instance->pod->restarts,
     };
@@ -123,7 +121,7 @@ void binding_restore(struct fleet *fleet, const struct resource *resource)
     if (released || instance->pod->stopped || find_on(instance, resource->object.key) ||
         !text_equal(instance->pod->pool_key, resource->pool_key))
         return;
-    struct claim claim = {resource->key, (char *)resource->object.uid, status->epoch, status->restarts};
+    struct claim claim = {resource->key, resource->object.uid, status->epoch, status->restarts};
     binding_new(instance, resource->object.key, &claim)->established = true;
     instance_refresh(instance);
 }

@@ -59,6 +59,9 @@ struct instance_step instance_decide(const struct instance_view *view, instant w
         return step_when_missing(view);
     if (pod->stopped)
         return step(view->pool && !pod->object.deleting ? INSTANCE_DELETE : INSTANCE_WAIT);
+    /* An orphan is left alone, unless only its end can free a key. */
+    if (!view->pool && !pod->object.deleting && view->tenants && !view->open_tenants)
+        return step(INSTANCE_DELETE);
     if (pod->object.deleting || !view->pool || view->pool_deleted)
         return step(view->ledger_outdated ? INSTANCE_WRITE_LEDGER : INSTANCE_WAIT);
     /* No gateway sends anything to a pod that is labelled as starting, and the delete is conditional on that. */

@@ -61,7 +61,7 @@ static void count_report(struct fleet *fleet, const struct report *report, int s
 static const struct report_pool *find_entry(const struct report *report, const char *namespace, const char *name,
                                             size_t hint)
 {
-    for (size_t i = 0; report && i < report->spec.pool_count; i++) {
+    for (size_t i = 0; i < report->spec.pool_count; i++) {
         const struct report_pool *entry = &report->spec.pools[(hint + i) % report->spec.pool_count];
         if (text_equal(entry->name, name) && text_equal(entry->namespace, namespace))
             return entry;
@@ -128,8 +128,10 @@ static void on_report(void *context, const void *before, const void *after)
     struct gateway_state *state = map_get(&gateways->known, report->object.key, struct gateway_state, node);
     if (state)
         forget(state);
-    if (after) {
+    /* A first report is empty, and one that was made again brings totals of an unknown age. */
+    if (before && after)
         count_finished(gateways->fleet, before, after);
+    if (after) {
         hear(gateways, after);
     } else {
         reconciler_forget(gateways->reconciler, report->object.key);

@@ -72,6 +72,20 @@ static void steer_probe(struct instance *instance, const struct pool *pool)
     }
 }
 
+/* Berth's one success stands in for the kubelet's only until the kubelet has had a few tries of its own. */
+static void expire_probe(struct instance *instance, const struct pool *pool)
+{
+    if (!pool || !instance->probed || !instance->pod->awaits_probe)
+        return;
+    instant window_end =
+        instance->io && instance->io->probe_until ? instance->io->probe_until : instance->seen_at + PROBE_WINDOW;
+    duration left = window_end + 3 * pool->probe.period - clock_monotonic();
+    if (left > 0)
+        reconciler_after(instance->fleet->reconciler, instance->uid, "probe-expiry", left);
+    else
+        instance->probed = 0;
+}
+
 static struct instance_view observe(struct instance *instance)
 {
     const struct pod *pod = instance->pod;
@@ -88,7 +102,8 @@ static struct instance_view observe(struct instance *instance)
         .open_tenants = instance->task_slots,
         .pins = instance->pins,
         .ledger_outdated = group && !pod->object.deleting &&
-                           (instance->task_slots != pod->ledger.task_slots || instance->used != pod->ledger.used),
+                           (instance->task_slots != pod->ledger.task_slots || instance->used != pod->ledger.used ||
+                            (pod->awaits_probe && instance->probed != pod->ledger.probed)),
     };
     list_for_each(binding, &instance->bindings, struct binding, instance_node) {
         view.ledger_outdated |= binding->released || !binding->recorded;
@@ -119,7 +134,7 @@ static cJSON *ledger_patch(struct instance *instance, const struct instance_view
     list_for_each(binding, &instance->bindings, struct binding, instance_node) {
         if (!binding->released)
             claims[ledger.claim_count++] =
-                (struct claim){(char *)binding->key, (char *)binding->resource_uid, binding->epoch, binding->restarts};
+                (struct claim){binding->key, binding->resource_uid, binding->epoch, binding->restarts};
     }
     cJSON *patch = cJSON_CreateObject();
     ledger_encode(&ledger, json_member(patch, "metadata"));
@@ -230,7 +245,9 @@ void instance_reconcile(void *context, const char *uid, struct work *work)
     if (instance_granted_slots(instance) != granted)
         instance_refresh(instance);
     bindings_settle(instance);
+    const struct pool *pool = instance->group ? instance->group->pool : NULL;
+    steer_probe(instance, pool);
+    expire_probe(instance, pool);
     struct instance_view view = observe(instance);
-    steer_probe(instance, view.pool);
     act(instance, &view, work);
 }

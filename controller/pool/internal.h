@@ -38,7 +38,8 @@ struct sizing {
     instant create_after;
 
     instant yielding_since; /* to keys that are being bound */
-    instant status_written_at;
+    instant growing_since;  /* without a look at the status */
+    instant status_written_at, obstacle_set_at;
 };
 
 void pool_reconcile(void *context, const char *key, struct work *work);

@@ -77,12 +77,12 @@ struct plan plan_pool(const struct pool_view *view)
     int old = view->old.free + view->old.busy;
     int current = view->current.starting + view->current.free + view->current.busy;
     int target = current_target(view, wanted, for_waiting);
-    int limit = scaling->max_instances + (view->old.free > 0);
+    int limit = scaling->max_instances + (view->old.free || (view->old.busy && !view->proven));
     bool keep_last =
         !wanted && current + old && scaling->max_instances && view->since_work < scaling->scale_to_zero_after;
     struct plan plan = {
         .desired = wanted + keep_last,
-        .full = for_tenants > scaling->max_instances && for_waiting && !view->current.starting,
+        .full = for_tenants > scaling->max_instances && for_waiting,
         .create = MAX(MIN(target - current, limit - current - old - view->draining), 0),
         .surplus_old = clamp(old - wanted, 0, view->old.free),
         .surplus_current = clamp(current - target, 0, current - view->current.busy),

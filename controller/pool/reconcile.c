@@ -8,6 +8,9 @@
 /* Refilling and status writes would slow the writes that new keys wait for, so they wait for a lull, but not long. */
 #define LULL 100
 #define LONGEST_YIELD 500
+#define OBSTACLE_PAUSE_PER_KEY 50
+/* A pool that never stops growing still reports this often. */
+#define LONGEST_SILENCE (2 * SECOND)
 /* Pods that fail are forgiven once others have lasted this much longer than the backoff. */
 #define FAILURES_FORGOTTEN_AFTER (30 * SECOND)
 
@@ -110,8 +113,11 @@ static void follow_revision(struct pass *pass)
         kube_event(events, &pass->pool->object, EVENT_NORMAL, "RolloutComplete", "Every instance has revision %s",
                    sizing->revision);
     }
-    /* They serve nobody, and waiting for them would hold up the template that may fix them. */
-    retire(group, AGE_OLD, STANDING_STARTING, count_of(group, AGE_OLD, STANDING_STARTING));
+    /* One that has served may recover, and cannot be made again if the new revision turns out broken. */
+    list_for_each(instance, &group->instances[AGE_OLD][STANDING_STARTING], struct instance, standing_node) {
+        if (group_proven(group) || instance->pod->ledger.state == INSTANCE_STARTING)
+            instance_retire(instance);
+    }
 }
 
 static void observe(struct pass *pass)
@@ -136,6 +142,7 @@ static void observe(struct pass *pass)
         .since_rollout = pass->wall - sizing->rollout_started_at,
         .since_step = pass->wall - sizing->rollout_stepped_at,
     };
+    pass->view.old.free += pass->view.old.starting;
     track(pass);
 }
 
@@ -168,8 +175,9 @@ static bool scale_down(const struct pass *pass)
     surplus_set(surplus, plan->surplus_old + plan->surplus_current, pass->load_expired ? group->worked_at : pass->now);
     int due = surplus_take(surplus, pass->now - delay, plan->removable);
     int left = due - retire(group, AGE_CURRENT, STANDING_STARTING, MIN(due, plan->surplus_current));
-    left -= retire(group, AGE_OLD, STANDING_FREE, MIN(left, plan->surplus_old));
-    retire(group, AGE_CURRENT, STANDING_FREE, left);
+    int old = MIN(left, plan->surplus_old);
+    retire(group, AGE_OLD, STANDING_FREE, old - retire(group, AGE_OLD, STANDING_STARTING, old));
+    retire(group, AGE_CURRENT, STANDING_FREE, left - old);
     if (due)
         kube_event(pass->pools->term->events, &pass->pool->object, EVENT_NORMAL, "ScaledDown",
                    "Removing %d surplus instances", due);
@@ -241,6 +249,22 @@ static void write_status(struct pools *pools, const struct pool *pool, const str
     write_and_finish(term, write, work);
 }
 
+/* Each change rewrites the status of every waiting key, so the more of them wait, the longer one cause stands. */
+static void tell_waiting_keys(const struct pass *pass, struct verdict cause)
+{
+    struct group *group = pass->group;
+    if (text_equal(group->obstacle.reason, cause.reason) && text_equal(group->obstacle.message, cause.message))
+        return;
+    duration pause =
+        pass->sizing->obstacle_set_at + (duration)group->waiting_keys.length * OBSTACLE_PAUSE_PER_KEY - pass->now;
+    if (pass->sizing->obstacle_set_at && pause > 0) {
+        wake_in(pass, "obstacle", pause);
+        return;
+    }
+    pass->sizing->obstacle_set_at = pass->now;
+    group_set_obstacle(group, cause.reason, cause.message);
+}
+
 static void report_status(const struct pass *pass)
 {
     static const duration pauses[] = {[STATUS_LOAD] = 5 * SECOND, [STATUS_COUNTS] = 500, [STATUS_CONDITIONS] = 100};
@@ -248,10 +272,7 @@ static void report_status(const struct pass *pass)
     AUTO_FREE char *message = find_problem(pass, &problem.reason);
     problem.message = message;
     struct pool_report report = compose_report(pass, problem);
-    if (problem.reason || !pass->plan.full)
-        group_set_obstacle(pass->group, problem.reason, problem.message);
-    else
-        group_set_obstacle(pass->group, "PoolFull", "the pool is full: it has reached maxInstances");
+    tell_waiting_keys(pass, problem.reason || !pass->plan.full ? problem : status_pool_full);
     wake_in(pass, "progress", report.stalls_in);
 
     enum status_change change = status_compare(pass->pool, &report);
@@ -287,6 +308,12 @@ static void act(struct pass *pass)
         work_again(pass->work);
         return;
     }
+    if (sizing->growing_since && pass->now >= sizing->growing_since + LONGEST_SILENCE) {
+        sizing->growing_since = 0;
+        reconciler_enqueue(pass->pools->reconciler, pass->group->key);
+        report_status(pass);
+        return;
+    }
     if (yields_to_claims(pass)) {
         work_done(pass->work);
         return;
@@ -296,10 +323,13 @@ static void act(struct pass *pass)
     instant create_at = after_failures(pass);
     create_at = MAX(create_at, sizing->create_after);
     wake_in(pass, "backoff", create && pass->now < create_at ? create_at - pass->now : NEVER);
-    if (create && pass->now >= create_at)
+    if (create && pass->now >= create_at) {
+        sizing->growing_since = sizing->growing_since ? sizing->growing_since : pass->now;
         growth_start(pass->pools, pass->group, create, pass->work);
-    else
+    } else {
+        sizing->growing_since = 0;
         report_status(pass);
+    }
 }
 
 /* The rollout's clocks come from the status, so a new term goes on where the last one was. */

@@ -5,6 +5,8 @@
 #include <math.h>
 #include <stdio.h>
 
+const struct verdict status_pool_full = {true, "PoolFull", "the pool is full: it has reached maxInstances"};
+
 static struct verdict judge_readiness(const struct pool_report *report, const struct pool_view *view,
                                       const struct plan *plan, struct verdict problem)
 {
@@ -15,7 +17,7 @@ static struct verdict judge_readiness(const struct pool_report *report, const st
     if (report->counts.ready < MIN(plan->desired, promised))
         return (struct verdict){false, "Starting", "waiting for instances to be ready"};
     if (plan->full)
-        return (struct verdict){true, "PoolFull", "the pool is full: it has reached maxInstances"};
+        return status_pool_full;
     return (struct verdict){true, report->counts.instances ? "Ready" : "ScaledToZero", ""};
 }
 

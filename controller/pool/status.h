@@ -14,6 +14,8 @@ struct pool_report {
     duration stalls_in; /* until the rollout passes its progressDeadline, or NEVER */
 };
 
+extern const struct verdict status_pool_full;
+
 /* Fills the conditions of a report whose other fields are set. `problem` has a NULL reason if there is none. */
 void status_judge(struct pool_report *report, const struct pool_view *view, const struct plan *plan,
                   struct verdict problem);

@@ -43,6 +43,7 @@ static struct resource_status unbound(const struct resource_view *view, enum res
     if (phase == RESOURCE_PENDING) {
         next.failures = status->failures;
         next.retry_at = status->retry_at;
+        next.idle_checked_at = status->idle_checked_at;
     }
     return next;
 }
@@ -50,15 +51,19 @@ static struct resource_status unbound(const struct resource_view *view, enum res
 static struct resource_status bound(const struct resource_view *view, enum resource_phase phase, instant now)
 {
     const struct binding_view *binding = view->binding;
+    const struct resource_status *status = &view->resource->status;
+    /* Constructing again after a restart is no activity, and starts no new lifetime. */
+    instant bound_at = status->bound_at || phase != RESOURCE_READY ? status->bound_at : now;
     return (struct resource_status){
         .phase = phase,
         .instance = (char *)binding->instance,
         .instance_uid = (char *)binding->instance_uid,
         .epoch = binding->epoch,
         .restarts = binding->restarts,
-        .bound_at = phase == RESOURCE_READY ? now : 0,
+        .bound_at = bound_at,
+        .idle_checked_at = status->idle_checked_at,
         .closing_at = phase == RESOURCE_CLOSING ? now : 0,
-        .failures = phase == RESOURCE_READY ? 0 : view->resource->status.failures,
+        .failures = phase == RESOURCE_READY ? 0 : status->failures,
     };
 }
 
@@ -188,8 +193,6 @@ static struct resource_step step_when_constructing(const struct resource_view *v
         return step_ready(view, now);
     if (view->resource->status.epoch != binding->epoch)
         return step_write(bound(view, RESOURCE_CONSTRUCTING, now), "Constructing", "being constructed");
-    if (view->constructed != ANSWER_NONE)
-        return step_construct_failed(view, now);
     if (binding->instance_ready)
         return step(RESOURCE_CONSTRUCT);
     if (now >= expires_at(view))
@@ -252,6 +255,8 @@ static struct resource_step step_when_bound(const struct resource_view *view, in
         return step(binding->ending ? RESOURCE_WAIT : RESOURCE_END_BINDING);
     if (!binding->recorded || binding->missing)
         return step(RESOURCE_WAIT);
+    if (view->constructed == ANSWER_NO || view->constructed == ANSWER_SILENCE)
+        return step_construct_failed(view, now);
     if (binding->leaving)
         return step_move(view, now, "InstanceLeaving", "its instance is being removed");
     if (view->resource->object.deleting)

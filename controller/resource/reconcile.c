@@ -59,7 +59,8 @@ static struct binding_view view_of(const struct binding *binding)
         .recorded = binding->recorded,
         .ending = binding->ending_since != 0,
         .missing = instance->missing,
-        .leaving = instance->standing >= STANDING_DRAINING,
+        /* An orphaned pod is no instance of the Pool that has taken its name. */
+        .leaving = instance->standing >= STANDING_DRAINING || (!instance->group && binding_pool(binding)),
         .restarted = instance->pod->restarts != binding->restarts,
         .instance_ready = instance_ready(instance),
     };

@@ -148,6 +148,20 @@ def test_a_labelled_pod_without_the_pools_uid_is_no_instance(kube, berth):
     assert "annotations" not in kube.get("pod", "impostor")["metadata"]
 
 
+def test_a_key_on_an_orphaned_pod_moves_to_the_pool_that_takes_its_name(kube, berth):
+    kube.create(nodeless_keyed_pool())
+    berth.controller()
+    kube.create(keyed_resource("web", "alice"))
+    (orphan,) = started(kube, 1)
+    bound(kube, "alice")
+    kube.kubectl("delete", "pool", "web", "--cascade=orphan")
+    assert bound(kube, "alice")["instance"] == orphan
+    kube.create(nodeless_keyed_pool())
+    eventually(lambda: not kube.find("pod", orphan))
+    (fresh,) = started(kube, 1)
+    assert bound(kube, "alice")["instance"] == fresh
+
+
 def test_a_resource_that_cannot_be_bound_says_why_and_recovers(kube, berth):
     berth.controller()
     misnamed = keyed_resource("web", "Not A Label")

@@ -1,10 +1,13 @@
 """A pool's size, its failures, and what it says about them."""
 
+import socket
+
 import pytest
 
 from harness import (
     SLEEPER,
     UNSCHEDULABLE,
+    ApiError,
     condition,
     consistently,
     dig,
@@ -16,7 +19,7 @@ from harness import (
     pool,
     shell_template,
 )
-from harness.instances import bound, names, nodeless_keyed_pool, start_pending, started
+from harness.instances import bound, names, nodeless_keyed_pool, set_ready, start_pending, started
 
 
 def with_container(**changes):
@@ -59,7 +62,32 @@ def restricted(kube):
     kube.patch("namespace", kube.namespace, {"metadata": {"labels": labels}})
 
 
+def dead_webhook(kube):
+    webhook = {
+        "name": "dead.berth.dev",
+        "clientConfig": {"service": {"namespace": kube.namespace, "name": "absent"}},
+        "rules": [{"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"]}],
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": kube.namespace}},
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+    }
+    uid = kube.get("namespace", kube.namespace)["metadata"]["uid"]
+    owner = {"apiVersion": "v1", "kind": "Namespace", "name": kube.namespace, "uid": uid}
+    body = {"metadata": {"name": kube.namespace, "ownerReferences": [owner]}, "webhooks": [webhook]}
+    kube.request("POST", "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations", body)
+
+    def refuses():
+        try:
+            kube.create({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "trial"}, **SLEEPER}, dry_run=True)
+        except ApiError as error:
+            return error.status == 500
+        return False
+
+    eventually(refuses)
+
+
 CAUSES = {
+    "webhook": (SLEEPER, dead_webhook, "CreateRefused", "failed calling webhook"),
     "image": (with_container(image="absent:1", imagePullPolicy="Never"), None, "ErrImageNeverPull", "absent:1"),
     "crash": (with_container(command=["false"]), None, "CrashLoopBackOff|ContainerExited", "app"),
     "node": (merged(SLEEPER, {"spec": {"nodeSelector": {"no": "such"}}}), None, "Unschedulable", "node affinity"),
@@ -162,6 +190,20 @@ def test_berth_probes_a_starting_pod_before_the_kubelet_does(kube, berth):
     assert berth.run().get(f"/{kube.namespace}/web/").status == 200
     (pod,) = kube.list("pods")
     assert "berth.dev/probed" in pod["metadata"]["annotations"]
+
+
+def test_berths_probe_stops_counting_if_the_kubelet_never_agrees(kube, berth, cleanup):
+    listener = cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
+    probe = {"tcpSocket": {"port": listener.getsockname()[1]}, "periodSeconds": 1}
+    template = merged(with_container(readinessProbe=probe), {"spec": {"schedulerName": "nobody"}})
+    kube.create(pool(template=template, scaling={"minInstances": 1}))
+    berth.controller()
+    (pod,) = eventually(lambda: names(kube.list("pods")))
+    running = {"name": "app", "state": {"running": {}}, "ready": False, "restartCount": 0, "image": "", "imageID": ""}
+    set_ready(kube, pod, ready=False)
+    kube.patch("pod", pod, {"status": {"containerStatuses": [running]}}, "status")
+    eventually(lambda: dig(kube.get("pool", "web"), "status.ready"), equals=1)
+    eventually(lambda: dig(kube.get("pool", "web"), "status.ready"), equals=0)
 
 
 @pytest.mark.parametrize("controller_runs", [True, False])

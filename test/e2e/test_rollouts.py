@@ -15,7 +15,7 @@ from harness import (
     pool,
     rooms_pool,
 )
-from harness.instances import bound, names, nodeless_keyed_pool, phase, start_pending, started
+from harness.instances import bound, names, nodeless_keyed_pool, phase, set_ready, start_pending, started
 from harness.traffic import steady_traffic
 
 
@@ -89,6 +89,8 @@ def test_new_keys_go_to_old_spares_until_a_new_instance_has_been_ready(kube, ber
     eventually(lambda: progress(kube), equals="RollingOut")
     kube.create(keyed_resource("web", "alice"))
     assert bound(kube, "alice")["instance"] in old
+    for pod in old:
+        set_ready(kube, pod, ready=False)
     consistently(lambda: set(old) <= set(names(kube.instances("web"))))
 
 
@@ -108,7 +110,8 @@ def test_a_pool_without_keys_rolls_under_load_without_a_failure(kube, berth):
 
 
 def test_busy_deadline_moves_the_keys_of_old_instances(kube, berth):
-    kube.create(nodeless_keyed_pool(reuse=True, keys={"perInstance": 5}, rollout={"busyDeadline": "3s"}))
+    spec = {"keys": {"perInstance": 5}, "scaling": {"maxInstances": 1}, "rollout": {"busyDeadline": "3s"}}
+    kube.create(nodeless_keyed_pool(reuse=True, **spec))
     berth.controller()
     kube.create(keyed_resource("web", "alice"))
     (old,) = started(kube, 1)

@@ -75,6 +75,11 @@ static const struct resource_case {
      {RESOURCE_CONSTRUCTING, .epoch = 7},
      {.pool = &handled, .binding = &recorded, .constructed = ANSWER_SILENCE},
      {WRITES(RESOURCE_CLOSING, REASON_CONSTRUCT_FAILED)}},
+    {"also when that has cost the instance",
+     NOW,
+     {RESOURCE_CONSTRUCTING, .epoch = 7},
+     {.pool = &handled, .binding = &leaving, .constructed = ANSWER_SILENCE},
+     {WRITES(RESOURCE_CLOSING, REASON_CONSTRUCT_FAILED)}},
     {"and tried again later",
      NOW,
      {.retry_at = NOW + 1, SAYS(false, REASON_CONSTRUCT_FAILED)},
@@ -160,6 +165,20 @@ TEST(resources_step_as_the_table_says)
     }
 }
 
+TEST(moving_or_constructing_again_changes_neither_idleness_nor_lifetime)
+{
+    struct resource resource = {.last_active = 1, .status = {READY, .idle_checked_at = 9500}};
+    struct resource_view view = {&resource, &plain};
+    assert_int_equal(resource_decide(&view, NOW).status.idle_checked_at, 9500);
+    view.binding = &leaving;
+    assert_int_equal(resource_decide(&view, NOW).status.idle_checked_at, 9500);
+    view.binding = &recorded;
+    resource.status.epoch = 6;
+    struct resource_step again = resource_decide(&view, NOW);
+    assert_int_equal(again.status.epoch, 7);
+    assert_int_equal(again.status.bound_at, 6000);
+}
+
 TEST(a_claim_goes_only_when_the_key_is_safe_to_move)
 {
     static const struct {
@@ -218,6 +237,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(resources_step_as_the_table_says),
+        cmocka_unit_test(moving_or_constructing_again_changes_neither_idleness_nor_lifetime),
         cmocka_unit_test(a_claim_goes_only_when_the_key_is_safe_to_move),
         cmocka_unit_test(an_instance_is_deleted_only_when_nothing_holds_it),
     };
