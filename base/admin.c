@@ -134,8 +134,9 @@ static struct lws_context *create_server(struct admin *admin)
         .pcontext = &admin->server,
         .user = admin,
         .fd_limit_per_thread = MAX_CONNECTIONS,
-        .gid = -1,
-        .uid = -1,
+        /* Keep the user and group. The fields' type differs between versions. */
+        .gid = (__typeof__(info.gid))-1,
+        .uid = (__typeof__(info.uid))-1,
     };
     lws_set_log_level(0, NULL);
     return lws_create_context(&info);

@@ -26,7 +26,6 @@ struct controller {
     struct refresh refreshes[CACHE_COUNT];
     struct term *term;
     int64_t last_epoch; /* between terms */
-    bool handed_over;
     instant wind_down_until;
     void (*done)(void *context);
     void *done_context;
@@ -47,7 +46,6 @@ static void begin_term(struct controller *controller)
         .caches = options->caches,
         .system_namespace = options->system_namespace,
         .fence = &controller->fence,
-        .handed_over = controller->handed_over,
         .last_epoch = controller->last_epoch,
     });
 }
@@ -81,11 +79,10 @@ static void on_cache_fresh(void *context, const char *failure)
 }
 
 /* The caches must hold all that the last leader wrote before anything is decided from them (G3). */
-static void on_elected(void *context, int64_t handed_on, bool released)
+static void on_elected(void *context, int64_t handed_on, UNUSED bool released)
 {
     struct controller *controller = context;
     controller->last_epoch = MAX(controller->last_epoch, handed_on);
-    controller->handed_over = released;
     for (size_t i = 0; i < CACHE_COUNT; i++) {
         struct refresh *refresh = &controller->refreshes[i];
         *refresh = (struct refresh){controller, controller->options.caches.all[i]};

@@ -9,6 +9,8 @@
 
 /* Writes in flight may as well land, but under steady traffic there are always some, and a new leader copes. */
 #define LAST_WRITES_LIMIT 300
+/* A pod create has no precondition: if it commits after the next leader has looked, there is a pod too many (G3). */
+#define LAST_CREATES_LIMIT (10 * SECOND)
 
 struct term *term_begin(const struct term *settings)
 {
@@ -30,12 +32,13 @@ bool term_wind_down(struct term *term)
     bool cycles_settled = cycles_wind_down(term);
     if (!tasks_settled || !cycles_settled)
         return false;
-    if (!term->last_writes_until) {
-        term->last_writes_until = clock_monotonic() + LAST_WRITES_LIMIT;
+    if (!term->settled_at) {
+        term->settled_at = clock_monotonic();
         resources_flush(term);
         return false;
     }
-    return !term->writes.length || clock_monotonic() >= term->last_writes_until;
+    duration waited = clock_monotonic() - term->settled_at;
+    return !term->writes.length || waited >= (pools_creating(term) ? LAST_CREATES_LIMIT : LAST_WRITES_LIMIT);
 }
 
 void term_end(struct term *term)

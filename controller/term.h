@@ -28,11 +28,10 @@ struct term {
     struct caches caches;
     const char *system_namespace;
     const struct kube_fence *fence; /* every write and every call passes it */
-    bool handed_over;               /* the last leader released the Lease in good order */
     bool ending;                    /* SIGTERM came: start no Task and no cycle */
+    instant settled_at;             /* and they have ended: create no pod either */
     int64_t last_epoch;
     struct list writes;
-    instant last_writes_until;
 
     struct fleet *fleet;
     struct pools *pools;

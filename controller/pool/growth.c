@@ -97,7 +97,7 @@ static void on_seen(void *context, UNUSED enum write_outcome outcome, UNUSED con
 static void send_creates(struct growth *growth)
 {
     struct pools *pools = growth->pools;
-    while (growth->left && growth->unanswered < growth->window &&
+    while (growth->left && !pools->term->settled_at && growth->unanswered < growth->window &&
            (!growth->unanswered || pools->creates_in_flight < CREATES_IN_FLIGHT_LIMIT)) {
         growth->left--;
         growth->unanswered++;

@@ -117,6 +117,11 @@ void pools_start(struct term *term)
         on_pool(pools, NULL, pool);
 }
 
+bool pools_creating(const struct term *term)
+{
+    return term->pools->creates_in_flight > 0;
+}
+
 void pools_stop(struct term *term)
 {
     struct pools *pools = term->pools;

@@ -323,7 +323,7 @@ static void act(struct pass *pass)
     instant create_at = after_failures(pass);
     create_at = MAX(create_at, sizing->create_after);
     wake_in(pass, "backoff", create && pass->now < create_at ? create_at - pass->now : NEVER);
-    if (create && pass->now >= create_at) {
+    if (create && pass->now >= create_at && !pass->pools->term->settled_at) {
         sizing->growing_since = sizing->growing_since ? sizing->growing_since : pass->now;
         growth_start(pass->pools, pass->group, create, pass->work);
     } else {
