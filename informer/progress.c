@@ -1,6 +1,7 @@
 #include "informer/progress.h"
 
 #include "base/random.h"
+#include "base/text.h"
 #include "informer/plan.h"
 #include "informer/state.h"
 
@@ -60,6 +61,11 @@ static void on_probed(struct listing *listing, const struct kube_response *respo
 {
     struct comparison *probe = container_of(listing, struct comparison, listing);
     bool listed = response->outcome == KUBE_OK;
+    /* The server has gone back, as after restoring etcd, so the store's version proves nothing and watches are mute. */
+    if (listed && version_compare(listing->version, probe->began_at) < 0) {
+        informer_relist(probe->informer);
+        listed = false;
+    }
     if (listed)
         advance_if_equal(probe);
     readers_end_probe(probe->informer, listed ? listing->version : NULL);
@@ -100,6 +106,7 @@ static void direct_comparison(struct comparison *comparison, enum progress_order
         listing_stop(&comparison->listing);
     if (order != PROGRESS_START)
         return;
+    text_replace(&comparison->began_at, comparison->informer->version);
     comparison->matches = 0;
     comparison->differs = false;
     comparison->listing.answer_within = answer_within(&comparison->informer->progress);
@@ -185,4 +192,6 @@ void progress_stop(struct progress *progress)
     listing_stop(&progress->audit.listing);
     watch_stop(&progress->watch);
     timer_stop(&progress->timer);
+    free(progress->probe.began_at);
+    free(progress->audit.began_at);
 }

@@ -11,6 +11,7 @@
 struct comparison {
     struct listing listing;
     struct informer *informer;
+    char *began_at; /* the store's version then */
     size_t matches;
     bool differs;
 };

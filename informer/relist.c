@@ -1,8 +1,11 @@
 #include "informer/relist.h"
 
+#include "base/random.h"
+
 /* A whole page can arrive in one read, and this many pods decode in well under 10 ms. */
 #define PAGE_SIZE 250
-#define ANSWER_WITHIN MINUTE
+/* Readers wait for a relist, so a silent one is given up early. The limit doubles, for a server that is only slow. */
+#define FIRST_ANSWER_WITHIN (5 * SECOND)
 #define STEP_SECONDS 0.002
 
 struct listed {
@@ -75,6 +78,7 @@ static void on_step(struct timer *timer)
 static void on_listed(struct listing *listing, const struct kube_response *response)
 {
     struct relist *relist = container_of(listing, struct relist, listing);
+    relist->failures = response->outcome == KUBE_OK ? 0 : relist->failures + 1;
     if (response->outcome != KUBE_OK) {
         relist->done(relist, response);
         return;
@@ -89,13 +93,14 @@ void relist_init(struct relist *relist, const struct source *source, struct stor
     *relist = (struct relist){
         .store = store,
         .done = done,
-        .listing = {source, PAGE_SIZE, .answer_within = ANSWER_WITHIN, .item = on_item, .done = on_listed}};
+        .listing = {source, PAGE_SIZE, .item = on_item, .done = on_listed}};
     timer_init(&relist->step, kube_client_loop(source->client), on_step);
 }
 
 void relist_start(struct relist *relist)
 {
     relist_stop(relist);
+    relist->listing.answer_within = random_backoff(relist->failures + 1, FIRST_ANSWER_WITHIN, MINUTE);
     listing_start(&relist->listing);
 }
 

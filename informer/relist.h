@@ -17,6 +17,7 @@ struct relist {
     struct list changes;
     const struct map_node *unswept; /* the next of the store's objects to look for in the list */
     struct timer step;
+    unsigned failures;
 };
 
 void relist_init(struct relist *relist, const struct source *source, struct store *store,

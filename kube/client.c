@@ -176,7 +176,7 @@ static void on_finished(struct exchange_request *request, const char *failure)
                                      .retry_after = exchange_retry_after(exchange)};
     response.outcome = protocol_outcome(response.status, response.body, &message);
     response.message = response.outcome == KUBE_OK ? NULL : message.message;
-    call->repeated |= response.status >= 500;
+    call->repeated |= response.status >= 500 && response.outcome == KUBE_UNAVAILABLE;
     if (protocol_server_is_away(&response))
         session_note_failure(session, response.message, true);
     else if (!call->opened)

@@ -28,11 +28,11 @@ struct election {
 
     struct lease_view view;
     bool known; /* the view is worth a write; otherwise the Lease is read first */
-    /* What the previous leader left, noted before the write that takes over, whose answer may get lost. */
+    /* What the previous leader left. It outlasts a deleted Lease, and a takeover whose answer gets lost. */
     int64_t inherited;
     bool inherited_cleanly;
 
-    bool leading, resigning;
+    bool leading, resigning, resigned_as_leader;
     instant sent_at, deadline;
     struct kube_call *call, *watch;
     struct buffer events;
@@ -80,6 +80,8 @@ static void observe(struct election *election, const struct lease *lease)
     }
     view->vanished_if_held = before && before->holder && !holds(election) && !(lease && lease->holder);
     view->lease = lease;
+    if (lease)
+        election->inherited = lease->handed_on;
     view->changed_at = clock_monotonic();
     if (lease && lease->holder && !holds(election) && !(before && text_equal(before->holder, lease->holder)))
         log_info("standing by", "leader", lease->holder);
@@ -222,8 +224,7 @@ static void on_written(void *context, const struct kube_response *response)
     log_info("leading", "identity", election->identity);
     bool cleanly = election->inherited_cleanly;
     election->inherited_cleanly = false;
-    int64_t handed_on = MAX(election->inherited, election->view.lease->handed_on);
-    election->options.elected(election->options.context, handed_on, cleanly);
+    election->options.elected(election->options.context, election->inherited, cleanly);
 }
 
 static void call_server(struct election *election, enum kube_verb verb, const cJSON *body, kube_callback *callback)
@@ -237,16 +238,14 @@ static void write_lease(struct election *election)
 {
     const struct election_options *options = &election->options;
     const struct lease *lease = election->view.lease;
-    if (lease)
-        election->inherited = lease->handed_on;
     if (!holds(election))
-        election->inherited_cleanly = lease && lease->released;
-    /* A process that never got to lead has nothing of its own to hand on. */
-    bool untouched = election->resigning && !election->deadline;
-    int64_t number =
-        untouched ? election->inherited : options->hand_on(options->context, election->inherited, election->resigning);
-    AUTO_JSON cJSON *body = lease_write(lease, options->namespace, options->name,
-                                        election->resigning ? NULL : election->identity, number, clock_wall());
+        election->inherited_cleanly = lease && lease->orderly;
+    /* Only a leader speaks for a term. Any other process passes on what it found. */
+    struct lease_change change = {election->resigning ? NULL : election->identity, election->inherited,
+                                  election->resigned_as_leader || election->inherited_cleanly};
+    if (!election->resigning || election->resigned_as_leader)
+        change.handed_on = options->hand_on(options->context, election->inherited, election->resigning);
+    AUTO_JSON cJSON *body = lease_write(lease, options->namespace, options->name, &change, clock_wall());
     election->sent_at = clock_monotonic();
     call_server(election, lease ? KUBE_MERGE_PATCH : KUBE_CREATE, body, on_written);
 }
@@ -319,6 +318,7 @@ struct election *election_start(struct kube_client *client, const struct electio
 
 void election_resign(struct election *election, void (*done)(void *context))
 {
+    election->resigned_as_leader = election_leading(election);
     election->resigning = true;
     election->resigned = done;
     /* One that has never written cannot hold the Lease, and need not ask. */

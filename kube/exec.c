@@ -177,8 +177,8 @@ static struct lws_context *websockets(struct session *session)
         .http_proxy_address = "", /* or it takes one from the environment */
         .fd_limit_per_thread = 4096,
         .timeout_secs = 2 * HANDSHAKE_LIMIT / SECOND,
-        .gid = -1,
-        .uid = -1,
+        .gid = (__typeof__(info.gid))-1,
+        .uid = (__typeof__(info.uid))-1,
     };
     lws_set_log_level(0, NULL);
     session->websockets = lws_create_context(&info);

@@ -12,17 +12,21 @@ struct lease {
     char *holder; /* NULL if it is free */
     duration lasts;
     int64_t transitions, handed_on;
-    bool released; /* its last holder gave it up in good order */
+    bool released; /* its last holder gave it up */
+    bool orderly;  /* and the last term had ended in good order */
 };
 
 extern const struct object_type lease_type;
 
-/*
- * The body that makes `holder` the holder, or with NULL releases the Lease: a merge patch conditioned on `current`, or
- * a new object if that is NULL.
- */
-cJSON *lease_write(const struct lease *current, const char *namespace, const char *name, const char *holder,
-                   int64_t handed_on, instant wall);
+struct lease_change {
+    const char *holder; /* NULL releases the Lease */
+    int64_t handed_on;
+    bool orderly;
+};
+
+/* A merge patch that is conditioned on `current`, or a new object if that is NULL. */
+cJSON *lease_write(const struct lease *current, const char *namespace, const char *name, 
+                   const struct lease_change *change, instant wall);
 
 /* What a process that does not lead knows. Instants are monotonic. */
 struct lease_view {

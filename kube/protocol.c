@@ -69,7 +69,8 @@ enum kube_outcome protocol_outcome(int status, struct slice body, struct error *
     if (status == 409)
         return text_equal(json_string(json_at(json, "reason"), ""), "AlreadyExists") ? KUBE_ALREADY_EXISTS
                                                                                      : KUBE_CONFLICT;
-    if (status == 401 || status == 403)
+    /* Admission runs before storage, so a webhook that is down is a certain refusal. */
+    if (status == 401 || status == 403 || (status == 500 && strstr(message->message, "failed calling webhook")))
         return KUBE_FORBIDDEN;
     return status >= 300 && status < 500 && status != 408 && status != 429 ? KUBE_INVALID : KUBE_UNAVAILABLE;
 }

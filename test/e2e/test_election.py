@@ -64,6 +64,17 @@ def test_a_standby_may_see_its_own_write_before_the_answer(candidate):
     eventually(lambda: terms(second), equals=[{"handed_on": 1, "released": True}])
 
 
+def test_a_candidate_that_never_led_vouches_for_no_term(kube, candidate):
+    (first, proxy), (second, _) = candidate(), candidate()
+    with proxy.hold_answers(verb="create"):
+        first.do("elect")
+        eventually(lambda: kube.get("lease", "test"))
+        first.do("resign")
+    eventually(lambda: terms(first), equals=["resigned"])
+    second.do("elect")
+    eventually(lambda: terms(second), equals=[{"handed_on": 0, "released": False}])
+
+
 def test_a_lone_leader_that_was_frozen_begins_a_new_term(kube, candidate):
     driver, _ = candidate()
     driver.do("elect")

@@ -172,6 +172,20 @@ def test_a_watch_resumes_from_its_version_after_a_cut_and_a_429(kube, proxy, dri
     assert proxy.seen(verb="watch")[2].at - throttled.requests[0].at >= 0.99
 
 
+def test_a_reader_is_not_fooled_by_a_server_that_has_gone_back(kube, proxy, driver):
+    proxy.bookmark("9" * 15, times=1)
+    driver.inform()
+    eventually(lambda: proxy.seen(where=lambda request: request.query.get("resourceVersion") == "9" * 15))
+    kube.create(config_map("a"))
+    assert driver.do("wait", deadline=PATIENT)["objects"] == on_server(kube)
+
+
+def test_a_list_that_goes_silent_is_made_again(proxy, driver):
+    proxy.hold(verb="list", times=1)
+    driver.do("inform")
+    assert driver.do("wait", deadline=45_000)["failure"] is None
+
+
 def test_an_expired_page_token_starts_the_list_again(kube, proxy, driver):
     fill(kube, 251)
     expired = proxy.refuse(410, "Expired", where=lambda request: "continue" in request.query, times=1)

@@ -45,6 +45,7 @@ TEST(answers_have_outcomes_and_words)
         {410, KUBE_EXPIRED, "{\"message\": 5}", "HTTP 410: {\"message\": 5}"},
         {422, KUBE_INVALID, "{\"message\": \"%s\"}", "%s"},
         {429, KUBE_UNAVAILABLE, "", "HTTP 429"},
+        {500, KUBE_FORBIDDEN, "{\"message\": \"failed calling webhook\"}", "failed calling webhook"},
         {504, KUBE_UNAVAILABLE, "{\"message\": \"Timeout\"}", "Timeout"},
         {504, KUBE_EXPIRED, "{\"message\": \"Too large resource version\"}", "Too large resource version"},
     };

@@ -224,6 +224,11 @@ class FaultProxy(LoopbackServer):
         body = json.dumps({"type": "ERROR", "object": status} if in_stream else status).encode() + b"\n"
         return Rule(self._rules, "answer", _answer(200 if in_stream else 410, body), verb="watch", **selectors)
 
+    def bookmark(self, version: str, **selectors: Any) -> Rule:
+        """New watches get this bookmark and end. One from the future leaves a cache as a restored etcd does."""
+        event = {"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": version}}}
+        return Rule(self._rules, "answer", _answer(200, json.dumps(event).encode()), verb="watch", **selectors)
+
     def _claim(self, kind: str, request: Request) -> Rule | None:
         return next((rule for rule in list(self._rules) if rule.kind == kind and rule.claim(request)), None)
 
