@@ -17,6 +17,7 @@ static void decode_status(struct task_status *status, const cJSON *object)
         if (text_equal(json_string(json_at(json, "phase"), NULL), phase_names[i]))
             status->phase = (enum task_phase)i;
     }
+    status->observed_generation = json_integer(json_at(json, "observedGeneration"), 0);
     status->attempts = json_int(json_at(json, "attempts"), 0);
     status->restarts = json_int(json_at(json, "restarts"), 0);
     status->reason = json_copy_string(json_at(json, "reason"));

@@ -14,7 +14,7 @@ struct task_status {
     char *reason, *message; /* or NULL */
     char *instance, *instance_uid;
     char *location; /* from a 202 */
-    int64_t epoch;
+    int64_t observed_generation, epoch;
     instant started_at, finished_at, retry_at;
     struct condition scheduled;
 };

@@ -89,6 +89,13 @@ static struct obstacle find_worker(const struct job *job, struct run_request *re
                        group->obstacle.reason ? ": " : "", group->obstacle.reason ? group->obstacle.message : "");
 }
 
+static void check_key(const struct job *job)
+{
+    int64_t epoch = 0;
+    const struct instance *instance = key_hold_instance(job->hold, &epoch);
+    run_check_key(job->run, instance, epoch);
+}
+
 static void set_timer(const struct job *job, const char *name, instant at, instant now)
 {
     reconciler_after(job->cycles->reconciler, job->key, name, at - now);
@@ -114,6 +121,8 @@ static void advance(struct job *job)
     bool wanted = group && !obstacle.reason && !cycle_is_unwanted(job->spec);
     if (!job->run)
         job_update_site(job, group, wanted);
+    if (job->run && job->hold)
+        check_key(job);
     if (!job->run && wanted)
         obstacle = find_worker(job, &request);
     view.obstacle = (struct verdict){false, obstacle.reason, obstacle.message};
@@ -173,8 +182,13 @@ void cycles_start(struct term *term)
     cycles->reconciler = reconciler_new(term, "cycle", reconcile, cycles);
     cycles_listen(cycles);
     informer_subscribe(term->caches.cycles, &cycles->subscription, on_job_changed, cycles);
-    informer_for_each(spec, term->caches.cycles, struct cycle_job)
-        reconciler_enqueue(cycles->reconciler, spec->object.key);
+    informer_for_each(spec, term->caches.cycles, struct cycle_job) {
+        /* A key must be held before its own first reconcile, which would find it idle. */
+        if (spec->order.key)
+            advance(job_new(cycles, spec));
+        else
+            reconciler_enqueue(cycles->reconciler, spec->object.key);
+    }
 }
 
 bool cycles_wind_down(struct term *term)

@@ -111,6 +111,8 @@ static void on_result(void *context, const struct call_result *result)
     struct run *run = errand->run;
     struct member *member = member_of(errand);
     bool died = member_died(member);
+    /* Discarding an instance comes back here through the fleet's listener. */
+    list_remove(&errand->node);
     errand->call = NULL;
     member->in_flight--;
     run->script.record.calls += result->started;
@@ -300,6 +302,15 @@ void run_stop(struct run *run)
 {
     if (!run->stopped)
         timer_start_by(&run->stop, STOP_GRACE);
+}
+
+void run_check_key(struct run *run, const struct instance *instance, int64_t epoch)
+{
+    if (run->stopped || (instance == run->request.key_instance && epoch == run->request.epoch))
+        return;
+    script_fail(&run->script, "KeyClosed", "the key was closed or constructed anew during the cycle");
+    timer_stop(&run->stop);
+    stop_now(&run->stop);
 }
 
 struct run *run_start(struct term *term, const struct run_request *request)

@@ -26,6 +26,8 @@ struct run_request {
 struct run *run_start(struct term *term, const struct run_request *request);
 /* Gives it a moment to end by itself, then stops its calls and makes no more. */
 void run_stop(struct run *run);
+/* For a run on a key, given where the key is now: stops it at once if that has changed. */
+void run_check_key(struct run *run, const struct instance *instance, int64_t epoch);
 /* Takes NULL. */
 void run_abandon(struct run *run);
 /* For the fleet's listener. */

@@ -149,8 +149,9 @@ static void add_all(struct command *command, const struct command *more)
 static struct command wrapped_command(const struct exec_call *exec)
 {
     const struct call *call = &exec->call;
+    const char *old = exec->mode == WRAPPER_START ? exec->old : NULL;
     struct command command =
-        wrapper_command(exec->mode, &(struct wrapper_run){call->pod->object.uid, exec->id, exec->keep, exec->old});
+        wrapper_command(exec->mode, &(struct wrapper_run){call->pod->object.uid, exec->id, exec->keep, old});
     if (exec->mode != WRAPPER_START)
         return command;
     /* The wrapper's own limit is for when no controller is there. One byte more than is kept shows a cut. */

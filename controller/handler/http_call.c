@@ -3,6 +3,7 @@
 #include "controller/handler/transport.h"
 
 #define CONNECT_TIMEOUT (5 * SECOND)
+#define LAST_LOOK_TIMEOUT SECOND
 #define DELETE_TIMEOUT (5 * SECOND)
 /* A 202 may be on its way when the call is cancelled, and only its Location lets Berth stop the work. */
 #define ACCEPT_GRACE 250
@@ -17,7 +18,7 @@ struct http_call {
     char *location;
     void (*accepted)(void *context, const char *location);
     int port;
-    bool deleting;
+    bool looked_last, deleting;
 };
 
 static const char *ip_of(const struct pod *pod)
@@ -52,10 +53,14 @@ static void send_to_location(struct http_call *http, const char *method)
     send_message(http);
 }
 
+static void stop(struct call *call);
+
 static void step(struct call *call)
 {
     struct http_call *http = (struct http_call *)call;
-    if (call->stopping)
+    if (http->looked_last && !http->deleting)
+        stop(call);
+    else if (call->stopping)
         call_finish_stopped(call, false);
     else if (http->location)
         send_to_location(http, "GET");
@@ -72,7 +77,13 @@ static bool may_have_started(const struct call *call)
 static void stop(struct call *call)
 {
     struct http_call *http = (struct http_call *)call;
-    if (http->location) {
+    if (http->location && !call->cancelled && !http->looked_last) {
+        /* The work may have ended in time, since the last poll. */
+        http_cancel(http->exchange);
+        http->looked_last = true;
+        send_to_location(http, "GET");
+        timer_start(&call->next_step, LAST_LOOK_TIMEOUT);
+    } else if (http->location) {
         http_cancel(http->exchange);
         http->deleting = true;
         send_to_location(http, "DELETE");
@@ -153,6 +164,8 @@ static void on_response(void *context, const struct http_response *response)
         on_first_response(http, response);
     else if (response->outcome == HTTP_ANSWERED && response->status != 202)
         finish_answered(http, response->status);
+    else if (http->looked_last)
+        stop(&http->call);
     else if (!http->call.stopping)
         poll_later(http, response);
 }

@@ -172,6 +172,11 @@ report() {
   [ -n "$_keep" ] || rm -rf "$_dir"
 }
 
+# remove_marked FILE MINUTES: the records that have had this file for that long.
+remove_marked() {
+  find /dev/shm/.berth-*/"$1" /tmp/.berth-*/"$1" -mmin "+$2" | while read -r _name; do rm -rf "${_name%/*}"; done
+}
+
 # The API addresses a pod by name, which another pod may have taken.
 [ "${BERTH_INSTANCE_UID:-$_uid}" = "$_uid" ] || conclude refused "another pod has taken the name of the instance"
 for _name in $_old; do
@@ -188,8 +193,12 @@ case $_mode in
     report
     ;;
   stop)
-    # A record made here stays until it is swept, to bar a start that is still on its way.
-    claim && true >"$_dir/done" && conclude stopped
+    # A record made here stays for a while, to bar a start that is still on its way.
+    if claim; then
+      true >"$_dir/barrier"
+      remove_marked barrier 5
+      conclude stopped
+    fi
     if [ ! -s "$_dir/verdict" ]; then
       true >"$_dir/stopped"
       halt
@@ -199,7 +208,7 @@ case $_mode in
     ;;
   sweep)
     # Records that a crashed leader did not get to remove.
-    find /dev/shm/.berth-*/done /tmp/.berth-*/done -mtime +0 | while read -r _name; do rm -rf "${_name%/done}"; done
+    remove_marked "done" 1440
     ;;
 esac
 exit 0

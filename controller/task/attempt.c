@@ -3,6 +3,8 @@
 #include "controller/handler/litter.h"
 #include "controller/task/state.h"
 
+#include <inttypes.h>
+
 /* A pod without a readiness probe is ready before its app listens. */
 #define START_PATIENCE (10 * SECOND)
 /* By then an exec has its payload, and a record that another leader can find. */
@@ -44,7 +46,7 @@ void attempt_free(struct attempt *attempt)
 static void retire(struct attempt *attempt)
 {
     const struct instance *instance = attempt->worker ? attempt->worker->instance : NULL;
-    if (instance && attempt->record && (attempt->pool->reuse || attempt->pool->keys.present))
+    if (instance && attempt->handler && attempt->record && (attempt->pool->reuse || attempt->pool->keys.present))
         litter_add(attempt->tasks->litter, instance->pod, attempt->handler->container, attempt->record);
     attempt_free(attempt);
 }
@@ -85,7 +87,7 @@ bool attempt_seat_holds(const struct attempt *attempt)
         (order->args[0] && !attempt->handler->allow_args))
         return false;
     if (order->key)
-        return entry->hold && key_hold_instance(entry->hold, &epoch) == attempt->worker->instance;
+        return line_key_instance(entry, &epoch) == attempt->worker->instance;
     return worker_takes_tasks(attempt->worker);
 }
 
@@ -123,6 +125,19 @@ bool attempt_key_closed(const struct attempt *attempt)
     return !resource || resource->status.phase != RESOURCE_READY || resource->status.epoch != attempt->take.epoch;
 }
 
+static void explain_stop(const struct attempt *attempt, bool started, struct outcome *outcome)
+{
+    if (attempt->pod_restarted) {
+        outcome->kind = CALL_LOST;
+        outcome->reason = call_outcome_reason(CALL_LOST);
+        text_replace(&outcome->message, "a container of the instance restarted during the attempt");
+    } else if (attempt->key_closed) {
+        outcome->kind = started ? CALL_CANCELLED : CALL_NOT_STARTED;
+        outcome->reason = "KeyClosed";
+        text_replace(&outcome->message, "the key was closed or constructed anew during the attempt");
+    }
+}
+
 static void on_result(void *context, const struct call_result *result)
 {
     struct attempt *attempt = context;
@@ -130,10 +145,8 @@ static void on_result(void *context, const struct call_result *result)
     struct outcome outcome = outcome_of_call(result, clock_wall());
     attempt->call = NULL;
     outcome.instance_left = attempt->key_closed || !instance_ready(instance) || instance->standing >= STANDING_DRAINING;
-    if (result->outcome == CALL_CANCELLED && attempt->key_closed) {
-        outcome.reason = "KeyClosed";
-        text_replace(&outcome.message, "the key was closed or constructed anew while the Task ran");
-    }
+    if (result->outcome == CALL_CANCELLED)
+        explain_stop(attempt, result->started, &outcome);
     if (instance->group)
         group_note_work(instance->group);
     if (result->may_still_run)
@@ -155,7 +168,7 @@ static struct call_request prepare_call(struct attempt *attempt)
     const struct handler *handler = attempt->handler;
     duration timeout = task->order.timeout ? task->order.timeout : handler->timeout;
     if (handler->kind == HANDLER_EXEC && !handler->direct)
-        attempt->record = text_format("%s-%d", task->object.uid, attempt->take.attempt);
+        attempt->record = text_format("%s-%" PRId64, task->object.uid, attempt->take.started_at);
     attempt->stage = STAGE_CALLING;
     return (struct call_request){
         .pod = attempt->worker->instance->pod,
@@ -243,25 +256,23 @@ void attempt_drop(struct attempt *attempt)
         retire(attempt);
 }
 
-/* A call that is connected notices a restart by itself. One that polls would ask an app that has forgotten it. */
-static const char *loss_of(const struct attempt *attempt, const struct pod *pod, bool gone)
-{
-    if (gone || pod->stopped)
-        return "the instance stopped or was deleted during the attempt";
-    if (attempt->location && attempt->entry && pod->restarts > attempt->entry->task->status.restarts)
-        return "a container of the instance restarted during the attempt";
-    return NULL;
-}
-
 void attempt_check_instance(struct attempt *attempt, bool gone)
 {
-    const char *loss = attempt->call ? loss_of(attempt, attempt->worker->instance->pod, gone) : NULL;
+    const struct pod *pod = attempt->worker->instance->pod;
     if (gone) {
         list_remove(&attempt->worker_node);
         attempt->worker = NULL;
     }
-    if (loss)
-        end_without_answer(attempt, call_may_have_started(attempt->call) ? CALL_LOST : CALL_NOT_STARTED, loss);
+    if (!attempt->call)
+        return;
+    if (gone || pod->stopped) {
+        end_without_answer(attempt, call_may_have_started(attempt->call) ? CALL_LOST : CALL_NOT_STARTED,
+                           "the instance stopped or was deleted during the attempt");
+    } else if (attempt->location && attempt->entry && pod->restarts > attempt->entry->task->status.restarts) {
+        /* Only a call that polls can miss a restart. It may have been a sidecar's, so the work is still called off. */
+        attempt->pod_restarted = true;
+        call_cancel(attempt->call);
+    }
 }
 
 bool attempt_can_be_handed_over(const struct attempt *attempt)

@@ -16,7 +16,10 @@ static struct task_step step_when_finished(const struct task_view *view, instant
     instant expires_at = MAX(task->status.finished_at, task->object.created_at) + task->ttl_after_finished;
     if (task->object.deleting)
         return step(TASK_WAIT);
-    return now < expires_at ? (struct task_step){TASK_WAIT, expires_at} : step(TASK_DELETE);
+    if (now >= expires_at)
+        return step(TASK_DELETE);
+    bool outdated = task->status.observed_generation < task->object.generation;
+    return (struct task_step){outdated ? TASK_RESTATE : TASK_WAIT, expires_at};
 }
 
 static struct task_step step_when_queued(const struct task_view *view, instant now)

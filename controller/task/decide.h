@@ -31,9 +31,10 @@ enum task_action {
     TASK_ATTACH, /* to an earlier leader's attempt */
     TASK_STOP,   /* the call */
     TASK_NOTE_LOCATION,
-    TASK_RECORD, /* the attempt's outcome */
-    TASK_DROP,   /* this leader's attempt, then decide again */
-    TASK_REJECT, /* fail it for `reason`, without an attempt */
+    TASK_RECORD,  /* the attempt's outcome */
+    TASK_DROP,    /* this leader's attempt, then decide again */
+    TASK_REJECT,  /* fail it for `reason`, without an attempt */
+    TASK_RESTATE, /* its end, for a spec that was edited afterwards: `kubectl wait` ignores older conditions */
     TASK_DELETE,
 };
 

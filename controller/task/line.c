@@ -44,6 +44,12 @@ void line_hold_key(struct entry *entry, const struct pool *pool)
     entry->held_at = clock_wall();
 }
 
+struct instance *line_key_instance(const struct entry *entry, int64_t *epoch)
+{
+    struct instance *instance = entry->hold ? key_hold_instance(entry->hold, epoch) : NULL;
+    return instance && instance->standing != STANDING_LEAVING && instance_ready(instance) ? instance : NULL;
+}
+
 /* In a queue, a key stays with the pool that has it. A new one goes to the first pool. */
 static const struct pool *pool_for_key(const struct entry *entry)
 {
@@ -62,7 +68,7 @@ static struct obstacle wait_for_key(struct entry *entry, instant now, instant *l
     struct tasks *tasks = entry->tasks;
     int64_t epoch;
     line_hold_key(entry, pool_for_key(entry));
-    struct instance *instance = key_hold_instance(entry->hold, &epoch);
+    struct instance *instance = line_key_instance(entry, &epoch);
     struct worker *worker = instance && instance->group ? worker_for(tasks, instance) : NULL;
     if (worker != entry->waits_for)
         drop_ticket(entry);

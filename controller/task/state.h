@@ -116,7 +116,7 @@ struct attempt {
     char *record;      /* the ID of an exec's record */
     char *location;
     struct outcome outcome;
-    bool key_closed;
+    bool key_closed, pod_restarted; /* why its call is being stopped */
 };
 
 void entry_enqueue(const struct entry *entry);
@@ -126,6 +126,8 @@ struct obstacle line_join(struct entry *entry, instant now, instant *look_again_
 /* Keeps the hold on its key. */
 void line_leave(struct entry *entry);
 void line_hold_key(struct entry *entry, const struct pool *pool);
+/* The instance that has its key, if that is fit to run it. */
+struct instance *line_key_instance(const struct entry *entry, int64_t *epoch);
 void line_release_key(struct entry *entry);
 
 void route_join(struct entry *entry);

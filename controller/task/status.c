@@ -106,9 +106,19 @@ cJSON *task_status_ended(const struct task *task, const struct outcome *outcome,
     duration backoff = random_backoff((unsigned)task->status.attempts, FIRST_BACKOFF, LONGEST_BACKOFF);
     if (sequel == SEQUEL_REQUEUE)
         json_set_integer(status, "attempts", task->status.attempts - 1);
-    json_set_time(status, "retryAt", outcome->ended_at + (sequel == SEQUEL_RETRY ? backoff : 0));
+    /* A Task that has never started goes on counting its queueTimeout from its creation. */
+    if (sequel == SEQUEL_RETRY || task->status.attempts > 1)
+        json_set_time(status, "retryAt", outcome->ended_at + (sequel == SEQUEL_RETRY ? backoff : 0));
     json_set(status, "conditions", cJSON_CreateNull());
     return in_phase(status, task, TASK_QUEUED, outcome->reason, outcome->message);
+}
+
+cJSON *task_status_restated(const struct task *task)
+{
+    const struct task_status *status = &task->status;
+    struct verdict verdict = {status->phase == TASK_SUCCEEDED,
+                              status->reason ? status->reason : task_phase_name(status->phase), status->message};
+    return finish(cJSON_CreateObject(), task, verdict, status->finished_at);
 }
 
 cJSON *task_status_rejected(const struct task *task, const char *reason, const char *message, instant now)

@@ -225,6 +225,7 @@ static void act(struct entry *entry, struct task_step step, instant now, struct 
         attempt_stop(entry->attempt);
         break;
     case TASK_WAIT:
+    case TASK_RESTATE:
     case TASK_DELETE:
         break;
     }
@@ -267,6 +268,8 @@ static void reconcile(void *context, const char *key, struct work *work)
         act(entry, step, now, work);
     else if (step.action == TASK_DELETE)
         write_chore(tasks, task, NULL, work);
+    else if (step.action == TASK_RESTATE)
+        write_chore(tasks, task, task_status_restated(task), work);
     else
         work_done(work);
 }
@@ -289,9 +292,9 @@ static void on_task_changed(void *context, const void *before, const void *after
 {
     struct tasks *tasks = context;
     const struct task *task = after ? after : before;
+    reconciler_enqueue(tasks->reconciler, task->object.key);
     if (before && after)
         announce(tasks, before, after);
-    reconciler_enqueue(tasks->reconciler, task->object.key);
 }
 
 static void collect(struct metrics_collector *collector)
@@ -300,6 +303,23 @@ static void collect(struct metrics_collector *collector)
     size_t running = MIN(tasks->attempts.length, tasks->entries.count);
     series_set(metric_series(&tasks_gauge, "Queued"), (double)(tasks->entries.count - running));
     series_set(metric_series(&tasks_gauge, "Running"), (double)running);
+}
+
+static void inherit(struct tasks *tasks, const struct task *task)
+{
+    struct entry *entry = entry_new(tasks, task);
+    entry->unseen = true;
+    tasks->unseen++;
+    if (!task->order.key)
+        return;
+    /* A key must be held before its own first reconcile, which would find it idle. */
+    instant now = clock_wall();
+    struct task_view view = observe(task, entry);
+    enum task_action action = task_decide(&view, now).action;
+    if (action == TASK_ATTACH)
+        attempt_attach(entry, now);
+    else if (action == TASK_LINE_UP)
+        line_join(entry, now, &(instant){0});
 }
 
 void tasks_start(struct term *term)
@@ -313,10 +333,8 @@ void tasks_start(struct term *term)
     informer_subscribe(term->caches.tasks, &tasks->subscription, on_task_changed, tasks);
     metrics_add_collector(&tasks->collector, collect);
     informer_for_each(task, term->caches.tasks, struct task) {
-        if (!task_finished(task)) {
-            entry_new(tasks, task)->unseen = true;
-            tasks->unseen++;
-        }
+        if (!task_finished(task))
+            inherit(tasks, task);
         reconciler_enqueue(tasks->reconciler, task->object.key);
     }
 }

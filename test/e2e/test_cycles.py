@@ -240,8 +240,29 @@ def test_a_job_on_a_key_keeps_it_awake(shared):
     epoch = status_of(shared, "rooms.lobby", "kr")["epoch"]
     assert {(line["key"], line["epoch"], line["status"]) for line in calls} == {("lobby", epoch, 200)}
     suspend(shared, "tick")
+
+    add_fault(pods[0], "job=evicted&step=pre&hang=1")
+    shared.create(cycle_job("evicted", pool="rooms", key="lobby", pre={}, post={}, timeout="5m", delay="1h"))
+    eventually(lambda: journal(shared, pods, job="evicted"))
+    shared.delete("kr", "rooms.lobby")
+    assert first_cycle(shared, "evicted")["reason"] == "KeyClosed"
+    assert {line["step"] for line in journal(shared, pods, job="evicted")} == {"pre"}
+    suspend(shared, "evicted")
     eventually(lambda: shared.list("kr"), equals=[])
     shared.delete("pool", "rooms")
+
+
+def test_a_direct_exec_that_times_out_on_a_terminating_pod_fails_its_cycle(shared, cleanup):
+    cleanup.callback(shared.delete_all, "pods", "berth.dev/pool=leaving", grace=0)
+    cleanup.callback(shared.delete, "pool", "leaving")
+    handlers = [{"name": "sleep", "exec": {"command": ["sleep", "706"], "direct": True}}]
+    lasting = {"env": [{"name": "ROOMS_STOP_DELAY", "value": "600000"}]}
+    shared.create(worker_pool("leaving", container=lasting, tasks={"handlers": handlers}))
+    pod = ready_pods(shared, "leaving")[0]["metadata"]["name"]
+    shared.create(cycle_job("stuck", pool="leaving", mode="Broadcast", timeout="5s", delay="1h"))
+    eventually(lambda: "sleep 706" in shared.exec(pod, "ps", "-o", "args"))
+    shared.delete("pod", pod)
+    assert first_cycle(shared, "stuck")["reason"] == "TimedOut"
 
 
 def test_serials_rise_across_a_handover_a_crash_and_a_minute_without_a_controller(kube, berth):

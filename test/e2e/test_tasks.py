@@ -72,6 +72,9 @@ def test_a_task_takes_two_writes_and_kubectl_can_wait_for_it(kube, pods, proxy):
     assert len(proxy.seen(verb="write", resource="tasks", name="plain")) == 2
     [call] = journal(kube, pods, event="begin", task="plain")
     assert (call["call"], call["attempt"], call["uid"]) == ("task", 1, pod["uid"])
+    kube.patch("btask", "plain", {"spec": {"ttlAfterFinished": "2h"}})
+    kube.kubectl("wait", "--for=condition=Complete", "btask/plain", "--timeout=60s")
+    assert status_of(kube, "plain")["finishedAt"] == status["finishedAt"]
     row = kube.kubectl("get", "btask", "plain", "--no-headers").stdout.split()
     assert row[:5] == ["plain", "workers", "Succeeded", "1", pod["name"]]
 

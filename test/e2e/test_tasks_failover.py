@@ -4,8 +4,9 @@ import collections
 import signal
 import time
 
-from harness import condition, dig, eventually, in_parallel, rooms_pool
+from harness import condition, dig, eventually, in_parallel, keyed_resource, rooms_pool
 from harness.fault_proxy import FaultProxy
+from harness.instances import bound, nodeless_keyed_pool, set_ready, started
 from harness.work import HANDLERS, cycle_job, finished, journal, ready_pods, run_task, status_of, task, worker_pool
 
 ALONE = "--leader-elect=false"
@@ -136,9 +137,10 @@ def test_a_restarted_container_loses_its_tasks_and_retries_run_again(kube, berth
 
 def test_a_leader_that_loses_its_lease_stops_calling_and_picks_its_work_up_again(kube, berth, cleanup):
     proxy = cleanup.enter_context(FaultProxy(kube))
-    kube.create(rooms_pool(gateway=None, tasks={"handlers": HANDLERS}))
+    # Each key has been idle for longer than this, by its record, when the next term begins.
+    kube.create(rooms_pool(gateway=None, keys={"idleTimeout": "4s"}, tasks={"handlers": HANDLERS}))
     controller = berth.controller(kubeconfig=proxy.kubeconfig)
-    kube.create(waiting_exec("on-a-key", pool="rooms", key="lobby"))
+    kube.create(waiting_exec("on-a-key", pool="rooms", key="study"))
     kube.create(cycle_job("tick", pool="rooms", key="lobby", timeout="2s"))
     pods = ready_pods(kube, "rooms")
     pod = pods[0]["metadata"]["name"]
@@ -151,10 +153,23 @@ def test_a_leader_that_loses_its_lease_stops_calling_and_picks_its_work_up_again
         with proxy.outage():
             eventually(lambda: controller.metric("berth_leader_election_master_status"), equals=0)
             stopped_at = time.time() * 1000
-            kube.exec(pod, "touch", "/tmp/go")
             time.sleep(1)
             before = last_call()
         assert before["time"] <= stopped_at
         eventually(lambda: last_call()["serial"] > before["serial"])
     assert "LeaseLost" in [condition(event["object"], "Running")["reason"] for event in events]
-    assert {"exitCode": 4, "result": "ran\n", "epoch": before["epoch"]}.items() <= finished(kube, "on-a-key").items()
+    assert last_call()["epoch"] == before["epoch"] and not journal(kube, pods, call="close")
+    kube.exec(pod, "touch", "/tmp/go")
+    assert {"exitCode": 4, "result": "ran\n"}.items() <= finished(kube, "on-a-key").items()
+
+
+def test_a_task_waits_while_its_keys_instance_is_not_ready(kube, berth):
+    kube.create(nodeless_keyed_pool(scaling={"minInstances": 1, "maxInstances": 1}, tasks={"handlers": HANDLERS}))
+    berth.controller(ALONE)
+    [pod] = started(kube, 1)
+    kube.create(keyed_resource("web", "lobby"))
+    bound(kube, "lobby")
+    set_ready(kube, pod, ready=False)
+    eventually(lambda: dig(kube.get("pool", "web"), "status.ready"), equals=0)
+    status = run_task(kube, "waits", pool="web", key="lobby", queueTimeout="1s")
+    assert (status["reason"], status["attempts"], status.get("instance")) == ("QueueTimeout", 0, None)

@@ -11,7 +11,7 @@ import pytest
 from harness import ROOT, eventually
 
 SHELLS = {"dash": ["dash"], "busybox": ["busybox", "sh"], "bash": ["bash", "--posix"]}
-TOOLS = ["sh", "mkdir", "mkfifo", "cat", "tail", "wc", "sleep", "rm", "grep"]
+TOOLS = ["sh", "mkdir", "mkfifo", "cat", "tail", "wc", "sleep", "rm", "grep", "find"]
 
 
 class Run:
@@ -92,8 +92,12 @@ def test_a_daemon_neither_holds_the_result_nor_is_harmed(run, tmp_path):
 
 
 def test_a_start_that_comes_after_its_stop_runs_nothing(run):
+    older = Run(run.shell, run.environment)
+    older.ask("stop")
+    os.utime(older.record / "barrier", (0, 0))
     assert run.ask("stop") == b"stopped\n"
     assert run.launch("echo ran").communicate(timeout=60)[0].startswith(b"lost ")
+    assert not older.record.exists(), "barriers do not pile up"
 
 
 def test_another_pod_of_the_same_name_refuses(run):

@@ -137,6 +137,17 @@ TEST(answers_become_outcomes)
     }
 }
 
+TEST(work_that_ended_since_the_last_poll_has_not_timed_out)
+{
+    const char *patient = "HTTP/1.1 202 \r\nLocation: /jobs/1\r\nRetry-After: 30\r\nContent-Length: 0\r\n\r\n";
+    struct call_request request = {.timeout = SECOND, .trace.accepted = ignore_location};
+    peer_start((const char *[]){patient, OK, patient, patient, OK, NULL});
+    assert_int_equal(call_peer(request).outcome, CALL_SUCCEEDED);
+    assert_int_equal(call_peer(request).outcome, CALL_TIMED_OUT);
+    peer_stop();
+    assert_non_null(strstr(peer.heard.data, "DELETE /jobs/1 "));
+}
+
 TEST(users_text_stays_text)
 {
     peer_start((const char *[]){OK, NULL});
@@ -223,6 +234,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(answers_become_outcomes),
+        cmocka_unit_test(work_that_ended_since_the_last_poll_has_not_timed_out),
         cmocka_unit_test(users_text_stays_text),
         cmocka_unit_test(a_kept_connection_is_used_again_but_never_repeats_a_call),
         cmocka_unit_test(a_probe_goes_on_until_the_status_is_from_200_to_399),
