@@ -29,9 +29,14 @@ void stamp_destroy(struct stamp *stamp)
     buffer_free(&stamp->response);
 }
 
+bool backend_exists(const struct backend *backend)
+{
+    return backend->address.any.sa_family && !backend->outdated;
+}
+
 bool backend_reachable(const struct backend *backend)
 {
-    return backend->address.any.sa_family && !backend->outdated && !backend->trial && !timer_active(&backend->rest);
+    return backend_exists(backend) && !backend->trial && !timer_active(&backend->rest);
 }
 
 bool backend_has_room(const struct backend *backend)

@@ -44,6 +44,8 @@ void backend_update(struct backend *backend, const struct pod *pod);
 /* Cuts its requests. Takes NULL. */
 void backend_free(struct backend *backend);
 
+/* Whether its pod has an address, and is not known to have left it. */
+bool backend_exists(const struct backend *backend);
 /* Whether a connection is worth trying now. */
 bool backend_reachable(const struct backend *backend);
 /* The same, and it is below maxConcurrency. */

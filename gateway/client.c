@@ -56,7 +56,7 @@ struct outcome client_refuse(struct client *client, const struct refusal *refusa
 
 static instant stall_deadline(const struct client *client)
 {
-    return client->wire.output.length ? client->wire.moved_at + client->server->settings->stall_timeout : NEVER;
+    return client->wire.output.length ? client->wire.sent_at + client->server->settings->stall_timeout : NEVER;
 }
 
 static instant deadline_of(const struct client *client)
@@ -70,7 +70,7 @@ static instant deadline_of(const struct client *client)
         return client->idle_since + LINGER_TIME;
     if (client->intake.began_at)
         return intake_deadline(client);
-    instant quiet_since = MAX(client->idle_since, client->used ? client->wire.moved_at : 0);
+    instant quiet_since = MAX(client->idle_since, client->wire.sent_at);
     duration limit = client->used ? settings->idle_timeout : settings->header_timeout;
     return quiet_since + (server_listening(client->server) ? limit : MIN(limit, IDLE_TIME_WHEN_LEAVING));
 }
@@ -148,7 +148,7 @@ static bool is_still_reading(struct client *client)
     client->delivered = wire_delivered(&client->wire);
     if (client->delivered == before)
         return false;
-    client->wire.moved_at = loop_now(client->server->loop);
+    client->wire.sent_at = loop_now(client->server->loop);
     return true;
 }
 

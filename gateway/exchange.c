@@ -1,5 +1,7 @@
 #include "gateway/exchange_state.h"
 
+#include <errno.h>
+
 #define CONNECT_TIMEOUT (2 * SECOND)
 /* A full accept queue drops a connection's first packet, and the kernel would wait a second to send it again. */
 #define FIRST_REDIAL 50
@@ -161,7 +163,7 @@ static enum progress step_when_unconnected(struct exchange *exchange)
 {
     struct ticket *ticket = &exchange->ticket;
     struct backend *backend = ticket->backend;
-    if (backend->failures && backend->trial != ticket) {
+    if (!backend_exists(backend) || (backend->failures && backend->trial != ticket)) {
         request_again(exchange);
         return PROGRESS_AGAIN;
     }
@@ -178,6 +180,11 @@ static enum progress step_when_unconnected(struct exchange *exchange)
     } else if ((upstream = upstream_connect(&exchange->client->server->router->upstreams, &backend->address))) {
         ticket->dial.wire = &upstream->wire;
         exchange->dialed_at = exchange->dialed_at ? exchange->dialed_at : now_of(exchange);
+    } else if (!wire_ran_out(errno)) {
+        router_warn(backend->site->router, "cannot make a socket for an instance", strerror(errno));
+        backend_refused(backend);
+        request_again(exchange);
+        return PROGRESS_AGAIN;
     } else {
         struct refusal refusal;
         refusal_set(&refusal, REFUSAL_OVERLOADED, "the gateway has run out of file descriptors");

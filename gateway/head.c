@@ -7,10 +7,17 @@
 
 #define MALFORMED(refusal, ...) refusal_set(refusal, REFUSAL_BAD_REQUEST, __VA_ARGS__)
 
-static bool is_alias(struct slice name, struct slice known)
+static char fold(char letter)
 {
-    for (size_t i = 0; i < known.length; i++) {
-        if ((name.data[i] == '_' ? '-' : syntax_lower(name.data[i])) != known.data[i])
+    return (char)(letter == '_' ? '-' : syntax_lower(letter));
+}
+
+bool field_names_alike(struct slice a, struct slice b)
+{
+    if (a.length != b.length)
+        return false;
+    for (size_t i = 0; i < a.length; i++) {
+        if (fold(a.data[i]) != fold(b.data[i]))
             return false;
     }
     return true;
@@ -47,11 +54,10 @@ enum field_kind field_kind_of(struct slice name)
         KNOWN("x-forwarded-proto", FIELD_FORWARDED_PROTO),
     };
 #undef KNOWN
-    /* CGI and its heirs read "_" as "-", so such a spelling must not get past in place of the real one. */
-    if (name.length >= strlen("berth-") && is_alias(name, SLICE("berth-")))
+    if (field_names_alike((struct slice){name.data, MIN(name.length, strlen("berth-"))}, SLICE("berth-")))
         return FIELD_BERTH;
     for (size_t i = 0; i < ARRAY_LENGTH(known); i++) {
-        if (name.length == known[i].name.length && is_alias(name, known[i].name))
+        if (field_names_alike(name, known[i].name))
             return memchr(name.data, '_', name.length) ? FIELD_HOP : known[i].kind;
     }
     return FIELD_OTHER;

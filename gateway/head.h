@@ -61,4 +61,7 @@ enum head_result head_parse_request(struct slice input, size_t *scanned, struct 
 /* Lines may end in a bare LF, as those of CGI scripts do; such a head is copied to `spare` and points there. */
 enum head_result head_parse_response(struct slice input, size_t *scanned, struct buffer *spare, struct head *head,
                                      struct refusal *refusal);
+/* Ignores case, and reads "_" as "-" as CGI and its heirs do. */
+bool field_names_alike(struct slice a, struct slice b);
+/* A known name that is spelt with "_" is FIELD_HOP, so that it cannot get past in place of the real one. */
 enum field_kind field_kind_of(struct slice name);

@@ -89,8 +89,6 @@ static void begin_answer(struct exchange *exchange, const struct head *response)
     syntax_append(&server->head, CRLF);
     if (exchange->tunnel)
         exchange->request_body = body_begin(FRAMING_UNTIL_CLOSE, 0, false);
-    if (exchange->outcome.stream)
-        wire_keep_alive(exchange->upstream->wire.descriptor);
 }
 
 /* Passes interim responses on, up to the final one. */

@@ -116,13 +116,13 @@ static bool key_from_header(struct route *route, const struct head *request, con
     const struct field *found = NULL;
     struct slice wanted = slice_of(name);
     for (const struct field *field = request->fields; field < request->fields + request->field_count; field++) {
-        if (!syntax_same(field->name, wanted))
+        if (!field_names_alike(field->name, wanted))
             continue;
         if (found)
             return refusal_set(refusal, REFUSAL_BAD_KEY, "the header %s is given twice", name);
         found = field;
     }
-    if (!found)
+    if (!found || found->kind == FIELD_HOP)
         return refusal_set(refusal, REFUSAL_BAD_KEY, "the header %s must give the key", name);
     return set_key(route, found->value, refusal);
 }
@@ -152,13 +152,28 @@ static bool lies_under(struct slice path, struct slice prefix)
            (path.length == prefix.length || path.data[prefix.length] == '/');
 }
 
+/* The length of what some server takes for the end of a segment, at the front of the path; else 0. */
+static size_t separator_at(struct slice path)
+{
+    if (path.data[0] == '/' || path.data[0] == '\\' || path.data[0] == ';')
+        return 1;
+    bool escaped =
+        syntax_begins(path, SLICE("%2f")) || syntax_begins(path, SLICE("%5c")) || syntax_begins(path, SLICE("%3b"));
+    return escaped ? 3 : 0;
+}
+
+/* Whether any server might resolve the path to another. */
 static bool has_dot_segment(struct slice path)
 {
+    struct slice segment = {path.data, 0};
     while (path.length) {
-        if (is_dot_segment(take_segment(&path)))
+        size_t separator = separator_at(path);
+        if (separator && is_dot_segment(segment))
             return true;
+        path = slice_after(path, MAX(separator, 1));
+        segment = separator ? (struct slice){path.data, 0} : (struct slice){segment.data, segment.length + 1};
     }
-    return false;
+    return is_dot_segment(segment);
 }
 
 bool route_find_key(struct route *route, const struct head *request, const struct pool *pool, struct refusal *refusal)
@@ -167,6 +182,8 @@ bool route_find_key(struct route *route, const struct head *request, const struc
         return false;
     for (char *const *prefix = pool->gateway.passive_prefixes; prefix && *prefix; prefix++)
         route->passive |= lies_under(route->path, slice_of(*prefix));
+    /* Or real work could pass for passive, and get around every count. */
+    route->passive = route->passive && !has_dot_segment(route->path);
     if (route->by_host)
         return true;
     if (pool->gateway.strip_prefix) {

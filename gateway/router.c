@@ -68,7 +68,8 @@ static void on_resource(void *context, const void *before, const void *after)
 static const char *pool_key_if_pending(const void *object)
 {
     const struct resource *resource = object;
-    return resource->status.phase == RESOURCE_PENDING ? resource->pool_key : NULL;
+    bool woken = resource->status.phase == RESOURCE_RELEASED && !tenant_is_released(resource);
+    return resource->status.phase == RESOURCE_PENDING || woken ? resource->pool_key : NULL;
 }
 
 void router_init(struct router *router, const struct gateway_options *options, size_t connection_limit)

@@ -51,7 +51,7 @@ static bool accept_one(struct server *server)
         return true;
     }
     int failure = errno;
-    if (failure != EMFILE && failure != ENFILE && failure != ENOBUFS && failure != ENOMEM)
+    if (!wire_ran_out(failure))
         return failure != EAGAIN;
     if (upstreams_shed(&server->router->upstreams) || shed_idle_client(server))
         return true;

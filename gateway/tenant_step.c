@@ -18,6 +18,12 @@ bool tenant_is_awake(const struct tenant_view *view)
            pod->restarts <= resource->status.restarts;
 }
 
+bool tenant_is_released(const struct resource *resource)
+{
+    return resource && resource->status.phase == RESOURCE_RELEASED &&
+           resource->last_active <= resource->status.closed_activity;
+}
+
 static struct tenant_step step_rest(enum tenant_verdict verdict)
 {
     return (struct tenant_step){.verdict = verdict, .decide_again_at = NEVER};

@@ -184,14 +184,15 @@ static bool count_as_pending(struct tenant *tenant)
 void tenant_act(struct tenant *tenant, const struct tenant_step *step)
 {
     struct site *site = tenant->site;
+    bool wakes = step->action == TENANT_CREATE || tenant_is_released(tenant->resource);
     if (step->action == TENANT_CONFIRM_ABSENCE) {
         tenant->confirmed_up_to = site->router->tickets_issued;
         tenant->wait = freshness_wait_now(resources_of(tenant), FRESHNESS_DEADLINE, on_absence_checked, tenant);
-    } else if (step->action == TENANT_CREATE && !count_as_pending(tenant)) {
+    } else if (wakes && !count_as_pending(tenant)) {
         return;
     } else if (site->writing < MAX_WRITES) {
         send_write(tenant, step);
-    } else if (step->action == TENANT_RENEW) {
+    } else if (!wakes) {
         /* A key that is in use goes before one that is new. */
         list_prepend(&site->writers, &tenant->in_writers);
     } else {

@@ -48,17 +48,19 @@ struct upstream *upstream_connect(struct upstreams *upstreams, const union addre
         upstreams_shed(upstreams);
     int descriptor;
     while ((descriptor = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)) < 0) {
-        if (!upstreams_shed(upstreams))
+        if (!wire_ran_out(errno) || !upstreams_shed(upstreams))
             return NULL;
     }
     struct upstream *upstream = memory_new(struct upstream);
     if (!wire_open(&upstream->wire, upstreams->loop, descriptor, on_changed)) {
         free(upstream);
+        errno = ENOMEM;
         return NULL;
     }
     upstream->upstreams = upstreams;
     upstreams->count++;
     setsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    wire_keep_alive(descriptor);
     socklen_t size = address->any.sa_family == AF_INET ? sizeof address->v4 : sizeof address->v6;
     if (connect(descriptor, &address->any, size) != 0 && errno != EINPROGRESS)
         upstream->wire.broken = true;

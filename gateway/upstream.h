@@ -26,7 +26,7 @@ void upstreams_init(struct upstreams *upstreams, struct loop *loop, size_t limit
 /* Closes the connection that has been idle for longest, if there is one. */
 bool upstreams_shed(struct upstreams *upstreams);
 
-/* NULL if the process is out of descriptors. Any other failure shows as a broken wire that has sent nothing. */
+/* NULL and errno if there is no socket to be had. Any other failure shows as a broken wire that has sent nothing. */
 struct upstream *upstream_connect(struct upstreams *upstreams, const union address *address);
 /* A shelf holds the idle connections to one instance. Takes the newest, unless it has been idle beyond `max_idle`. */
 struct upstream *upstream_take(struct list *shelf, duration max_idle);

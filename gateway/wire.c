@@ -56,7 +56,7 @@ static size_t account(struct wire *wire, ssize_t count, size_t wanted)
 {
     if (count >= 0) {
         wire->sent += (size_t)count;
-        wire->moved_at = now_of(wire);
+        wire->moved_at = wire->sent_at = now_of(wire);
         return (size_t)count;
     }
     if (errno == EAGAIN || errno == EINTR)
@@ -185,7 +185,7 @@ void wire_send(struct wire *wire, const struct slice *parts, size_t count)
         return;
     size_t done = 0;
     if (!wire->output.length) {
-        wire->moved_at = now_of(wire);
+        wire->moved_at = wire->sent_at = now_of(wire);
         done = send_parts(wire, parts, count, total);
     }
     if (done == total)
@@ -212,6 +212,11 @@ uint64_t wire_delivered(const struct wire *wire)
     if (ioctl(wire->descriptor, SIOCOUTQ, &waiting) != 0)
         return wire->sent;
     return wire->sent - MIN((uint64_t)waiting, wire->sent);
+}
+
+bool wire_ran_out(int error_number)
+{
+    return error_number == EMFILE || error_number == ENFILE || error_number == ENOBUFS || error_number == ENOMEM;
 }
 
 void wire_keep_alive(int descriptor)

@@ -24,7 +24,8 @@ struct wire {
     uint64_t sent; /* bytes that the kernel has taken */
     size_t kept;   /* by the owner on its behalf, which counts toward the budget too */
     size_t charged;
-    instant moved_at;
+    instant moved_at; /* in either direction */
+    instant sent_at;  /* when output last moved, or began to wait */
     int descriptor;
     int watched;
     bool paused;      /* the owner's; takes effect with wire_update */
@@ -50,5 +51,7 @@ void wire_update(struct wire *wire);
 bool wire_congested(void);
 /* How many of the bytes sent the peer has acknowledged. */
 uint64_t wire_delivered(const struct wire *wire);
+/* Whether a failure to make a socket is one that closing another can cure. */
+bool wire_ran_out(int error_number);
 /* Has the kernel look for a peer that vanished without a word. Accepted sockets inherit it. */
 void wire_keep_alive(int descriptor);

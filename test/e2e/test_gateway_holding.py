@@ -1,5 +1,6 @@
 """Held requests, bindings that end, balancing and reports, with the test in the controller's part."""
 
+import socket
 import time
 
 import pytest
@@ -102,6 +103,35 @@ def test_keys_beyond_max_pending_are_not_created(stage, gateway, ask):
     eventually(lambda: held(gateway), equals=59)
     ask(f"{path}/late")
     eventually(lambda: stage.resource("late"))
+
+
+def test_waking_released_keys_counts_toward_max_pending(stage, gateway, ask):
+    path = stage.keyed_pool(keys={"maxPending": 3, "create": "Never"})
+    keys = [f"k{number}" for number in range(8)]
+    for key in keys:
+        stage.kube.create(keyed_resource("web", key))
+        stage.set_last_active(key, time.time())
+        stage.set_status(key, phase="Released", closedActivity=timestamp(time.time()))
+    before = [stage.last_active(key) for key in keys]
+    stage.bind("last", stage.instance())
+    assert gateway.get(f"{path}/last").status == 200
+    for key in keys:
+        ask(f"{path}/{key}")
+    eventually(lambda: gateway.metric("berth_gateway_refusals_total", reason="TooManyPending"), equals=5)
+    eventually(lambda: sum(stage.last_active(key) != at for key, at in zip(keys, before, strict=True)), equals=3)
+
+
+def test_a_request_that_is_connecting_to_a_pod_that_fails_goes_to_another(stage, gateway, ask, cleanup):
+    path = stage.pool()
+    # A full accept queue leaves further connections unanswered, as a lost node does.
+    lost = stage.instance(listening=False)
+    lost.listener.listen(0)
+    cleanup.enter_context(socket.create_connection((lost.host, lost.port)))
+    client = ask(path)
+    eventually(lambda: in_flight(gateway), equals=1)
+    stage.kube.patch("pod", lost.name, {"status": {"phase": "Failed"}}, "status")
+    successor = stage.instance()
+    assert client.response().headers["Berth-Instance"] == successor.name
 
 
 def test_a_hold_timeout_says_why(stage, gateway):

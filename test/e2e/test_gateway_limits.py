@@ -18,12 +18,13 @@ def stage(kube):
         yield staged
 
 
-def test_each_wait_for_a_peer_has_its_limit(stage, berth):
-    def flood(call):
-        call.peer.send("HTTP/1.1 200 OK\r\n\r\n")
-        while True:
-            call.peer.send(bytes(1 << 20))
+def flood(call):
+    call.peer.send("HTTP/1.1 200 OK\r\n\r\n")
+    while True:
+        call.peer.send(bytes(1 << 20))
 
+
+def test_each_wait_for_a_peer_has_its_limit(stage, berth):
     path = stage.pool()
     app = stage.instance()
     app.routes |= {"/never": lambda call: None, "/flood": flood}
@@ -43,12 +44,20 @@ def test_each_wait_for_a_peer_has_its_limit(stage, berth):
     assert "msg=request" not in gateway.log
 
 
-def test_headers_that_trickle_in_do_not_extend_their_time(berth):
-    with connect(berth.gateway("--header-timeout=1s")) as client, pytest.raises(ConnectionError):
-        client.send("GET / HTTP/1.1\r\n")
+@pytest.mark.parametrize(
+    ("opening", "drip"),
+    [("GET / HTTP/1.1\r\n", "A: b\r\n"), (message("/"), "\r\n"), (message("{}/flood"), "x")],
+    ids=["headers", "idle", "unread answer"],
+)
+def test_bytes_that_trickle_in_extend_no_limit(stage, berth, opening, drip):
+    path = stage.pool()
+    stage.instance(routes={"/flood": flood})
+    gateway = berth.gateway(*(f"--{name}-timeout=1s" for name in ("header", "idle", "stall")))
+    with connect(gateway) as client, pytest.raises(ConnectionError):
+        client.send(opening.format(path))
         for _ in range(600):
             time.sleep(0.1)
-            client.send("A: b\r\n")
+            client.send(drip)
 
 
 def test_at_the_connection_limit_idle_ones_make_way_and_then_new_ones_get_503(stage, berth, cleanup):

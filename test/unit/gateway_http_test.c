@@ -210,7 +210,7 @@ TEST(a_token_is_found_and_removed)
 static char *describe_route(const char *host, const char *path, struct pool_gateway gateway)
 {
     AUTO_FREE char *text =
-        text_format("GET %s HTTP/1.1\r\nHost: %s\r\nRoom: r\r\nTwice: 1\r\nTwice: 1\r\n\r\n", path, host);
+        text_format("GET %s HTTP/1.1\r\nHost: %s\r\nRoom: r\r\nKey-Twice: 1\r\nKey_Twice: 2\r\n\r\n", path, host);
     char healthz[] = "/healthz";
     gateway.present = true;
     gateway.passive_prefixes = (char *[]){healthz, NULL};
@@ -228,7 +228,7 @@ static char *describe_route(const char *host, const char *path, struct pool_gate
 TEST(routes)
 {
     char room[] = "room";
-    char twice[] = "twice";
+    char twice[] = "key-twice";
     const struct pool_gateway by_path = {.key_from = KEY_FROM_PATH, .strip_prefix = true};
     const struct pool_gateway unstripped = {.key_from = KEY_FROM_PATH};
     const struct pool_gateway by_subdomain = {.key_from = KEY_FROM_SUBDOMAIN, .route_by_host = true};
@@ -244,6 +244,12 @@ TEST(routes)
         {"a", "/n/p/k/healthzx", by_path, "n/p [k] /n/p/k|/healthzx"},
         {"a", "/n/p/k/healthz", unstripped, "n/p [k] |/n/p/k/healthz passive"},
         {"a", "/n/p/k/.%2E/other", unstripped, "BadRequest"},
+        {"a", "/n/p/k/..%2Fother", unstripped, "BadRequest"},
+        {"a", "/n/p/k/..;/other", unstripped, "BadRequest"},
+        {"a", "/n/p/k/x%5c..%5cother", unstripped, "BadRequest"},
+        {"a", "/n/p/k/.../a..b/.x", unstripped, "n/p [k] |/n/p/k/.../a..b/.x"},
+        {"a", "/n/p/k/healthz/../work", by_path, "n/p [k] /n/p/k|/healthz/../work"},
+        {"k.p.n.apps.test", "/healthz/%2e.%2fwork", by_subdomain, "n/p [k] |/healthz/%2e.%2fwork"},
         {"a", "/n/p//x", by_path, "BadKey"},
         {"a", "/n/p/..", by_path, "BadKey"},
         {"a", "/n", by_path, "NoSuchPool"},
