@@ -79,7 +79,7 @@ static void on_cache_fresh(void *context, const char *failure)
 }
 
 /* The caches must hold all that the last leader wrote before anything is decided from them (G3). */
-static void on_elected(void *context, int64_t handed_on, UNUSED bool released)
+static void on_elected(void *context, int64_t handed_on)
 {
     struct controller *controller = context;
     controller->last_epoch = MAX(controller->last_epoch, handed_on);
@@ -117,7 +117,7 @@ static void join_when_synced(struct timer *timer)
         }
     }
     if (!options->leader_elect) {
-        on_elected(controller, 0, false);
+        on_elected(controller, 0);
         return;
     }
     AUTO_FREE char *name =

@@ -91,9 +91,7 @@ void relist_init(struct relist *relist, const struct source *source, struct stor
                  void (*done)(struct relist *relist, const struct kube_response *response))
 {
     *relist = (struct relist){
-        .store = store,
-        .done = done,
-        .listing = {source, PAGE_SIZE, .item = on_item, .done = on_listed}};
+        .store = store, .done = done, .listing = {source, PAGE_SIZE, .item = on_item, .done = on_listed}};
     timer_init(&relist->step, kube_client_loop(source->client), on_step);
 }
 

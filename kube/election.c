@@ -28,9 +28,8 @@ struct election {
 
     struct lease_view view;
     bool known; /* the view is worth a write; otherwise the Lease is read first */
-    /* What the previous leader left. It outlasts a deleted Lease, and a takeover whose answer gets lost. */
+    /* What the previous leader left. It outlasts a deleted Lease. */
     int64_t inherited;
-    bool inherited_cleanly;
 
     bool leading, resigning, resigned_as_leader;
     instant sent_at, deadline;
@@ -222,9 +221,7 @@ static void on_written(void *context, const struct kube_response *response)
     stop_watching(election);
     set_leading(election, true);
     log_info("leading", "identity", election->identity);
-    bool cleanly = election->inherited_cleanly;
-    election->inherited_cleanly = false;
-    election->options.elected(election->options.context, election->inherited, cleanly);
+    election->options.elected(election->options.context, election->inherited);
 }
 
 static void call_server(struct election *election, enum kube_verb verb, const cJSON *body, kube_callback *callback)
@@ -238,14 +235,12 @@ static void write_lease(struct election *election)
 {
     const struct election_options *options = &election->options;
     const struct lease *lease = election->view.lease;
-    if (!holds(election))
-        election->inherited_cleanly = lease && lease->orderly;
     /* Only a leader speaks for a term. Any other process passes on what it found. */
-    struct lease_change change = {election->resigning ? NULL : election->identity, election->inherited,
-                                  election->resigned_as_leader || election->inherited_cleanly};
+    int64_t number = election->inherited;
     if (!election->resigning || election->resigned_as_leader)
-        change.handed_on = options->hand_on(options->context, election->inherited, election->resigning);
-    AUTO_JSON cJSON *body = lease_write(lease, options->namespace, options->name, &change, clock_wall());
+        number = options->hand_on(options->context, number, election->resigning);
+    AUTO_JSON cJSON *body = lease_write(lease, options->namespace, options->name,
+                                        election->resigning ? NULL : election->identity, number, clock_wall());
     election->sent_at = clock_monotonic();
     call_server(election, lease ? KUBE_MERGE_PATCH : KUBE_CREATE, body, on_written);
 }

@@ -12,8 +12,8 @@ struct election;
 struct election_options {
     const char *namespace, *name;
     void *context;
-    /* `handed_on` is what the last leader left, or 0. `released` tells that it gave the Lease up in good order. */
-    void (*elected)(void *context, int64_t handed_on, bool released);
+    /* `handed_on` is what the last leader left, or 0. */
+    void (*elected)(void *context, int64_t handed_on);
     /* The Lease was not renewed in time, or someone else holds it. The election goes on. */
     void (*deposed)(void *context);
     /* The number to store, asked for each write. `releasing` is set for the last one. */

@@ -3,6 +3,7 @@
  *
  * `done` runs exactly once, from the loop, unless the exec is cancelled first. The handle is void after either.
  * Cancelling closes the socket, which does not stop the process. Nothing is ever sent twice.
+ * containerd never reports the exit of a command that leaves much of its input unread, so the caller needs a timeout.
  */
 #pragma once
 

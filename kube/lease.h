@@ -13,20 +13,13 @@ struct lease {
     duration lasts;
     int64_t transitions, handed_on;
     bool released; /* its last holder gave it up */
-    bool orderly;  /* and the last term had ended in good order */
 };
 
 extern const struct object_type lease_type;
 
-struct lease_change {
-    const char *holder; /* NULL releases the Lease */
-    int64_t handed_on;
-    bool orderly;
-};
-
-/* A merge patch that is conditioned on `current`, or a new object if that is NULL. */
-cJSON *lease_write(const struct lease *current, const char *namespace, const char *name, 
-                   const struct lease_change *change, instant wall);
+/* A merge patch that is conditioned on `current`, or a new object if that is NULL. A NULL holder releases the Lease. */
+cJSON *lease_write(const struct lease *current, const char *namespace, const char *name, const char *holder,
+                   int64_t handed_on, instant wall);
 
 /* What a process that does not lead knows. Instants are monotonic. */
 struct lease_view {

@@ -151,7 +151,6 @@ def test_exec_carries_large_input_and_output(shell):
     text = "0123456789abcde\n" * 250_000
     assert run(shell, "sha256sum", input=text)["stdout"].split()[0] == hashlib.sha256(text.encode()).hexdigest()
     assert run(shell, "cat", input=text)["printed"] == len(text)
-    assert run(shell, "sh", "-c", "exit 3", input=text)["code"] == 3
 
 
 @pytest.mark.parametrize(

@@ -118,6 +118,23 @@ def test_a_create_with_an_unknown_outcome_makes_no_second_pod(kube, berth, proxi
     assert len(kube.list("pods")) == 1
 
 
+def test_a_leader_keeps_the_lease_until_its_create_is_answered(kube, berth, proxies):
+    proxy = proxies()
+    leader = berth.controller(kubeconfig=proxy.kubeconfig)
+    eventually(lambda: leader.metric(LEADING))
+    standby = berth.controller()
+    with kube.watch("pods") as events:
+        with proxy.hold(verb="create", resource="pods") as held:
+            kube.create(pool("web", UNSCHEDULABLE, scaling={"minInstances": 1}))
+            eventually(lambda: held.hits)
+            leader.signal(signal.SIGTERM)
+            consistently(lambda: standby.metric(LEADING), equals=0, duration=2)
+        assert leader.wait() == 0
+        eventually(lambda: standby.metric(LEADING))
+        eventually(lambda: dig(kube.get("pool", "web"), "status.instances"), equals=1)
+        consistently(lambda: [event["type"] for event in events].count("ADDED") <= 1, duration=1)
+
+
 def test_a_request_right_after_apply_never_gets_404(kube, berth, proxies):
     proxy = proxies()
     gateway = berth.gateway(kubeconfig=proxy.kubeconfig)

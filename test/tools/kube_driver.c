@@ -191,11 +191,9 @@ static void start_exec(struct job *job, const cJSON *command)
                                             slice_of(text_at(command, "input")), &fence, job, on_output, on_exec_done});
 }
 
-static void on_elected(UNUSED void *context, int64_t handed_on, bool released)
+static void on_elected(UNUSED void *context, int64_t handed_on)
 {
-    cJSON *term = json_append_object(terms);
-    json_set_integer(term, "handed_on", handed_on);
-    json_set(term, "released", cJSON_CreateBool(released));
+    cJSON_AddItemToArray(terms, cJSON_CreateNumber((double)handed_on));
 }
 
 static void on_deposed(UNUSED void *context)
