@@ -24,7 +24,8 @@ def logging_pool(name, journal, **spec):
     common = {
         "template": {"spec": {"volumes": [{"name": "journal", "hostPath": {"path": str(journal)}}]}},
         "keys": {"idleTimeout": f"{IDLE_TIMEOUT}s"},
-        "scaling": {"scaleDownDelay": "1s", "scaleToZeroAfter": "3s"},
+        # What a killed gateway last reported in flight holds a drain until its timeout.
+        "scaling": {"scaleDownDelay": "1s", "scaleToZeroAfter": "3s", "drainTimeout": "15s"},
     }
     return merged(rooms_pool(name, container, **common), {"spec": spec})
 
