@@ -279,7 +279,9 @@ def churn(kube, controller, tasks, cycles_wanted):
     time.sleep(5)  # resting connections and the sweep of execs' records
     until_quiet(controller.pid)
     names = ("berth_process_open_fds", "berth_loop_timers", "berth_triggerer_timers", "berth_process_heap_bytes")
-    descriptors, loop_timers, named_timers, heap = map(controller.metric, names)
+    # The least of several looks, since the Lease's renewals and libcurl set timers that come and go.
+    looks = [time.sleep(0.7) or [controller.metric(name) for name in names] for _ in range(10)]
+    descriptors, loop_timers, named_timers, heap = map(min, zip(*looks, strict=True))
     return [descriptors], [loop_timers + named_timers], [heap / 1024]
 
 
