@@ -1,5 +1,6 @@
 #include "base/json.h"
 
+#include "base/json_arena.h"
 #include "base/log.h"
 #include "base/text.h"
 
@@ -96,7 +97,9 @@ cJSON *json_parse(struct slice text)
         text = buffer_slice(&protected);
     }
     const char *end = NULL;
+    json_arena_open();
     cJSON *json = cJSON_ParseWithLengthOpts(text.data, text.length, &end, false);
+    json_arena_close();
     for (; json && end < text.data + text.length; end++) {
         if (!*end || !strchr(" \t\r\n", *end)) {
             cJSON_Delete(json);

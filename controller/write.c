@@ -129,7 +129,9 @@ void write_start(struct term *term, struct write write, write_callback *callback
         .name = object ? name : NULL,
         .subresource = write.kind == WRITE_STATUS ? "status" : NULL,
         /* Strict validation is what finds the typos in a pod template. */
-        .query = object ? NULL : "fieldValidation=Strict",
+        .query = object            ? NULL
+                 : write.validated ? "fieldValidation=Ignore"
+                                   : "fieldValidation=Strict",
         .body = body,
         .metadata_only = write.kind != WRITE_DELETE,
         .patience = NEVER,

@@ -18,6 +18,7 @@ struct write {
     const void *object; /* the cached object that the decision saw; NULL to create */
     /* Taken over: the new object, a merge patch, or a merge patch of the status alone. NULL to delete. */
     cJSON *body;
+    bool validated; /* a create like one that the server has taken: spares it the search for unknown fields */
     /* Optional: hears the server's answer, with the callback's context, before the wait for the cache. */
     void (*answered)(void *context, const struct kube_response *response);
 };

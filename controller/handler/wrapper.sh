@@ -172,6 +172,14 @@ report() {
   [ -n "$_keep" ] || rm -rf "$_dir"
 }
 
+remove_old() {
+  set --
+  for _name in $_old; do
+    set -- "$@" "/dev/shm/.berth-$_name" "/tmp/.berth-$_name"
+  done
+  exec rm -rf "$@"
+}
+
 # remove_marked FILE MINUTES: the records that have had this file for that long.
 remove_marked() {
   find /dev/shm/.berth-*/"$1" /tmp/.berth-*/"$1" -mmin "+$2" | while read -r _name; do rm -rf "${_name%/*}"; done
@@ -179,9 +187,10 @@ remove_marked() {
 
 # The API addresses a pod by name, which another pod may have taken.
 [ "${BERTH_INSTANCE_UID:-$_uid}" = "$_uid" ] || conclude refused "another pod has taken the name of the instance"
-for _name in $_old; do
-  rm -rf "/dev/shm/.berth-$_name" "/tmp/.berth-$_name"
-done
+# Beside the run, which would otherwise wait for it.
+if [ -n "$_old" ]; then
+  remove_old 9>&- >/dev/null &
+fi
 
 case $_mode in
   start)
@@ -211,4 +220,5 @@ case $_mode in
     remove_marked "done" 1440
     ;;
 esac
+wait
 exit 0

@@ -6,8 +6,13 @@
 
 /* After this many the pool is looked at again, so its status and any change of need are not left waiting. */
 #define RUN_LIMIT 256
-/* Over all pools, beyond one each: leaves the API client room for the writes that requests are waiting on. */
-#define CREATES_IN_FLIGHT_LIMIT 32
+/*
+ * Over all pools. It leaves the API client room for the writes that requests are waiting on, and libcurl's cost per
+ * answer grows with the calls in flight.
+ */
+#define CREATES_IN_FLIGHT_LIMIT 8
+/* While none answers, one more pool gets a turn this often: one namespace's slow webhook must not stop the others. */
+#define STALLED_AFTER 50
 
 struct growth {
     struct list_node node;
@@ -29,6 +34,7 @@ static void growth_free(struct growth *growth)
 
 void growths_free(struct pools *pools)
 {
+    timer_stop(&pools->growth_stalled);
     list_for_each(growth, &pools->growths, struct growth, node)
         growth_free(growth);
 }
@@ -63,7 +69,7 @@ static void note_refusal(const struct growth *growth, struct sizing *sizing, con
         sizing->create_after = clock_monotonic() + random_backoff(++sizing->refusals, SECOND / 2, 30 * SECOND);
 }
 
-static void send_creates(struct growth *growth);
+static void take_turns(struct pools *pools, bool stalled);
 
 static void on_answered(void *context, const struct kube_response *response)
 {
@@ -74,18 +80,17 @@ static void on_answered(void *context, const struct kube_response *response)
     if (sizing && response->outcome == KUBE_OK) {
         growth->window++;
         sizing->refusals = 0;
-        send_creates(growth);
-        return;
+    } else {
+        growth->left = 0;
+        if (sizing)
+            note_refusal(growth, sizing, response);
     }
-    growth->left = 0;
-    if (sizing)
-        note_refusal(growth, sizing, response);
+    take_turns(growth->pools, false);
 }
 
-static void on_seen(void *context, UNUSED enum write_outcome outcome, UNUSED const char *message)
+static void finish_if_over(struct growth *growth)
 {
-    struct growth *growth = context;
-    if (--growth->unseen)
+    if (growth->unseen || growth->left)
         return;
     if (growth->noteworthy && growth->window > 1)
         kube_event(growth->pools->term->events, &growth->pool->object, EVENT_NORMAL, "ScaledUp", "Created %d instances",
@@ -94,19 +99,61 @@ static void on_seen(void *context, UNUSED enum write_outcome outcome, UNUSED con
     growth_free(growth);
 }
 
-static void send_creates(struct growth *growth)
+static void on_seen(void *context, UNUSED enum write_outcome outcome, UNUSED const char *message)
+{
+    struct growth *growth = context;
+    growth->unseen--;
+    finish_if_over(growth);
+}
+
+static void send_create(struct growth *growth)
 {
     struct pools *pools = growth->pools;
-    while (growth->left && !pools->term->settled_at && growth->unanswered < growth->window &&
-           (!growth->unanswered || pools->creates_in_flight < CREATES_IN_FLIGHT_LIMIT)) {
-        growth->left--;
-        growth->unanswered++;
-        growth->unseen++;
-        pools->creates_in_flight++;
-        struct write write = {WRITE_CREATE, pools->term->caches.pods, .body = manifest_pod(growth->pool),
-                              .answered = on_answered};
-        write_start(pools->term, write, on_seen, growth);
+    if (pools->term->settled_at || !sizing_of(growth)) {
+        growth->left = 0;
+        finish_if_over(growth);
+        return;
     }
+    growth->left--;
+    growth->unanswered++;
+    growth->unseen++;
+    pools->creates_in_flight++;
+    list_append(&pools->growths, &growth->node);
+    struct write write = {WRITE_CREATE, pools->term->caches.pods, .body = manifest_pod(growth->pool),
+                          .validated = growth->window > 1, .answered = on_answered};
+    write_start(pools->term, write, on_seen, growth);
+}
+
+static struct growth *next_in_turn(const struct pools *pools, bool only_idle)
+{
+    list_for_each(growth, &pools->growths, struct growth, node) {
+        if (growth->left && growth->unanswered < (only_idle ? 1 : growth->window))
+            return growth;
+    }
+    return NULL;
+}
+
+static void take_turns(struct pools *pools, bool stalled)
+{
+    struct growth *growth = stalled ? next_in_turn(pools, true) : NULL;
+    if (growth)
+        send_create(growth);
+    while (pools->creates_in_flight < CREATES_IN_FLIGHT_LIMIT && (growth = next_in_turn(pools, false)))
+        send_create(growth);
+    if (next_in_turn(pools, true))
+        timer_start(&pools->growth_stalled, STALLED_AFTER);
+    else
+        timer_stop(&pools->growth_stalled);
+}
+
+static void on_stalled(struct timer *timer)
+{
+    take_turns(container_of(timer, struct pools, growth_stalled), true);
+}
+
+void growths_init(struct pools *pools)
+{
+    timer_init(&pools->growth_stalled, pools->term->loop, on_stalled);
 }
 
 void growth_start(struct pools *pools, const struct group *group, int count, struct work *work)
@@ -120,7 +167,7 @@ void growth_start(struct pools *pools, const struct group *group, int count, str
         .window = 1,
         .noteworthy = !group->instance_count || group->sizing->load_instances > 1,
     };
-    list_append(&pools->growths, &growth->node);
+    list_prepend(&pools->growths, &growth->node);
     problem_set(&group->sizing->refusal, NULL, NULL);
-    send_creates(growth);
+    take_turns(pools, false);
 }

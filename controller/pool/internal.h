@@ -16,7 +16,8 @@ struct pools {
     struct informer_subscription pool_events, resource_events;
     struct fleet_listener listener;
     struct metrics_collector collector;
-    struct list growths;
+    struct list growths; /* in the order of their turns */
+    struct timer growth_stalled;
     int creates_in_flight;
 };
 
@@ -46,4 +47,5 @@ void pool_reconcile(void *context, const char *key, struct work *work);
 
 /* Creates pods in doubling batches until `count` exist or one is refused, then ends `work`. */
 void growth_start(struct pools *pools, const struct group *group, int count, struct work *work);
+void growths_init(struct pools *pools);
 void growths_free(struct pools *pools);

@@ -109,6 +109,7 @@ void pools_start(struct term *term)
                      .group_gone = on_group_gone},
     };
     pools->reconciler = reconciler_new(term, "pool", pool_reconcile, pools);
+    growths_init(pools);
     fleet_listen(term->fleet, &pools->listener);
     informer_subscribe(term->caches.pools, &pools->pool_events, on_pool, pools);
     informer_subscribe(term->caches.resources, &pools->resource_events, on_resource, pools);

@@ -5,10 +5,14 @@ import sys
 import traceback
 from pathlib import Path
 
-from harness import Cluster
+from harness import Cluster, eventually
 
 from .frame import ROWS
 from .report import publish, table
+
+
+def is_empty(cluster):
+    return all(namespace["status"]["phase"] == "Active" for namespace in cluster.kube.list("namespaces"))
 
 
 def main():
@@ -32,8 +36,10 @@ def main():
 
     cluster = Cluster.current()
     cluster.install_crds()
+    kubernetes = cluster.kube.request("GET", "/version")["gitVersion"].lstrip("v")
     broken = 0
     for name in options.rows or [name for name, row in ROWS.items() if not row.long]:
+        eventually(lambda: is_empty(cluster), "the last row's namespaces to go", timeout=300)
         try:
             figures = ROWS[name].measure(cluster, options.repeat or ROWS[name].repeat)
         except Exception:  # one broken row should not cost the others their run
@@ -44,7 +50,7 @@ def main():
             figure.berth, figure.peer = ([round(value, 4) for value in side] for side in (figure.berth, figure.peer))
         print(table({name: figures}), end="\n\n", flush=True)
         if options.publish:
-            publish({name: figures}, cluster.kube.request("GET", "/version")["gitVersion"].lstrip("v"))
+            publish({name: figures}, kubernetes)
     return 1 if broken else 0
 
 

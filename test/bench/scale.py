@@ -62,15 +62,21 @@ def until_quiet(pid):
     raise TimeoutError("the process never came to rest")
 
 
+def api_server_cpu(kube):
+    return float(kube.request("GET", "/metrics").partition("\nprocess_cpu_seconds_total ")[2].split()[0])
+
+
 def create_pods(kube, pid, make, owners, each):
-    """Returns the CPU seconds, the wall seconds and the peak memory that it took."""
+    """Returns the CPU seconds, the wall seconds, the peak memory and the API server's CPU seconds that it took."""
+    server_cpu = api_server_cpu(kube)
     began, cpu = time.monotonic(), cpu_seconds(pid)
     objects = [make(f"owner-{n}", each) for n in range(owners)]
     send_all(kube, [("POST", kube.path(item["kind"]), item) for item in objects], connections=4)
     eventually(lambda: count(kube, "pods"), equals=owners * each, timeout=600)
     wall = time.monotonic() - began
+    server_cpu = api_server_cpu(kube) - server_cpu
     until_quiet(pid)
-    return cpu_seconds(pid) - cpu, wall, memory_mib(pid, "VmHWM")
+    return cpu_seconds(pid) - cpu, wall, memory_mib(pid, "VmHWM"), server_cpu
 
 
 def relist_stall(kube, berth):
@@ -94,11 +100,12 @@ def pods(_, repeat):
         with empty_cluster() as kube, replicaset_controller(kube) as manager:
             until_quiet(manager.pid)
             theirs.append((memory_mib(manager.pid), *create_pods(kube, manager.pid, replica_set, 100, 100)))
-    (idle, cpu, wall, peak), peer = (list(map(list, zip(*side, strict=True))) for side in (ours, theirs))
+    (idle, cpu, wall, peak, server), peer = (list(map(list, zip(*side, strict=True))) for side in (ours, theirs))
     return [
         Figure("creating 10,000 pods: peak memory", "MiB", peak, MANAGER, peer[3], at_most=1 / 6),
         Figure("creating 10,000 pods: CPU", "s", cpu, MANAGER, peer[1], at_most=0.5),
         Figure("creating 10,000 pods: wall time", "s", wall, MANAGER, peer[2], at_most=1),
+        Figure("creating 10,000 pods: the API server's CPU", "s", server, MANAGER, peer[4]),
         Figure("idle memory", "MiB", idle, MANAGER, peer[0]),
         Figure("idle memory", "MiB", idle, at_most=16),
         Figure("longest loop stall while listing 10,000 pods", "ms", stalls, at_most=20),

@@ -98,12 +98,13 @@ def soak(_, repeat):
             failures.append(one_pools_life(kube, both[1], f"pool{turn}", ports))
             memory = sum(memory_mib(process.pid) for process in both)
             descriptors = sum(process.metric("berth_process_open_fds") for process in both)
-            samples.append((memory, descriptors, sum(len(process.metrics()) for process in both)))
+            heap = sum(process.metric("berth_process_heap_bytes") for process in both) / 2**20
+            samples.append((memory, heap, descriptors, sum(len(process.metrics()) for process in both)))
     third = len(samples) // 3
     figures = [
         Figure(f"failures among the {20 * len(samples):,} keys and as many Tasks", "", [sum(failures)], at_most=0)
     ]
-    for index, (what, unit) in enumerate([("memory", "MiB"), ("descriptors", ""), ("metric series", "")]):
+    for index, (what, unit) in enumerate([("resident memory", "MiB"), ("heap", "MiB"), ("descriptors", ""), ("metric series", "")]):
         middle, last = (
             [statistics.mean(sample[index] for sample in part)] for part in (samples[third:-third], samples[-third:])
         )
