@@ -138,7 +138,7 @@ def bind_keys(kube, controller, owner, numbers):
 @row("keys", repeat=1)
 def keys(_, repeat):
     """CPU and memory per key with 20,000 keys, beside 2,000."""
-    few, many, memory = [], [], []
+    few, many, memory, stalls = [], [], [], []
     for _ in range(repeat):
         with empty_cluster() as kube, Launcher(kube) as berth:
             spec = {
@@ -160,7 +160,12 @@ def keys(_, repeat):
             bind_keys(kube, controller, owner, range(2000, 18000))
             many.append(bind_keys(kube, controller, owner, range(18000, 20000)))
             memory.append((memory_mib(controller.pid) - before) * 1024 / 18000)
+            controller.stop()
+            controller.start()
+            eventually(lambda again=controller: again.metric("berth_triggerer_timers") >= 20000)
+            stalls.append(controller.metric("berth_loop_longest_stall_seconds") * 1000)
     return [
         Figure("CPU per new key, at 20,000", "µs", many, "at 2,000", few, at_most=1.3),
         Figure("resident memory per key", "KiB", memory, at_most=1),
+        Figure("longest loop stall of a new leader with 20,000 keys", "ms", stalls),
     ]

@@ -104,7 +104,9 @@ def soak(_, repeat):
     figures = [
         Figure(f"failures among the {20 * len(samples):,} keys and as many Tasks", "", [sum(failures)], at_most=0)
     ]
-    for index, (what, unit) in enumerate([("resident memory", "MiB"), ("heap", "MiB"), ("descriptors", ""), ("metric series", "")]):
+    for index, (what, unit) in enumerate(
+        [("resident memory", "MiB"), ("heap", "MiB"), ("descriptors", ""), ("metric series", "")]
+    ):
         middle, last = (
             [statistics.mean(sample[index] for sample in part)] for part in (samples[third:-third], samples[-third:])
         )

@@ -19,6 +19,7 @@ from harness import (
     pool,
     shell_template,
 )
+from harness.fault_proxy import FaultProxy
 from harness.instances import bound, names, nodeless_keyed_pool, set_ready, start_pending, started
 
 
@@ -221,3 +222,15 @@ def test_a_namespace_with_100_active_resources_is_deleted(kube, berth, controlle
         controller.kill()
     kube.delete("namespace", name)
     eventually(lambda: not kube.find("namespace", name), timeout=120)
+
+
+def test_one_pools_hanging_creates_do_not_stop_another_from_growing(kube, berth, cleanup):
+    proxy = cleanup.enter_context(FaultProxy(kube))
+    berth.controller(kubeconfig=proxy.kubeconfig)
+    with proxy.hold(verb="create", resource="pods", where=lambda request: b'"slow-' in request.body) as held:
+        for n in range(10):
+            kube.create(pool(f"slow-{n}", UNSCHEDULABLE, scaling={"minInstances": 1}))
+        eventually(lambda: held.hits >= 10)
+        kube.create(pool(template=UNSCHEDULABLE, scaling={"minInstances": 3}))
+        eventually(lambda: len(kube.instances("web")), equals=3, timeout=25)
+    eventually(lambda: len(kube.list("pods")), equals=13)
