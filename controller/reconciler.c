@@ -5,8 +5,9 @@
 #include "base/random.h"
 #include "controller/triggerer.h"
 
-/* How long one turn may run reconciles before I/O gets the loop back. */
-#define TURN_SECONDS 0.002
+/* How long one turn may run reconciles. Short, because answers that wait for it end together, and then fall due
+ * together. */
+#define TURN_SECONDS 0.0002
 
 static struct metric depth = {"berth_workqueue_depth", "Keys waiting to be reconciled.", METRIC_GAUGE, {"controller"}};
 static struct metric active = {
