@@ -133,11 +133,6 @@ void reconciler_forget(struct reconciler *reconciler, const char *key)
     triggerer_stop_all(&reconciler->triggerer, key);
 }
 
-size_t reconciler_running(const struct reconciler *reconciler)
-{
-    return reconciler->running.length;
-}
-
 const char *work_key(const struct work *work)
 {
     return work->key;

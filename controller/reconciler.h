@@ -22,8 +22,6 @@ void reconciler_enqueue(struct reconciler *reconciler, const char *key);
 void reconciler_after(struct reconciler *reconciler, const char *key, const char *name, duration delay);
 /* Drops the key's timers. */
 void reconciler_forget(struct reconciler *reconciler, const char *key);
-/* Runs that have begun and not ended. */
-size_t reconciler_running(const struct reconciler *reconciler);
 
 const char *work_key(const struct work *work);
 void work_done(struct work *work);

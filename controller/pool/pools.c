@@ -51,15 +51,20 @@ static void on_pool(void *context, const void *before, const void *after)
     reconciler_enqueue(((struct pools *)context)->reconciler, pool->key);
 }
 
-/* Only the count in the status depends on it, and this must not run ahead of the new key's own writes. */
+/* The count in the status follows resources, and one that arrives or is bound shows that a burst is still going on. */
 static void on_resource(void *context, const void *before, const void *after)
 {
     struct pools *pools = context;
-    struct group *group =
-        before && after ? NULL : fleet_group(pools->term->fleet, resource_pool_key(after ? after : before));
+    const struct resource *old = before;
+    const struct resource *resource = after;
+    bool arriving =
+        resource && (!old || (old->status.phase != RESOURCE_READY && resource->status.phase == RESOURCE_READY));
+    if (old && resource && !arriving)
+        return;
+    struct group *group = fleet_group(pools->term->fleet, resource_pool_key(after ? after : before));
     if (!group)
         return;
-    if (after)
+    if (arriving)
         group->claimed_at = clock_monotonic();
     reconciler_enqueue(pools->reconciler, group->key);
 }

@@ -1,45 +1,15 @@
 /* Observes one pool, plans, and acts. */
 #include "base/text.h"
-#include "controller/pool/internal.h"
-#include "controller/pool/status.h"
-#include "controller/write.h"
+#include "controller/pool/pass.h"
 
 #define TICK SECOND
 /* Refilling and status writes would slow the writes that new keys wait for, so they wait for a lull, but not long. */
 #define LULL 100
 #define LONGEST_YIELD 500
-#define OBSTACLE_PAUSE_PER_KEY 50
 /* A pool that never stops growing still reports this often. */
 #define LONGEST_SILENCE (2 * SECOND)
 /* Pods that fail are forgiven once others have lasted this much longer than the backoff. */
 #define FAILURES_FORGOTTEN_AFTER (30 * SECOND)
-
-struct pass {
-    struct pools *pools;
-    struct work *work;
-    const struct pool *pool;
-    struct group *group;
-    struct sizing *sizing;
-    struct pool_view view;
-    struct plan plan;
-    instant now, wall;
-    bool load_expired;
-};
-
-static void wake_in(const struct pass *pass, const char *timer, duration delay)
-{
-    reconciler_after(pass->pools->reconciler, pass->group->key, timer, delay);
-}
-
-static int count_of(const struct group *group, enum age age, enum standing standing)
-{
-    return (int)group->instances[age][standing].length;
-}
-
-static int total_of(const struct group *group, enum standing standing)
-{
-    return count_of(group, AGE_CURRENT, standing) + count_of(group, AGE_OLD, standing);
-}
 
 static struct headcount headcount_of(const struct group *group, enum age age)
 {
@@ -198,94 +168,6 @@ static instant after_failures(const struct pass *pass)
     return history->failures ? history->failed_at + backoff : 0;
 }
 
-/* The message belongs to the caller. */
-static char *find_problem(const struct pass *pass, const char **reason)
-{
-    const struct group *group = pass->group;
-    const struct instance *troubled = list_first(&group->troubled, struct instance, troubled_node);
-    if ((*reason = pass->sizing->refusal.reason))
-        return text_copy(pass->sizing->refusal.message);
-    if (troubled) {
-        *reason = troubled->pod->problem.reason;
-        return text_format("pod %s: %s", troubled->pod->object.name, troubled->pod->problem.message);
-    }
-    *reason = group->history.failures >= 2 ? group->history.failure.reason : NULL;
-    return *reason ? text_format("pods keep failing: %s", group->history.failure.message) : NULL;
-}
-
-static struct pool_report compose_report(const struct pass *pass, struct verdict problem)
-{
-    const struct group *group = pass->group;
-    struct pool_report report = {
-        .counts = {.ready = (int)group->serving.length,
-                   .idle = total_of(group, STANDING_FREE),
-                   .busy = total_of(group, STANDING_BUSY),
-                   .draining = pass->view.draining,
-                   .resources = (int)informer_index_count(pass->pools->resources_by_pool, group->key),
-                   .desired = pass->plan.desired},
-        .load = pass->view.load,
-        .revision = pass->pool->revision,
-        .ready_revision = group->ready_revision,
-        .rollout_started_at = pass->sizing->rollout_started_at,
-        .rollout_stepped_at = pass->sizing->rollout_stepped_at,
-    };
-    for (enum standing standing = 0; standing < STANDING_LEAVING; standing++)
-        report.counts.instances += total_of(group, standing);
-    status_judge(&report, &pass->view, &pass->plan, problem);
-    return report;
-}
-
-static void write_status(struct pools *pools, const struct pool *pool, const struct pool_report *report,
-                         struct work *work)
-{
-    struct term *term = pools->term;
-    const struct verdict *ready = &report->ready;
-    const struct verdict *progressing = &report->progressing;
-    if (!ready->holds && !text_equal(ready->reason, "Starting") && !condition_says(&pool->status.ready, *ready))
-        kube_event(term->events, &pool->object, EVENT_WARNING, ready->reason, "%s", ready->message);
-    if (text_equal(progressing->reason, "ProgressDeadlineExceeded") && pool->status.progressing.holds)
-        kube_event(term->events, &pool->object, EVENT_WARNING, progressing->reason, "%s", progressing->message);
-    struct write write = {WRITE_STATUS, term->caches.pools, pool, status_json(pool, report, clock_wall())};
-    write_and_finish(term, write, work);
-}
-
-/* Each change rewrites the status of every waiting key, so the more of them wait, the longer one cause stands. */
-static void tell_waiting_keys(const struct pass *pass, struct verdict cause)
-{
-    struct group *group = pass->group;
-    if (text_equal(group->obstacle.reason, cause.reason) && text_equal(group->obstacle.message, cause.message))
-        return;
-    duration pause =
-        pass->sizing->obstacle_set_at + (duration)group->waiting_keys.length * OBSTACLE_PAUSE_PER_KEY - pass->now;
-    if (pass->sizing->obstacle_set_at && pause > 0) {
-        wake_in(pass, "obstacle", pause);
-        return;
-    }
-    pass->sizing->obstacle_set_at = pass->now;
-    group_set_obstacle(group, cause.reason, cause.message);
-}
-
-static void report_status(const struct pass *pass)
-{
-    static const duration pauses[] = {[STATUS_LOAD] = 5 * SECOND, [STATUS_COUNTS] = 500, [STATUS_CONDITIONS] = 100};
-    struct verdict problem = {0};
-    AUTO_FREE char *message = find_problem(pass, &problem.reason);
-    problem.message = message;
-    struct pool_report report = compose_report(pass, problem);
-    tell_waiting_keys(pass, problem.reason || !pass->plan.full ? problem : status_pool_full);
-    wake_in(pass, "progress", report.stalls_in);
-
-    enum status_change change = status_compare(pass->pool, &report);
-    duration pause = change == STATUS_SAME ? NEVER : pass->sizing->status_written_at + pauses[change] - pass->now;
-    wake_in(pass, "status", pause > 0 ? pause : NEVER);
-    if (pause > 0) {
-        work_done(pass->work);
-        return;
-    }
-    pass->sizing->status_written_at = pass->now;
-    write_status(pass->pools, pass->pool, &report, pass->work);
-}
-
 static bool yields_to_claims(const struct pass *pass)
 {
     struct sizing *sizing = pass->sizing;
@@ -311,7 +193,7 @@ static void act(struct pass *pass)
     if (sizing->growing_since && pass->now >= sizing->growing_since + LONGEST_SILENCE) {
         sizing->growing_since = 0;
         reconciler_enqueue(pass->pools->reconciler, pass->group->key);
-        report_status(pass);
+        pool_report_status(pass);
         return;
     }
     if (yields_to_claims(pass)) {
@@ -328,7 +210,7 @@ static void act(struct pass *pass)
         growth_start(pass->pools, pass->group, create, pass->work);
     } else {
         sizing->growing_since = 0;
-        report_status(pass);
+        pool_report_status(pass);
     }
 }
 
@@ -349,9 +231,8 @@ void pool_reconcile(void *context, const char *key, struct work *work)
     struct group *group = fleet_group(pools->term->fleet, key);
     if (!pool || pool->object.error || !group) {
         reconciler_forget(pools->reconciler, key);
-        struct pool_report report = pool && pool->object.error ? status_of_invalid(pool) : (struct pool_report){0};
-        if (report.ready.reason && status_compare(pool, &report) == STATUS_CONDITIONS)
-            write_status(pools, pool, &report, work);
+        if (pool && pool->object.error)
+            pool_report_invalid(pools, pool, work);
         else
             work_done(work);
         return;

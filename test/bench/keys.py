@@ -120,7 +120,7 @@ async def burst_bare(kube, pods, turn):
     return statistics.median(times)
 
 
-@row("burst")
+@row("burst", repeat=7)
 def burst(cluster, repeat):
     """30 new keys at once while the pool refills, beside the same writes from a bare client."""
     ours, theirs = [], []
