@@ -4,8 +4,8 @@
 
 #define TICK SECOND
 /* Refilling and status writes would slow the writes that new keys wait for, so they wait for a lull, but not long. */
-#define LULL 100
-#define LONGEST_YIELD 500
+#define LULL 250
+#define LONGEST_YIELD SECOND
 /* A pool that never stops growing still reports this often. */
 #define LONGEST_SILENCE (2 * SECOND)
 /* Pods that fail are forgiven once others have lasted this much longer than the backoff. */

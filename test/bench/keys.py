@@ -5,7 +5,7 @@ import json
 import statistics
 import time
 
-from harness import Launcher, eventually, keyed_resource, rooms_pool
+from harness import Launcher, eventually, keyed_resource, merged, rooms_pool
 from harness.instances import names
 
 from .client import MERGE_PATCH, Connection
@@ -92,9 +92,16 @@ async def burst_through(gateway, namespace, turn):
     return statistics.median(times)
 
 
-async def three_writes(api, kube, key, pod):
+def as_a_gateway_makes_it(owner, key):
+    reference = {name: owner[name] for name in ("apiVersion", "kind")}
+    reference |= {"name": owner["metadata"]["name"], "uid": owner["metadata"]["uid"], "controller": True}
+    metadata = {"ownerReferences": [reference], "annotations": {"berth.dev/last-active": "2026-01-02T03:04:05.000Z"}}
+    return merged(keyed_resource("rooms", key, whenIdle="Delete"), {"metadata": metadata})
+
+
+async def three_writes(api, kube, owner, key, pod):
     """What Berth writes for one key, each as soon as the last has answered."""
-    created = json.loads(await api.request("POST", kube.path("kr"), keyed_resource("rooms", key)))["metadata"]
+    created = json.loads(await api.request("POST", kube.path("kr"), as_a_gateway_makes_it(owner, key)))["metadata"]
     claims = json.dumps([{"key": key, "uid": created["uid"], "epoch": 1767323045123}])
     held = {
         "labels": {"berth.dev/state": "busy"},
@@ -108,12 +115,12 @@ async def three_writes(api, kube, key, pod):
     await api.request("PATCH", kube.path("kr", created["name"], "status"), patch, MERGE_PATCH)
 
 
-async def burst_bare(kube, pods, turn):
+async def burst_bare(kube, owner, pods, turn):
     clients = [await Connection.to_api(kube) for _ in pods]
     await asyncio.gather(*(client.request("GET", "/version") for client in clients))
     await asyncio.sleep(0.5)
     times = await asyncio.gather(
-        *(timed(three_writes(api, kube, f"{pod}-{turn}", pod)) for api, pod in zip(clients, pods, strict=True))
+        *(timed(three_writes(api, kube, owner, f"{pod}-{turn}", pod)) for api, pod in zip(clients, pods, strict=True))
     )
     for client in clients:
         client.close()
@@ -128,11 +135,12 @@ def burst(cluster, repeat):
         kube.create(single_use_pool(warm=BURST))
         berth.controller()
         gateway = berth.gateway()
+        owner = peer.create(single_use_pool())
         pods = names([peer.create(bare_pod(f"bare-{n}")) for n in range(BURST)])
         settle(peer, BURST)
         for turn in range(repeat):
             settle(kube, BURST)
-            theirs.append(asyncio.run(burst_bare(peer, pods, turn)))
+            theirs.append(asyncio.run(burst_bare(peer, owner, pods, turn)))
             time.sleep(1)
             ours.append(asyncio.run(burst_through(gateway, kube.namespace, turn)))
             kube.delete_all("kr")
