@@ -48,6 +48,8 @@ static void schedule(struct reconciler *reconciler)
         timer_start_by(&reconciler->turn, 0);
     else if (next != NEVER)
         timer_start_by(&reconciler->turn, next - clock_monotonic());
+    else
+        timer_stop(&reconciler->turn);
 }
 
 static void take_turn(struct timer *timer)
