@@ -13,4 +13,6 @@
 #define ANNOTATION_DRAINING_SINCE "berth.dev/draining-since"
 #define ANNOTATION_PROBED "berth.dev/probed"
 #define ANNOTATION_PORT "berth.dev/port"
+#define ANNOTATION_CONTAINERS "berth.dev/containers"
+#define ANNOTATION_ABANDONED "berth.dev/abandoned"
 #define ANNOTATION_LAST_ACTIVE "berth.dev/last-active"

@@ -98,6 +98,7 @@ static bool decode(struct object *object, const cJSON *json, struct error *error
     pod->owner_uid = text_share(object_owner_uid(json, &pool_type));
     snprintf(pod->revision, sizeof pod->revision, "%s", member_text(labels, LABEL_REVISION));
     decode_status(pod, json_at(json, "status"));
+    containers_decode(&pod->containers, json);
     bool decoded = ledger_decode(&pod->ledger, metadata, error);
 
     pod->awaits_probe = !pod->ready && pod->running && pod->ip && !pod->restarts && pod->readiness_changed_at &&
@@ -116,6 +117,7 @@ static void destroy(struct object *object)
     free(pod->ip);
     problem_set(&pod->problem, NULL, NULL);
     ledger_destroy(&pod->ledger);
+    containers_destroy(&pod->containers);
 }
 
 const struct object_type pod_type = {"v1", "Pod", "pods", sizeof(struct pod), decode, destroy};
@@ -132,6 +134,11 @@ bool problem_set(struct problem *problem, const char *reason, const char *messag
 bool pod_is_instance_of(const struct pod *pod, const struct pool *pool)
 {
     return text_equal(pod->owner_uid, pool->object.uid) && text_equal(pod->pool_key, pool->object.key);
+}
+
+bool pod_is_leaving(const struct pod *pod)
+{
+    return pod->object.deleting || pod->ledger.state == INSTANCE_DRAINING;
 }
 
 bool pod_takes_requests(const struct pod *pod)

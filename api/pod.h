@@ -1,6 +1,7 @@
 /* Berth's view of a Pod that carries its label. */
 #pragma once
 
+#include "api/app.h"
 #include "api/ledger.h"
 #include "api/pool.h"
 
@@ -19,6 +20,7 @@ struct pod {
     char *ip;        /* or NULL */
     struct problem problem;
     struct ledger ledger;
+    struct containers containers;
     instant readiness_changed_at; /* by the kubelet's clock */
     char revision[REVISION_SIZE];
     int port;          /* the Pool's when this pod was made */
@@ -32,6 +34,8 @@ struct pod {
 extern const struct object_type pod_type;
 
 bool pod_is_instance_of(const struct pod *pod, const struct pool *pool);
+/* Whether it is being stopped in order: it drains or terminates, and its keys get no new request. */
+bool pod_is_leaving(const struct pod *pod);
 /* Whether a pool without keys may send it a new request. */
 bool pod_takes_requests(const struct pod *pod);
 /* Where it takes requests: an instance of an old revision keeps the port that it was made for. */

@@ -74,6 +74,7 @@ struct pool {
     struct object object;
     char *template; /* JSON */
     char revision[REVISION_SIZE];
+    char **app_containers; /* ends with NULL; NULL for the template's own `containers` */
     int port;
     bool reuse;
     bool managed_network_policy;

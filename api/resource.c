@@ -54,6 +54,7 @@ static void decode_status(struct resource_status *status, const cJSON *object)
         .restarts = json_int(json_at(json, "restarts"), 0),
         .instance = share_unless_empty(json_at(json, "instance")),
         .instance_uid = share_unless_empty(json_at(json, "instanceUID")),
+        .containers = share_unless_empty(json_at(json, "containers")),
         .epoch = json_integer(json_at(json, "epoch"), 0),
         .observed_generation = json_integer(json_at(json, "observedGeneration"), 0),
         .bound_at = json_time(json_at(json, "boundAt")),
@@ -86,6 +87,7 @@ cJSON *resource_status_json(const struct resource *resource, const struct resour
     json_set_string(json, "phase", phase_names[status->phase]);
     json_set_string(json, "instance", status->instance);
     json_set_string(json, "instanceUID", status->instance_uid);
+    json_set_string(json, "containers", status->containers);
     json_set_integer(json, "observedGeneration", resource->object.generation);
     set_unless_zero(json, "epoch", status->epoch);
     set_unless_zero(json, "restarts", status->restarts);
@@ -109,6 +111,8 @@ static bool decode(struct object *object, const cJSON *json, struct error *error
     resource->pool_key = text_share(object_key(object->namespace, pool).text);
     resource->key = text_copy(json_string(json_at(spec, "key"), ""));
     resource->last_active = renewed_at > 0 ? renewed_at : object->created_at;
+    resource->abandoned =
+        json_time(json_at(json, "metadata", "annotations", ANNOTATION_ABANDONED)) >= MAX(resource->last_active, 1);
     resource->delete_when_idle = text_equal(json_string(json_at(spec, "whenIdle"), NULL), "Delete");
     resource->owned = json_first(json_at(json, "metadata", "ownerReferences")) != NULL;
     json_bytes(json_at(spec, "payload"), &resource->payload);
@@ -130,6 +134,7 @@ static void destroy(struct object *object)
     buffer_free(&resource->payload);
     text_unshare(resource->status.instance);
     text_unshare(resource->status.instance_uid);
+    text_unshare(resource->status.containers);
     condition_destroy(&resource->status.ready);
 }
 
@@ -164,6 +169,16 @@ cJSON *resource_renewal_json(const struct resource *resource, instant active_at)
     cJSON *json = cJSON_CreateObject();
     json_set_string(json_member(json, "metadata"), "resourceVersion", resource->object.version);
     set_activity(json, active_at);
+    return json;
+}
+
+cJSON *resource_abandonment_json(const struct resource *resource)
+{
+    cJSON *json = cJSON_CreateObject();
+    cJSON *metadata = json_member(json, "metadata");
+    json_set_string(metadata, "resourceVersion", resource->object.version);
+    /* The activity that it answers, so that any later renewal takes it back. */
+    json_set_time(json_member(metadata, "annotations"), ANNOTATION_ABANDONED, resource->last_active);
     return json;
 }
 

@@ -19,8 +19,9 @@ enum resource_phase {
 
 struct resource_status {
     enum resource_phase phase;
-    int restarts; /* the pod's when the key was constructed; more means that its memory is gone */
+    int restarts; /* the pod's when the key was constructed */
     char *instance, *instance_uid;
+    char *containers; /* the record of the app that it was constructed in (api/app.h), or NULL */
     int64_t epoch;
     int64_t observed_generation;
     instant bound_at, closing_at, idle_checked_at, retry_at;
@@ -37,7 +38,8 @@ struct resource {
     duration idle_timeout; /* 0 for the pool's */
     instant last_active;   /* the annotation, or the creation time if there is none */
     bool delete_when_idle;
-    bool owned; /* by anything */
+    bool abandoned; /* a gateway has said that nobody waits for it any more, and there has been no activity since */
+    bool owned;     /* by anything */
     struct resource_status status;
 };
 
@@ -57,6 +59,8 @@ const char *resource_phase_name(enum resource_phase phase);
 cJSON *resource_new_json(const struct pool *pool, const char *key, instant active_at);
 /* A merge patch that records activity, on condition that the resource is unchanged. */
 cJSON *resource_renewal_json(const struct resource *resource, instant active_at);
+/* A merge patch that sets `abandoned`, on the same condition. */
+cJSON *resource_abandonment_json(const struct resource *resource);
 /* A merge patch of the status: all of `status`, with `ready` for its condition. */
 cJSON *resource_status_json(const struct resource *resource, const struct resource_status *status, struct verdict ready,
                             instant wall);

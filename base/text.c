@@ -56,6 +56,16 @@ static bool in_range(unsigned char byte, unsigned char low, unsigned char high)
     return byte >= low && byte <= high;
 }
 
+bool text_list_has(const char *list, const char *item)
+{
+    for (size_t length; *list; list += length + (list[length] == ',')) {
+        length = strcspn(list, ",");
+        if (slice_equal((struct slice){list, length}, slice_of(item)))
+            return true;
+    }
+    return false;
+}
+
 bool text_to_integer(const char *text, int64_t *result)
 {
     if (!in_range((unsigned char)text[*text == '-'], '0', '9'))

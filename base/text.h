@@ -14,6 +14,8 @@ const char *text_place(char **cursor, const char *text);
 /* NULL equals only NULL. */
 bool text_equal(const char *a, const char *b);
 bool text_has_prefix(const char *text, const char *prefix);
+/* Whether a comma-separated list has this item. */
+bool text_list_has(const char *list, const char *item);
 /* The whole text as a decimal integer. */
 bool text_to_integer(const char *text, int64_t *result);
 bool text_is_dns_label(struct slice text);
