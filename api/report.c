@@ -38,13 +38,23 @@ static bool decode(struct object *object, const cJSON *json, UNUSED struct error
 {
     struct report_spec *spec = &((struct report *)object)->spec;
     const cJSON *pools = json_at(json, "spec", "pools");
+    const cJSON *bindings = json_at(json, "spec", "bindings");
     *spec = (struct report_spec){
         .namespace = json_copy_string(json_at(json, "spec", "namespace")),
         .pod_version = text_copy(json_string(json_at(json, "spec", "podVersion"), "")),
         .heartbeat = json_time(json_at(json, "spec", "heartbeat")),
         .draining = strings_decode(json_at(json, "spec", "draining")),
         .pools = memory_new_array(struct report_pool, (size_t)cJSON_GetArraySize(pools)),
+        .bindings = memory_new_array(struct report_binding, (size_t)cJSON_GetArraySize(bindings)),
+        .lists_bindings = bindings != NULL,
+        .failing = strings_decode(json_at(json, "spec", "failing")),
     };
+    json_for_each(binding, bindings) {
+        spec->bindings[spec->binding_count++] = (struct report_binding){
+            .uid = text_copy(json_string(json_at(binding, "uid"), "")),
+            .epoch = json_integer(json_at(binding, "epoch"), 0),
+        };
+    }
     json_for_each(pool, pools)
         decode_pool(&spec->pools[spec->pool_count++], pool);
     return true;
@@ -61,6 +71,10 @@ static void destroy(struct object *object)
         free(pool->name);
     }
     free(spec->pools);
+    for (size_t i = 0; i < spec->binding_count; i++)
+        free(spec->bindings[i].uid);
+    free(spec->bindings);
+    strings_free(spec->failing);
     strings_free(spec->draining);
     free(spec->pod_version);
     free(spec->namespace);
@@ -89,15 +103,31 @@ static void encode_pool(const struct report_pool *pool, cJSON *json)
     }
 }
 
+static void encode_uids(char **uids, cJSON *array)
+{
+    for (char **uid = uids; uid && *uid; uid++)
+        cJSON_AddItemToArray(array, cJSON_CreateString(*uid));
+}
+
+static void encode_bindings(const struct report_spec *spec, cJSON *array)
+{
+    for (size_t i = 0; i < spec->binding_count; i++) {
+        cJSON *binding = json_append_object(array);
+        json_set_string(binding, "uid", spec->bindings[i].uid);
+        json_set_integer(binding, "epoch", spec->bindings[i].epoch);
+    }
+}
+
 cJSON *report_spec_json(const struct report_spec *spec)
 {
     cJSON *json = cJSON_CreateObject();
     json_set_string(json, "namespace", spec->namespace ? spec->namespace : "");
     json_set_string(json, "podVersion", spec->pod_version);
     json_set_time(json, "heartbeat", spec->heartbeat);
-    cJSON *draining = cJSON_AddArrayToObject(json, "draining");
-    for (char **uid = spec->draining; uid && *uid; uid++)
-        cJSON_AddItemToArray(draining, cJSON_CreateString(*uid));
+    encode_uids(spec->draining, cJSON_AddArrayToObject(json, "draining"));
+    encode_uids(spec->failing, cJSON_AddArrayToObject(json, "failing"));
+    if (spec->lists_bindings)
+        encode_bindings(spec, cJSON_AddArrayToObject(json, "bindings"));
     cJSON *pools = cJSON_AddArrayToObject(json, "pools");
     for (size_t i = 0; i < spec->pool_count; i++)
         encode_pool(&spec->pools[i], json_append_object(pools));

@@ -26,6 +26,12 @@ struct report_pool {
     size_t instance_count;
 };
 
+/* A key's binding to an instance. */
+struct report_binding {
+    char *uid; /* the pod's */
+    int64_t epoch;
+};
+
 struct report_spec {
     char *namespace;   /* the only one that it watches, or NULL */
     char *pod_version; /* it has acted on every Pod change up to this one */
@@ -33,6 +39,10 @@ struct report_spec {
     char **draining; /* UIDs of draining instances that it still uses; ends with NULL */
     struct report_pool *pools;
     size_t pool_count;
+    struct report_binding *bindings; /* those on leaving pods that still have a request, socket or stream open */
+    size_t binding_count;
+    bool lists_bindings; /* false for an older gateway, which does not hold the keys of a leaving pod */
+    char **failing;      /* UIDs of instances that fail its connections where others succeed; ends with NULL */
 };
 
 struct report {

@@ -32,6 +32,21 @@ spec:
                 description: The UIDs of draining instances that it still uses.
                 type: array
                 items: {type: string}
+              bindings:
+                description: >-
+                  The bindings on leaving pods that still have a request, socket or stream open at the gateway. A
+                  gateway that does not hold the keys of a leaving pod omits this field.
+                type: array
+                items:
+                  type: object
+                  required: [uid, epoch]
+                  properties:
+                    uid: {description: The pod's UID., type: string}
+                    epoch: {description: The binding's epoch., type: integer, format: int64}
+              failing:
+                description: The UIDs of instances that fail the gateway's connections while other instances succeed.
+                type: array
+                items: {type: string}
               pools:
                 description: The pools that have traffic.
                 type: array
