@@ -1,5 +1,11 @@
 #include "controller/write.h"
 
+#include "api/cycle.h"
+#include "api/names.h"
+#include "api/pod.h"
+#include "api/policy.h"
+#include "api/resource.h"
+#include "api/task.h"
 #include "base/text.h"
 #include "informer/freshness.h"
 
@@ -102,6 +108,39 @@ static cJSON *conditional_body(const struct write *write)
     return body;
 }
 
+static const char *name_in(const char *key)
+{
+    return key ? strchr(key, '/') + 1 : NULL;
+}
+
+/* Whose turns a write uses. A queue of Tasks counts as a pool. */
+static const char *pool_of(const struct object *object, const cJSON *body)
+{
+    if (!object)
+        return json_string(json_at(body, "metadata", "labels", LABEL_POOL),
+                           json_string(json_at(body, "spec", "pool"), NULL));
+    if (object->type == &pool_type)
+        return object->name;
+    if (object->type == &pod_type)
+        return name_in(((const struct pod *)object)->pool_key);
+    if (object->type == &resource_type)
+        return name_in(((const struct resource *)object)->pool_key);
+    if (object->type == &cycle_type)
+        return name_in(((const struct cycle_job *)object)->pool_key);
+    if (object->type == &policy_type)
+        return name_in(((const struct policy *)object)->pool_key);
+    if (object->type != &task_type)
+        return NULL;
+    const struct task *task = (const struct task *)object;
+    return task->pool ? task->pool : task->queue;
+}
+
+static enum kube_priority priority_of(const struct write *write)
+{
+    bool housekeeping = write->background || write->kind == WRITE_DELETE || informer_type(write->cache) == &pool_type;
+    return housekeeping ? KUBE_BACKGROUND : KUBE_FOREGROUND;
+}
+
 void write_start(struct term *term, struct write write, write_callback *callback, void *context)
 {
     static const enum kube_verb verbs[] = {[WRITE_CREATE] = KUBE_CREATE,
@@ -136,6 +175,8 @@ void write_start(struct term *term, struct write write, write_callback *callback
         .metadata_only = write.kind != WRITE_DELETE,
         .patience = NEVER,
         .fence = term->fence,
+        .pool = pool_of(object, body),
+        .priority = priority_of(&write),
     };
     pending->call = kube_send(term->client, &request, on_response, pending);
 }

@@ -21,6 +21,8 @@ struct write {
     bool validated; /* a create like one that the server has taken: spares it the search for unknown fields */
     /* Optional: hears the server's answer, with the callback's context, before the wait for the cache. */
     void (*answered)(void *context, const struct kube_response *response);
+    /* Housekeeping that nobody waits for. Deletes and a Pool's status always count as that. */
+    bool background;
 };
 
 enum write_outcome {

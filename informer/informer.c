@@ -10,6 +10,7 @@
 #define WATCH_ANSWER_WITHIN (10 * SECOND)
 #define FIRST_BACKOFF 50
 #define LAST_BACKOFF (3 * SECOND)
+#define OPTIONAL_RETRY (30 * SECOND)
 /* Two healthy watches of one collection deliver an event well within this of each other. */
 #define STALL_GRACE 250
 /* Single errors are routine. */
@@ -31,6 +32,11 @@ static void report_trouble(struct informer *informer, const struct kube_response
         (routine && (informer->reported != KUBE_OK || informer->failures < FAILURES_WORTH_A_LINE)))
         return;
     informer->reported = response->outcome;
+    if (informer->optional && response->outcome == KUBE_FORBIDDEN) {
+        log_info("may not watch an optional resource; going on without it", "resource", type->plural, "error",
+                 response->message);
+        return;
+    }
     const char *fix = "check the API server's health";
     if (response->outcome == KUBE_NOT_FOUND)
         fix = "install the CustomResourceDefinitions: kubectl apply -k manifests";
@@ -43,6 +49,10 @@ static void report_trouble(struct informer *informer, const struct kube_response
 static void retry_after_failure(struct informer *informer, const struct kube_response *response)
 {
     duration backoff = random_backoff(++informer->failures, FIRST_BACKOFF, LAST_BACKOFF);
+    if (response->status == 403) {
+        text_replace(&informer->refusal, response->message);
+        backoff = informer->optional ? OPTIONAL_RETRY : backoff;
+    }
     report_trouble(informer, response);
     log_debug("list or watch failed", "resource", informer->source.type->plural, "error", response->message);
     timer_start(&informer->retry, MAX(backoff, response->retry_after));
@@ -149,6 +159,7 @@ static void on_event(struct watch *watch, enum watch_change change, const cJSON 
     struct informer *informer = container_of(watch, struct informer, watch);
     bool refused_before = informer->reported == KUBE_NOT_FOUND || informer->reported == KUBE_FORBIDDEN;
     informer->watch_delivered |= change != WATCH_OPENED;
+    text_replace(&informer->refusal, NULL);
     /* Other trouble can come back inside a watch that opened well, so only an event ends it. */
     if (informer->reported != KUBE_OK && (refused_before || informer->watch_delivered)) {
         log_info("watching a resource again", "resource", informer->source.type->plural);
@@ -193,6 +204,7 @@ struct informer *informer_start(struct kube_client *client, const struct informe
         .version = text_copy(""),
         .watch = {&informer->source, on_event, on_watch_ended},
         .watch_timeout = options->watch_timeout ? MAX(options->watch_timeout, SECOND) : DEFAULT_WATCH_TIMEOUT,
+        .optional = options->optional,
         .confirmed_at = clock_monotonic(),
     };
     relist_init(&informer->relist, &informer->source, &informer->store, on_relisted);
@@ -215,11 +227,14 @@ void informer_free(struct informer *informer)
     timer_stop(&informer->retry);
     timer_stop(&informer->stall_check);
     metrics_remove_collector(&informer->collector);
+    series_remove(metric_series(&ages, informer->source.type->plural));
+    series_remove(metric_series(&sizes, informer->source.type->plural));
     store_free(&informer->store);
     free(informer->source.namespace);
     free(informer->source.selectors);
     free(informer->version);
     free(informer->owed_version);
+    free(informer->refusal);
     free(informer);
 }
 
@@ -231,6 +246,11 @@ const struct object_type *informer_type(const struct informer *informer)
 bool informer_synced(const struct informer *informer)
 {
     return *informer->version;
+}
+
+const char *informer_refusal(const struct informer *informer)
+{
+    return informer->refusal;
 }
 
 const char *informer_version(const struct informer *informer)

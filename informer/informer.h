@@ -11,18 +11,22 @@ struct informer;
 
 struct informer_options {
     const struct object_type *type;
-    const char *namespace;      /* NULL for all */
+    const char *namespace;      /* NULL for all, and for a kind without namespaces, whose keys are `/name` */
     const char *label_selector; /* or NULL */
     duration watch_timeout;     /* a watch lasts between this and twice this: 3 minutes if 0 */
+    bool optional;              /* the account may lack the right to it: a refusal is no error, and is retried rarely */
 };
 
 struct informer *informer_start(struct kube_client *client, const struct informer_options *options);
-/* Every subscription and wait must have ended. Takes NULL. */
+/* Every subscription and wait must have ended. Not from one of its own subscribers. Takes NULL. */
 void informer_free(struct informer *informer);
 
 const struct object_type *informer_type(const struct informer *informer);
 /* Whether the first list is complete. */
 bool informer_synced(const struct informer *informer);
+/* The server's message while it forbids this account to list or watch the kind, or NULL. The store may be stale then.
+ */
+const char *informer_refusal(const struct informer *informer);
 /* The store holds every change up to this resourceVersion, and subscribers have heard of them. "" before the list. */
 const char *informer_version(const struct informer *informer);
 size_t informer_count(const struct informer *informer);

@@ -19,6 +19,8 @@ struct informer {
     bool watch_delivered;
     unsigned failures;
     enum kube_outcome reported; /* the trouble that the log last told of */
+    char *refusal;
+    bool optional;
 
     /* A second watch has brought this version, so the main one must too, or it has stalled. */
     char *owed_version;

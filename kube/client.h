@@ -28,6 +28,11 @@ struct kube_fence {
     bool (*open)(const struct kube_fence *fence);
 };
 
+enum kube_priority {
+    KUBE_FOREGROUND, /* someone waits for it */
+    KUBE_BACKGROUND, /* housekeeping: goes after the foreground, but never starves */
+};
+
 /* Everything but the fence is copied. */
 struct kube_request {
     enum kube_verb verb;
@@ -43,6 +48,9 @@ struct kube_request {
      */
     duration patience;
     const struct kube_fence *fence;
+    /* Calls take turns by namespace, and then by this name within it. Those with NULL count as one more pool. */
+    const char *pool;
+    enum kube_priority priority;
 };
 
 enum kube_outcome {

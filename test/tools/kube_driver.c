@@ -96,7 +96,10 @@ static void send_call(struct job *job, const cJSON *command)
                                    .body = json_at(command, "body"),
                                    .urgent = json_is_true(json_at(command, "urgent")),
                                    .patience = json_integer(json_at(command, "patience"), 0),
-                                   .fence = &fence};
+                                   .fence = &fence,
+                                   .pool = text_at(command, "pool"),
+                                   .priority = json_is_true(json_at(command, "background")) ? KUBE_BACKGROUND
+                                                                                            : KUBE_FOREGROUND};
     job->call = kube_send(client, &request, on_response, job);
 }
 
@@ -118,11 +121,23 @@ static void start_informer(const cJSON *command)
 {
     if (text_equal(text_at(command, "plural"), "pods"))
         watched = (struct object_type){"v1", "Pod", "pods", sizeof(struct object)};
+    if (text_equal(text_at(command, "plural"), "nodes"))
+        watched = (struct object_type){"v1", "Node", "nodes", sizeof(struct object)};
     informer = informer_start(client, &(struct informer_options){&watched, text_at(command, "namespace"),
                                                                  text_at(command, "selector"),
-                                                                 json_integer(json_at(command, "timeout"), 0)});
+                                                                 json_integer(json_at(command, "timeout"), 0),
+                                                                 json_is_true(json_at(command, "optional"))});
     if (!json_is_true(json_at(command, "unchecked")))
         informer_subscribe(informer, &subscription, on_change, NULL);
+}
+
+static void stop_informer(void)
+{
+    informer_unsubscribe(&subscription);
+    informer_free(informer);
+    informer = NULL;
+    cJSON_Delete(heard);
+    heard = cJSON_CreateObject();
 }
 
 static cJSON *describe_state(void)
@@ -132,6 +147,7 @@ static cJSON *describe_state(void)
     json_set(state, "terms", cJSON_Duplicate(terms, true));
     json_set(state, "leading", cJSON_CreateBool(election && election_leading(election)));
     json_set(state, "synced", cJSON_CreateBool(informer && informer_synced(informer)));
+    json_set_string(state, "refusal", informer ? informer_refusal(informer) : NULL);
     json_set_integer(state, "count", informer ? (int64_t)informer_count(informer) : 0);
     json_set_integer(state, "stall", loop.longest_stall);
     return state;
@@ -223,6 +239,8 @@ static cJSON *perform(const char *verb, const cJSON *command)
 {
     if (text_equal(verb, "inform"))
         start_informer(command);
+    else if (text_equal(verb, "uninform"))
+        stop_informer();
     else if (text_equal(verb, "fence"))
         fence_open = json_is_true(json_at(command, "open"));
     else if (text_equal(verb, "event"))
@@ -301,8 +319,7 @@ int main(int count, char **arguments)
     uv_close((uv_handle_t *)&commands, NULL);
     list_for_each(job, &jobs, struct job, node)
         drop(job);
-    informer_unsubscribe(&subscription);
-    informer_free(informer);
+    stop_informer();
     election_free(election);
     kube_events_free(events);
     kube_client_free(client);

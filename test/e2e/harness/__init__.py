@@ -28,6 +28,7 @@ Modules:
     pools     pool(), keyed_pool(), rooms_pool(), keyed_resource() and pod templates
     wait      eventually(), consistently()
     cluster   Cluster: namespaces, images, stop_api(), start_api(), compact()
+    webhook   Webhook: a real admission webhook that a Python function drives
 
 Outside pytest, run under `hack/cluster run` with test/e2e on PYTHONPATH:
 

@@ -186,6 +186,10 @@ class FaultProxy(LoopbackServer):
         """Events arrive this late, on open watches too."""
         return Rule(self._rules, "delay", seconds, verb="watch", **selectors)
 
+    def delay_writes(self, seconds: float, verb: Any = "write", **selectors: Any) -> Rule:
+        """Each write waits this long before it goes on, as on a server with a distant etcd."""
+        return Rule(self._rules, "delay write", seconds, verb=verb, **selectors)
+
     def stall_watches(self, **selectors: Any) -> Rule:
         """The watches that are open now go silent without closing. Later ones work."""
         now = time.monotonic()
@@ -323,6 +327,8 @@ class FaultProxy(LoopbackServer):
                 self.requests.append(request)
                 try:
                     await self._wait_out("hold", request)
+                    if rule := self._claim("delay write", request):
+                        await asyncio.sleep(rule.value)
                     if rule := self._claim("answer", request):
                         writer.write(rule.value)
                         continue
