@@ -1,6 +1,7 @@
 """The fixtures of the end-to-end tests. The harness package's docstring is their manual."""
 
 import contextlib
+import os
 
 import pytest
 
@@ -71,6 +72,20 @@ def private_cluster(cleanup):
     return lambda **options: cleanup.enter_context(Cluster.private(**options))
 
 
+@pytest.fixture(scope="module")
+def two_nodes():
+    """`kube`, `berth` and the rest use it in a module that says:
+
+    @pytest.fixture(scope="module")
+    def cluster(two_nodes):
+        return two_nodes
+    """
+    if os.geteuid():
+        pytest.skip("only root can move the tests into another cluster's network")
+    with Cluster.two_nodes() as private:
+        yield private
+
+
 @pytest.fixture
 def launcher(cleanup):
     return lambda kube: cleanup.enter_context(launching(kube))
@@ -78,9 +93,9 @@ def launcher(cleanup):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Keeps the tests that share a module's namespace on one worker, so that its pods are started once."""
+    """Keeps the tests that share a module's namespace or cluster on one worker, so that it is started once."""
     for item in items:
-        if "module_kube" in item.fixturenames and not item.get_closest_marker("xdist_group"):
+        if {"module_kube", "two_nodes"} & set(item.fixturenames) and not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group(item.path.stem))
 
 

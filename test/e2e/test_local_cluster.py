@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import HTTPD, ROOT, dig, eventually, request
+from harness import HTTPD, ROOT, ApiError, Cluster, dig, eventually, merged, request, rooms_pool
 
 PROGRAMS = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy", "kubectl"]
 
@@ -78,6 +78,10 @@ def test_programs_on_the_path_come_first(release):
         (["--name", "My Cluster", "status"], "the name 'My Cluster'"),
         (["--version", "latest", "status"], "the version 'latest'"),
         (["--etcd-progress", "5", "status"], "the interval '5'"),
+        (["--nodes", "3", "up"], "the number of nodes '3'"),
+        (["--controller-qps", "fast", "up"], "the rate 'fast'"),
+        (["--control-plane-only", "--nodes", "2", "up"], "has no nodes"),
+        (["refuse-kubelet", "node3"], "has no node 'node3'"),
         (["--name", "never-started", "run", "true"], "'never-started' is not running"),
     ],
 )
@@ -92,3 +96,77 @@ def test_a_pod_serves_and_runs_commands(kube):
         address = eventually(lambda: dig(events, "-1.object.status.podIP"))
     eventually(lambda: request(f"{address}:8080", "GET", "/").text, equals="one\n")
     assert kube.exec("one", "hostname") == "one\n"
+
+
+def serve_on(kube, node):
+    """Starts a pod and a Service that are named after the node, and returns the addresses of both."""
+    metadata = {"name": node, "labels": {"on": node}}
+    kube.create(
+        merged({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, **HTTPD}, {"spec": {"nodeName": node}})
+    )
+    spec = {"selector": {"on": node}, "ports": [{"port": 8080}]}
+    service = kube.create({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec})
+    pod_address = eventually(lambda: dig(kube.get("pod", node), "status.podIP"))
+    return [f"{address}:8080" for address in (pod_address, service["spec"]["clusterIP"])]
+
+
+def page(address):
+    try:
+        return request(address, "GET", "/", timeout=1).text.strip()
+    except OSError:
+        return None
+
+
+def fetch(kube, pod, address):
+    return kube.exec(pod, "timeout", "2", "wget", "-qO-", f"http://{address}/", check=False).strip()
+
+
+def check_nodes_are_connected(kube, addresses):
+    for node, targets in addresses.items():
+        for address in targets:
+            eventually(functools.partial(page, address), equals=node)
+            for pod in addresses:
+                eventually(functools.partial(fetch, kube, pod, address), equals=node)
+        assert kube.logs(node) == ""
+
+
+def check_a_kubelet_can_be_refused(cluster, kube, node, other):
+    for _ in range(2):  # one call restores it, however many refused it
+        cluster.refuse_kubelet(node)
+    assert "connection refused" in kube.kubectl("exec", node, "--", "true", check=False).stderr
+    with pytest.raises(ApiError):
+        kube.logs(node)
+    assert kube.exec(other, "hostname") == f"{other}\n"
+    cluster.restore_kubelet(node)
+    assert kube.exec(node, "hostname") == f"{node}\n"
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can move the test into another cluster's network")
+def test_two_nodes_serve_fail_apart_and_leave_nothing(cluster, launcher):
+    with Cluster.two_nodes() as private, private.namespace() as kube:
+        assert [node["metadata"]["name"] for node in kube.list("nodes")] == ["node", "node2"]
+        assert hack_cluster("up").returncode == 0
+        assert "other settings" in hack_cluster("up", "--nodes", "1").stderr
+        addresses = {node: serve_on(kube, node) for node in ("node", "node2")}
+        check_nodes_are_connected(kube, addresses)
+
+        kube.kubectl("cordon", "node")
+        kube.create(rooms_pool())
+        gateway = launcher(kube).run()
+        instance = gateway.get(f"/{kube.namespace}/rooms/a/").headers["Berth-Instance"]
+        assert kube.get("pod", instance)["spec"]["nodeName"] == "node2"
+        gateway.stop()
+
+        check_a_kubelet_can_be_refused(private, kube, "node", "node2")
+        check_a_kubelet_can_be_refused(private, kube, "node2", "node")
+
+        private.cut_node2()
+        assert [page(address) for address in addresses["node2"]] == [None, None]
+        assert [page(address) for address in addresses["node"]] == ["node", "node"]
+        private.restore_node2()
+        check_nodes_are_connected(kube, addresses)
+        cgroups = (private.state / "cgroups").read_text().splitlines()
+
+    # Every process of the cluster was in these cgroups, which cannot be removed while one is left.
+    assert [path for path in [private.state, *cgroups] if os.path.exists(path)] == []
+    assert Cluster.current().state == cluster.state and Cluster.current().kube.list("nodes")

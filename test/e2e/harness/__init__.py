@@ -18,6 +18,8 @@ Fixtures (conftest.py):
     module_namespace, ...       the same three for a whole module, whose tests then run on one worker
     cluster                     the shared Cluster. Never stop its API server or compact it
     private_cluster             a function: private_cluster(etcd_progress="100ms") starts a Cluster without a node
+    two_nodes                   a module's own Cluster with the nodes `node` and `node2`, to drain or cut off. The
+                                shared cluster is out of reach meanwhile, so the module redefines `cluster` as this one
     launcher                    a function: launcher(kube) gives a Launcher for any Kube, such as a private cluster's
 
 Modules:
@@ -27,8 +29,8 @@ Modules:
     web       request(), Response, free_port(), in_parallel()
     pools     pool(), keyed_pool(), rooms_pool(), keyed_resource() and pod templates
     wait      eventually(), consistently()
-    cluster   Cluster: namespaces, images, stop_api(), start_api(), compact()
     webhook   Webhook: a real admission webhook that a Python function drives
+    cluster   Cluster: namespaces, images, stop_api(), compact(), cut_node2(), refuse_kubelet()
 
 Outside pytest, run under `hack/cluster run` with test/e2e on PYTHONPATH:
 

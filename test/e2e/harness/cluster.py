@@ -1,6 +1,7 @@
 """The local cluster, through hack/cluster."""
 
 import contextlib
+import ctypes
 import fcntl
 import functools
 import hashlib
@@ -10,11 +11,13 @@ import secrets
 import subprocess
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from unittest import mock
 
 from .kube import ApiError, Kube
 from .wait import eventually
 
 ROOT = Path(__file__).resolve().parents[3]
+_CLONE_NEWNET = 0x40000000
 
 
 def _hack_cluster(name: str, *arguments: str | Path) -> str:
@@ -29,6 +32,11 @@ def _digest(file: Path) -> str:
     return hashlib.sha256(file.read_bytes()).hexdigest()[:16]
 
 
+def _join_network(descriptor: int) -> None:
+    if ctypes.CDLL(None, use_errno=True).setns(descriptor, _CLONE_NEWNET):
+        raise OSError(ctypes.get_errno(), f"setns: {os.strerror(ctypes.get_errno())}")
+
+
 class Cluster:
     def __init__(self, state: Path) -> None:
         self.state = state
@@ -37,24 +45,71 @@ class Cluster:
 
     @classmethod
     def current(cls) -> "Cluster":
-        """The cluster that `hack/cluster run` has put this process in."""
+        """The cluster that `hack/cluster run`, or two_nodes(), has put this process in."""
         if "BERTH_CLUSTER_STATE" not in os.environ:
             raise RuntimeError("run this through hack/e2e or hack/cluster run")
         return cls(Path(os.environ["BERTH_CLUSTER_STATE"]))
 
     @classmethod
     @contextlib.contextmanager
-    def private(cls, etcd_progress: str = "5s") -> Iterator["Cluster"]:
-        """etcd and an API server with Berth's CRDs, for about 5 CPU seconds. Nothing schedules or collects pods."""
+    def _started(cls, *options: str) -> Iterator["Cluster"]:
         name = f"private-{secrets.token_hex(4)}"
         try:
-            options = ["--control-plane-only", "--etcd-progress", etcd_progress, "--until-exit", str(os.getpid())]
-            _hack_cluster(name, *options, "up")
-            cluster = cls(Path(_hack_cluster(name, "status")))
-            cluster.install_crds()
-            yield cluster
+            _hack_cluster(name, *options, "--until-exit", str(os.getpid()), "up")
+            yield cls(Path(_hack_cluster(name, "status")))
         finally:
             _hack_cluster(name, "down")
+
+    @classmethod
+    @contextlib.contextmanager
+    def private(cls, etcd_progress: str = "5s") -> Iterator["Cluster"]:
+        """etcd and an API server with Berth's CRDs, for about 5 CPU seconds. Nothing schedules or collects pods."""
+        with cls._started("--control-plane-only", "--etcd-progress", etcd_progress) as cluster:
+            cluster.install_crds()
+            yield cluster
+
+    @classmethod
+    @contextlib.contextmanager
+    def two_nodes(cls) -> Iterator["Cluster"]:
+        """A whole cluster with Berth's CRDs and the nodes `node` and `node2`, which a test may drain or cut off.
+
+        Meanwhile it is the current cluster: this thread, and the threads and processes that it starts, are in its
+        network and cannot reach the shared cluster. Changing networks needs root.
+        """
+        with cls._started("--nodes", "2") as cluster, cluster._entered():
+            cluster.install_crds()
+            yield cluster
+
+    @contextlib.contextmanager
+    def _entered(self) -> Iterator[None]:
+        """What `hack/cluster run` does for a command, for this thread."""
+        settings = {"BERTH_CLUSTER": self.name, "BERTH_CLUSTER_STATE": self.state, "KUBECONFIG": self.kube.kubeconfig}
+        supervisor = int((self.state / "pid").read_text())
+        with (
+            open("/proc/thread-self/ns/net") as outside,
+            open(f"/proc/{supervisor}/ns/net") as inside,
+            mock.patch.dict(os.environ, {name: str(value) for name, value in settings.items()}),
+        ):
+            _join_network(inside.fileno())
+            try:
+                yield
+            finally:
+                _join_network(outside.fileno())
+
+    def cut_node2(self) -> None:
+        """Nothing reaches or leaves node2, whose pods run on. Kubernetes takes most of a minute to notice."""
+        _hack_cluster(self.name, "cut-node2")
+
+    def restore_node2(self) -> None:
+        """Does not wait for the node to be ready again."""
+        _hack_cluster(self.name, "restore-node2")
+
+    def refuse_kubelet(self, node: str) -> None:
+        """Exec and logs fail on that node, which stays ready and goes on starting pods."""
+        _hack_cluster(self.name, "refuse-kubelet", node)
+
+    def restore_kubelet(self, node: str) -> None:
+        _hack_cluster(self.name, "restore-kubelet", node)
 
     def stop_api(self) -> None:
         _hack_cluster(self.name, "stop-api")

@@ -1,7 +1,6 @@
 """Builders of Berth's objects. Keyword arguments are merged into the spec as a merge patch is: None removes."""
 
 import copy
-import functools
 import hashlib
 import re
 from typing import Any
@@ -65,9 +64,8 @@ def keyed_pool(name: str = "web", template: Object = HTTPD, **spec: Any) -> Obje
     return merged(pool(name, template, keys={"perInstance": 1}, gateway={"key": {"from": "Path"}}), {"spec": spec})
 
 
-@functools.cache
 def rooms_image() -> str:
-    """Loads the example app that was built beside the binary under test, and returns the image's name."""
+    """Loads the example app that was built beside the binary into the current cluster, and returns the image's name."""
     for directory in (BINARY.parent, BINARY.parent / "release"):
         for program in (directory / "rooms", directory / "examples/rooms/rooms"):
             if program.is_file():
