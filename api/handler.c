@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 
+#define DEFAULT_STOP_GRACE 500
+
 char **strings_decode(const cJSON *array)
 {
     char **strings = memory_new_array(char *, (size_t)cJSON_GetArraySize(array) + 1);
@@ -62,6 +64,9 @@ static bool decode_exec(struct handler *handler, const cJSON *exec, const cJSON 
     handler->command = strings_decode(json_at(exec, "command"));
     handler->container = text_copy(json_string(json_at(exec, "container"), first));
     handler->direct = json_is_true(json_at(exec, "direct"));
+    handler->stop_grace = DEFAULT_STOP_GRACE;
+    if (!json_duration(json_at(exec, "stopGrace"), &handler->stop_grace))
+        return error_set(error, "%s.exec.stopGrace is not a duration", field);
     if (!handler->command[0])
         return error_set(error, "%s.exec.command is empty", field);
     if (!has_container(containers, handler->container) &&

@@ -14,7 +14,8 @@ struct handler {
     char **command;  /* ends with NULL */
     char *container; /* the template's first if the handler names none */
     bool direct;
-    char *name; /* of a task handler */
+    duration stop_grace; /* of an exec: from SIGTERM to SIGKILL */
+    char *name;          /* of a task handler */
     bool allow_args;
 };
 

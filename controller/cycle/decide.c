@@ -26,7 +26,7 @@ struct obstacle cycle_check(const struct cycle_job *job, const struct pool *pool
         if (obstacle.reason)
             return obstacle;
         const struct handler *handler = pool_task_handler(pool, hooks[i].handler);
-        duration overrun = handler->kind == HANDLER_EXEC ? CALL_EXEC_OVERRUN : 0;
+        duration overrun = handler->kind == HANDLER_EXEC ? CALL_EXEC_OVERRUN + handler->stop_grace : 0;
         *call_timeout = MAX(*call_timeout, cycle_call_timeout(job, handler) + overrun);
     }
     if (pool->keys.present && job->mode != CYCLE_STANDALONE && job->mode != CYCLE_BROADCAST)

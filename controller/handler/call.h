@@ -11,8 +11,9 @@
 #include "controller/term.h"
 
 #define CALL_DEFAULT_TIMEOUT (30 * SECOND)
-/* With no controller to stop it, an exec that is not `direct` ends at most this long after its timeout. */
-#define CALL_EXEC_OVERRUN (3 * SECOND)
+/* With no controller to stop it, an exec that is not `direct` ends at most this long after its timeout and stopGrace.
+ */
+#define CALL_EXEC_OVERRUN 2500
 #define CALL_DEFAULT_OUTPUT_LIMIT ((size_t)16 * 1024)
 
 struct call;

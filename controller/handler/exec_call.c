@@ -22,6 +22,7 @@ struct exec_call {
     char *container, *id, *old;
     enum wrapper_mode mode;
     instant stepped_at, give_up_at;
+    duration stop_grace;
     struct timer stop_limit;
     char *loss; /* why a run that cannot be attached to is being stopped */
     bool direct, keep, verdict_complete;
@@ -150,8 +151,8 @@ static struct command wrapped_command(const struct exec_call *exec)
 {
     const struct call *call = &exec->call;
     const char *old = exec->mode == WRAPPER_START ? exec->old : NULL;
-    struct command command =
-        wrapper_command(exec->mode, &(struct wrapper_run){call->pod->object.uid, exec->id, exec->keep, old});
+    struct command command = wrapper_command(
+        exec->mode, &(struct wrapper_run){call->pod->object.uid, exec->id, exec->keep, old, exec->stop_grace});
     if (exec->mode != WRAPPER_START)
         return command;
     /* The wrapper's own limit is for when no controller is there. One byte more than is kept shows a cut. */
@@ -211,7 +212,7 @@ static void stop(struct call *call)
     kube_exec_cancel(exec->exec);
     exec->mode = WRAPPER_STOP;
     timer_init(&exec->stop_limit, call->term->loop, on_stop_overdue);
-    timer_start(&exec->stop_limit, STOP_PATIENCE);
+    timer_start(&exec->stop_limit, STOP_PATIENCE + exec->stop_grace);
     step(call);
 }
 
@@ -264,6 +265,7 @@ struct call *exec_call_new(const struct call_request *request, bool attach)
     exec->call.transport = &transport;
     exec->container = text_copy(request->handler->container);
     exec->direct = request->handler->direct;
+    exec->stop_grace = request->handler->stop_grace;
     exec->keep = request->trace.id != NULL;
     exec->id = exec->keep ? text_copy(request->trace.id) : text_format("%016" PRIx64, random_number());
     exec->mode = attach ? WRAPPER_ATTACH : WRAPPER_START;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/clock.h"
 
 /* A growing argument list that always ends with NULL. A zeroed one is empty. */
 struct command {
@@ -20,6 +21,7 @@ struct wrapper_run {
     const char *pod_uid, *id;
     bool keep;       /* the record, once it is reported */
     const char *old; /* IDs of records to remove, separated by spaces */
+    duration stop_grace;
 };
 
 /* WRAPPER_START needs more words after these. */

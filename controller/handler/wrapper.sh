@@ -1,18 +1,18 @@
 #!/bin/sh
 # Runs a command so that it can be found again, stopped, and read from after the connection has gone.
 #
-#   start  UID ID KEEP OLD SECONDS OUT_LIMIT ERR_LIMIT SIZE [NAME=VALUE...] -- COMMAND...
-#   attach UID ID KEEP OLD
-#   stop   UID ID KEEP OLD
-#   sweep  UID ID KEEP OLD
+#   start  UID ID KEEP OLD GRACE_MS SECONDS OUT_LIMIT ERR_LIMIT SIZE [NAME=VALUE...] -- COMMAND...
+#   attach UID ID KEEP OLD GRACE_MS
+#   stop   UID ID KEEP OLD GRACE_MS
+#   sweep  UID ID KEEP OLD GRACE_MS
 #
 # The record of a run is a directory named after ID. It is removed once reported unless KEEP is set, and so are those
 # of the IDs in OLD. The first line of output is the verdict: "exit CODE", "expired", "stopped", "refused CAUSE" or
 # "lost CAUSE". The ends of the command's two streams follow.
 #
 # Variables start with an underscore so that none replaces one that the container exports.
-_mode=$1 _uid=$2 _id=$3 _keep=$4 _old=$5
-shift 5
+_mode=$1 _uid=$2 _id=$3 _keep=$4 _old=$5 _grace=$6
+shift 6
 exec 9>&2 2>/dev/null
 
 conclude() {
@@ -43,17 +43,17 @@ nap() {
 signal() {
   [ -z "$_pid" ] || kill -s "$1" -- "-$_pid" || kill -s "$1" "$_pid"
   grep -l "BERTH_RUN=$_id" /proc/[0-9]*/environ | while IFS=/ read -r _ _ _member _; do
-    kill -s "$1" "$_member"
+    [ "$_member" = "$_pid" ] || grep -q ") . [0-9]* ${_pid:-none} " "/proc/$_member/stat" || kill -s "$1" "$_member"
   done
 }
 
 halt() {
   _pid=
   is_supervised && read -r _pid <"$_dir/pid"
-  signal TERM
-  for _ in 1 2 3 4 5 6 7 8 9 10; do
-    if [ -s "$_dir/verdict" ] || [ -z "$_pid" ]; then break; fi
+  mkdir "$_dir/signalled" && signal TERM
+  while [ "$_grace" -gt 0 ] && [ ! -s "$_dir/verdict" ] && [ -n "$_pid" ]; do
     nap
+    _grace=$((_grace - 50))
   done
   signal KILL
 }

@@ -312,6 +312,9 @@ spec:
                         description: A command in the instance, with the payload as its input. Exit code 0 is success.
                         type: object
                         required: [command]
+                        x-kubernetes-validations:
+                        - rule: '!has(self.stopGrace) || !self.direct'
+                          message: a direct command cannot be stopped, so it takes no stopGrace
                         properties:
                           command:
                             description: >-
@@ -342,6 +345,15 @@ spec:
                               variables, and a call that is lost or times out costs the instance.
                             type: boolean
                             default: false
+                          stopGrace:
+                            description: >-
+                              The time between the one SIGTERM and SIGKILL, when a call is cancelled or times out.
+                              Defaults to 500ms.
+                            type: string
+                            maxLength: 32
+                            x-kubernetes-validations:
+                            - rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) <= duration('1h')
+                              message: must be a duration such as 250ms or 45s, of at most 1h
                       timeout:
                         description: How long one call may take. Defaults to 30s.
                         type: string

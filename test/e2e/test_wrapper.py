@@ -20,7 +20,7 @@ class Run:
         self.record = Path(f"/dev/shm/.berth-{self.id}")
 
     def spawn(self, mode, *words, keep=""):
-        command = [*self.shell, ROOT / "controller/handler/wrapper.sh", mode, "uid", self.id, keep, "", *words]
+        command = [*self.shell, ROOT / "controller/handler/wrapper.sh", mode, "uid", self.id, keep, "", "500", *words]
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         return subprocess.Popen(command, env=self.environment, start_new_session=True, **pipes)
 
