@@ -15,5 +15,5 @@ spec:
     resourceRules:
     - apiGroups: [coordination.k8s.io]
       resources: [leases]
-      namespaces: [berth-system]
+      namespaces: ["*"] # the account may use Leases only in its own
       verbs: [get, create, patch]

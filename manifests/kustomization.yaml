@@ -10,4 +10,7 @@ resources:
 - crds/tasks.yaml
 - namespace.yaml
 - flow-schema.yaml
+- user-roles.yaml
 - base
+configurations:
+- namespace-fields.yaml

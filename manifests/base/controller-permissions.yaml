@@ -11,15 +11,23 @@ metadata:
   name: berth-controller
   labels: {app.kubernetes.io/name: berth}
 rules:
+# For cordons. A Role cannot grant this, so the one-namespace install drops the first rule.
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [list, watch]
 - apiGroups: [berth.dev]
   resources: [pools, cyclejobs]
   verbs: [list, watch]
+# Some clusters ask for this before a pod may block its Pool's deletion.
+- apiGroups: [berth.dev]
+  resources: [pools/finalizers]
+  verbs: [update]
 - apiGroups: [berth.dev]
   resources: [keyedresources]
   verbs: [list, watch, create, patch, delete]
 - apiGroups: [berth.dev]
   resources: [tasks]
-  verbs: [list, watch, delete]
+  verbs: [get, list, watch, patch, delete]
 - apiGroups: [berth.dev]
   resources: [pools/status, keyedresources/status, tasks/status, cyclejobs/status]
   verbs: [patch]
@@ -34,6 +42,12 @@ rules:
   verbs: [create, patch]
 - apiGroups: [networking.k8s.io]
   resources: [networkpolicies]
+  verbs: [list, watch, create, patch, delete]
+- apiGroups: [apps]
+  resources: [controllerrevisions]
+  verbs: [list, watch, create, patch, delete]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
   verbs: [list, watch, create, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

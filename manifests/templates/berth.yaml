@@ -7,6 +7,9 @@
   {{- if and $.Values.singleNamespace (hasPrefix "Cluster" $object.kind) }}
     {{- $_ := set $object "kind" (trimPrefix "Cluster" $object.kind) }}
     {{- with $object.roleRef }}{{ $_ := set . "kind" "Role" }}{{ end }}
+    {{- if and $object.rules (has "nodes" (first $object.rules).resources) }}
+      {{- $_ := set $object "rules" (rest $object.rules) }}
+    {{- end }}
   {{- end }}
   {{- if not (hasPrefix "Cluster" $object.kind) }}{{ $_ := set $object.metadata "namespace" $namespace }}{{ end }}
   {{- range $object.subjects }}{{ $_ := set . "namespace" $namespace }}{{ end }}
@@ -33,4 +36,6 @@
 {{- if not .Values.singleNamespace }}
 ---
 {{ .Files.Get "flow-schema.yaml" | replace "berth-system" (quote $namespace) }}
+---
+{{ .Files.Get "user-roles.yaml" }}
 {{- end }}

@@ -57,7 +57,8 @@ def test_every_value_has_its_effect():
     assert dig(gateway, "spec.template.spec.imagePullSecrets") == [{"name": "pull"}]
     assert dig(gateway, "spec.template.spec.nodeSelector") == {"zone": "edge"}
     assert dig(rendered["Service", "berth-gateway"], "spec.type") == "NodePort"
-    assert dig(rendered["FlowSchema", "berth-leader-election"], "spec.rules.0.resourceRules.0.namespaces") == ["123"]
+    flow = rendered["FlowSchema", "berth-leader-election"]
+    assert dig(flow, "spec.rules.0.subjects.0.serviceAccount.namespace") == "123"
 
 
 @pytest.mark.parametrize("value", ["gateway.replica=3", "controller.service.spec.type=NodePort", "image.tag=1"])

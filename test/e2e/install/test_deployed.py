@@ -9,7 +9,7 @@ import threading
 
 import pytest
 
-from harness import ROOT, condition, dig, eventually, keyed_pool, merged, request
+from harness import ROOT, condition, dig, eventually, keyed_pool, request
 from harness.work import cycle_job, task
 
 MANIFESTS = ROOT / "manifests"
@@ -169,10 +169,10 @@ def test_uninstalling_leaves_nothing(system, kube):
 def test_the_chart_serves_one_namespace_without_cluster_wide_rights(kube):
     kube.kubectl("apply", "-f", MANIFESTS / "crds")
     kube.kubectl("wait", "--for=condition=Established", "-f", MANIFESTS / "crds")
-    everything = {"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}
-    role = {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role", "metadata": {"name": "owner"}}
-    kube.create(merged(role, {"rules": [everything]}))
-    kube.kubectl("create", "rolebinding", "owner", "--role=owner", "--user=owner")
+    kube.kubectl("apply", "-f", MANIFESTS / "user-roles.yaml")
+    kube.kubectl("create", "rolebinding", "owner", "--clusterrole=admin", "--user=owner")
+    eventually(lambda: kube.kubectl("get", "pools,gatewayreports", "--as=owner"))
+    eventually(lambda: kube.kubectl("auth", "can-i", "create", "pools", "--as=owner"))
     helm = ["helm", f"--namespace={kube.namespace}", "--kube-as-user=owner"]
     values = "--set=singleNamespace=true,controller.replicas=1,gateway.replicas=1"
     subprocess.run([*helm, "install", "berth", MANIFESTS, "--skip-crds", values], check=True)
