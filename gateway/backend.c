@@ -94,15 +94,17 @@ void backend_add(struct site *site, const struct pod *pod)
 }
 
 /* Whether what listened at the first one's address may be gone from it in the second. */
-static bool has_moved(const struct pod *before, const struct pod *after)
+static bool has_moved(const struct pod *before, const struct pod *after, const struct pool *pool)
 {
-    return !text_equal(before->ip, after->ip) || before->restarts != after->restarts ||
-           before->stopped != after->stopped;
+    return !text_equal(before->ip, after->ip) || before->stopped != after->stopped || app_differs(before, after, pool);
 }
 
 void backend_update(struct backend *backend, const struct pod *pod)
 {
-    bool moved = !backend->pod || has_moved(backend->pod, pod);
+    bool moved = !backend->pod || has_moved(backend->pod, pod, backend->site->pool);
+    bool leaving = pod_is_leaving(pod);
+    /* A key goes by the containers that it was constructed in, which need not be the app as the Pool has it now. */
+    bool concerns_keys = moved || leaving != pod_is_leaving(backend->pod) || pod->restarts != backend->pod->restarts;
     object_retain(pod);
     object_release(backend->pod);
     backend->pod = pod;
@@ -111,15 +113,14 @@ void backend_update(struct backend *backend, const struct pod *pod)
     int old_port = address_port(&backend->address);
     if (!pod->ip || pod->stopped || !address_from_ip(pod->ip, pod_port(pod, backend->site->pool), &backend->address))
         memset(&backend->address, 0, sizeof backend->address);
-    bool draining = pod->ledger.state == INSTANCE_DRAINING;
-    if (moved || draining || old_port != address_port(&backend->address))
+    if (moved || leaving || old_port != address_port(&backend->address))
         upstream_clear_shelf(&backend->shelf);
-    if (draining)
-        list_append(&backend->site->router->draining, &backend->in_draining);
+    if (leaving)
+        list_append(&backend->site->router->leaving, &backend->in_leaving);
     else
-        list_remove(&backend->in_draining);
+        list_remove(&backend->in_leaving);
 
-    if (moved) {
+    if (concerns_keys) {
         list_for_each(tenant, &backend->tenants, struct tenant, in_place)
             tenant_review(tenant);
     }
@@ -135,10 +136,10 @@ void backend_free(struct backend *backend)
     backend->outdated = true;
     rank(backend);
     list_for_each(ticket, &backend->tickets, struct ticket, in_holder)
-        ticket_revoke(ticket);
+        ticket_revoke(ticket, true);
     list_for_each(tenant, &backend->tenants, struct tenant, in_place)
         tenant_review(tenant);
-    list_remove(&backend->in_draining);
+    list_remove(&backend->in_leaving);
     upstream_clear_shelf(&backend->shelf);
     timer_stop(&backend->rest);
     kube_call_cancel(backend->confirmation);
@@ -154,7 +155,7 @@ void backend_enter(struct backend *backend, const struct ticket *ticket)
     if (backend->failures)
         backend->trial = ticket;
     backend->last_ticket = ticket->number;
-    if (!ticket->passive && ++backend->load == 1 && backend->in_draining.list)
+    if (!ticket->passive && ++backend->load == 1 && backend->in_leaving.list)
         reporter_note(backend->site->router->reporter, REPORT_SOON);
     rank(backend);
 }
@@ -163,7 +164,7 @@ void backend_leave(struct backend *backend, const struct ticket *ticket)
 {
     if (backend->trial == ticket)
         backend->trial = NULL;
-    if (!ticket->passive && --backend->load == 0 && backend->in_draining.list)
+    if (!ticket->passive && --backend->load == 0 && backend->in_leaving.list)
         reporter_note(backend->site->router->reporter, REPORT_SOON);
     backend_serve(backend);
 }
@@ -194,7 +195,7 @@ static void on_confirmation(void *context, const struct kube_response *response)
     const struct pod *pod = json ? (const struct pod *)object_decode(&pod_type, json) : NULL;
     const struct pod *cached = backend->pod;
     if (pod && version_compare(pod->object.version, cached->object.version) > 0)
-        backend->outdated = !text_equal(pod->object.uid, backend->uid) || has_moved(cached, pod);
+        backend->outdated = !text_equal(pod->object.uid, backend->uid) || has_moved(cached, pod, backend->site->pool);
     else if (response->outcome == KUBE_NOT_FOUND)
         backend->outdated = true;
     else if (!pod)

@@ -16,7 +16,7 @@ struct stamp {
 
 struct backend {
     struct map_node node;
-    struct list_node in_site, in_draining;
+    struct list_node in_site, in_leaving;
     struct heap_node in_available;
     struct site *site;
     const struct pod *pod;

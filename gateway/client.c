@@ -39,6 +39,30 @@ void client_probe(struct client *client)
     client->probed = true;
 }
 
+/* Sends what is in the server's scratch space. */
+static void send_own_answer(struct client *client, struct recipient recipient)
+{
+    struct slice answer = buffer_slice(&client->server->head);
+    client_send_head(client, &answer, 1);
+    if (!recipient.keep_alive)
+        client->phase = CLIENT_CLOSING;
+}
+
+void client_tell_readiness(struct client *client, struct recipient recipient)
+{
+    struct server *server = client->server;
+    bool ready = server_ready(server);
+    const char *body = ready ? "ok\n" : "not ready\n";
+    recipient.keep_alive &= !server->leaving;
+    server->head.length = 0;
+    buffer_printf(
+        &server->head,
+        "HTTP/1.1 %s\r\nContent-Type: text/plain\r\nContent-Length: %zu\r\nCache-Control: no-store\r\n%s%s\r\n%s",
+        ready ? "200 OK" : "503 Service Unavailable", strlen(body), server_date(server),
+        rewrite_connection_field(&recipient), recipient.head_only ? "" : body);
+    send_own_answer(client, recipient);
+}
+
 struct outcome client_refuse(struct client *client, const struct refusal *refusal, struct recipient recipient)
 {
     struct server *server = client->server;
@@ -47,10 +71,7 @@ struct outcome client_refuse(struct client *client, const struct refusal *refusa
     buffer_printf(&fields, "%s%s", server_date(server), rewrite_connection_field(&recipient));
     server->head.length = 0;
     refusal_write(&server->head, refusal, fields.data, !recipient.head_only);
-    struct slice answer = buffer_slice(&server->head);
-    client_send_head(client, &answer, 1);
-    if (!recipient.keep_alive)
-        client->phase = CLIENT_CLOSING;
+    send_own_answer(client, recipient);
     return (struct outcome){refusal_status(refusal->reason), true, refusal->reason};
 }
 

@@ -53,5 +53,7 @@ void client_close(struct client *client);
 void client_send_head(struct client *client, struct slice *parts, size_t count);
 /* Tells a client that has only stopped sending from one that has gone: the second answers with a reset. */
 void client_probe(struct client *client);
+/* Answers /readyz. */
+void client_tell_readiness(struct client *client, struct recipient recipient);
 /* Sends Berth's own answer, and returns its outcome. */
 struct outcome client_refuse(struct client *client, const struct refusal *refusal, struct recipient recipient);

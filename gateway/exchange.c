@@ -3,17 +3,8 @@
 #include <errno.h>
 
 #define CONNECT_TIMEOUT (2 * SECOND)
-/* A full accept queue drops a connection's first packet, and the kernel would wait a second to send it again. */
-#define FIRST_REDIAL 50
-#define LONGEST_REDIAL 400
-/* How long an instance has to answer Expect itself; many never do. */
-#define CONTINUE_WAIT 250
 /* No server closes a connection for idleness this soon, so a request that cannot be repeated may take it. */
 #define SURELY_OPEN 500
-/* How long an answer may be silent once its client has closed in the middle of it. */
-#define ABANDONED_AFTER (2 * SECOND)
-/* An answer without a length that goes on for longer than this is a stream. */
-#define STREAM_AFTER SECOND
 /* What the gateway usually adds to a head. */
 #define ADDED_FIELDS_SIZE 256
 
@@ -86,7 +77,7 @@ static bool finish(struct exchange *exchange)
     const struct wire *wire = &exchange->upstream->wire;
     struct backend *backend = exchange->ticket.backend;
     if (exchange->upstream_keeps && body_done(&exchange->request_body) && !wire->input.length && !wire->output.length &&
-        !wire->peer_closed && !wire->broken && !backend->in_draining.list) {
+        !wire->peer_closed && !wire->broken && backend && !backend->in_leaving.list) {
         upstream_shelve(exchange->upstream, &backend->shelf);
         exchange->upstream = NULL;
     }
@@ -159,6 +150,32 @@ static enum progress ended_if(bool ended)
     return ended ? PROGRESS_ENDED : PROGRESS_WAITING;
 }
 
+bool exchange_close_socket(struct exchange *exchange)
+{
+    if (exchange->tunnel && !exchange->closing_at) {
+        exchange->closing_at = now_of(exchange);
+        websocket_begin_close(&exchange->socket, &exchange->client->wire, &exchange->upstream->wire);
+    }
+    return exchange->tunnel;
+}
+
+/* Ends an answer that has begun. */
+static enum progress cut(struct exchange *exchange)
+{
+    if (exchange_close_socket(exchange))
+        return PROGRESS_AGAIN;
+    exchange_abort(exchange);
+    return PROGRESS_ENDED;
+}
+
+static enum progress step_when_closing(struct exchange *exchange)
+{
+    if (!websocket_close(&exchange->socket, &exchange->client->wire, &exchange->upstream->wire))
+        return PROGRESS_WAITING;
+    exchange_abort(exchange);
+    return PROGRESS_ENDED;
+}
+
 static enum progress step_when_unconnected(struct exchange *exchange)
 {
     struct ticket *ticket = &exchange->ticket;
@@ -206,7 +223,12 @@ static enum progress step_when_connected(struct exchange *exchange)
         request_again(exchange);
         return PROGRESS_AGAIN;
     }
-    switch (relay_advance(exchange, &fault)) {
+    enum relay_result result = relay_advance(exchange, &fault);
+    const struct backend *backend = exchange->ticket.backend;
+    /* Most apps just exit when their pod is stopped. */
+    if (result != RELAY_WAITING && exchange->tunnel && (!backend || backend->in_leaving.list))
+        return cut(exchange);
+    switch (result) {
     case RELAY_WAITING:
         return PROGRESS_WAITING;
     case RELAY_FINISHED:
@@ -227,18 +249,32 @@ static enum progress step_when_connected(struct exchange *exchange)
     }
 }
 
+static enum progress step_when_revoked(struct exchange *exchange)
+{
+    if (exchange->answered_at) {
+        /* The instance has sent all that it ever will, and a slow client may not have it yet. */
+        bool all_sent = exchange->ticket.instance_gone || exchange->upstream->wire.peer_closed;
+        return all_sent ? step_when_connected(exchange) : cut(exchange);
+    }
+    if (bytes_sent(exchange) || !exchange->replay.length)
+        return ended_if(fail_upstream(exchange, "the key was closed or the instance removed during the request"));
+    request_again(exchange);
+    return PROGRESS_AGAIN;
+}
+
 static enum progress step(struct exchange *exchange)
 {
+    if (exchange->closing_at)
+        return step_when_closing(exchange);
     switch (exchange->ticket.state) {
     case TICKET_GRANTED:
+        if (exchange->ticket.dismissed)
+            return cut(exchange);
         return exchange->upstream ? step_when_connected(exchange) : step_when_unconnected(exchange);
     case TICKET_REFUSED:
         return ended_if(fail(exchange, exchange->ticket.refusal));
     case TICKET_REVOKED:
-        if (bytes_sent(exchange) || !exchange->replay.length)
-            return ended_if(fail_upstream(exchange, "the key was closed or the instance removed during the request"));
-        request_again(exchange);
-        return PROGRESS_AGAIN;
+        return step_when_revoked(exchange);
     default:
         pause_client(exchange);
         return PROGRESS_WAITING;
@@ -260,52 +296,11 @@ size_t exchange_kept(const struct exchange *exchange)
     return exchange->replay.capacity;
 }
 
-enum limit { LIMIT_NONE, LIMIT_HOLD, LIMIT_CONNECT, LIMIT_CONTINUE, LIMIT_BODY, LIMIT_ANSWER, LIMIT_ABANDONED };
-
-struct deadline {
-    enum limit limit;
-    instant at;
-};
-
-static struct deadline next_deadline(const struct exchange *exchange)
-{
-    const struct gateway_settings *settings = exchange->client->server->settings;
-    const struct wire *client = &exchange->client->wire;
-    if (exchange->ticket.state == TICKET_HELD || (exchange->ticket.state == TICKET_GRANTED && !exchange->upstream))
-        return (struct deadline){LIMIT_HOLD, exchange->ticket.hold_until};
-    if (exchange->ticket.state != TICKET_GRANTED)
-        return (struct deadline){LIMIT_NONE, NEVER};
-    const struct wire *instance = &exchange->upstream->wire;
-    instant moved_at = MAX(client->moved_at, instance->moved_at);
-    if (exchange->connecting) {
-        duration patience = MIN(FIRST_REDIAL + exchange->sent_at - exchange->dialed_at, LONGEST_REDIAL);
-        return (struct deadline){LIMIT_CONNECT, exchange->sent_at + patience};
-    }
-    if (exchange->awaits_continue)
-        return (struct deadline){LIMIT_CONTINUE, exchange->sent_at + CONTINUE_WAIT};
-    if (exchange->answered_at) {
-        /* From here on, silence is the app's own affair. */
-        bool abandoned = exchange->client_closed_at && exchange->client_closed_at != NEVER && !client->output.length &&
-                         !instance->output.length;
-        return abandoned
-                   ? (struct deadline){LIMIT_ABANDONED, MAX(moved_at, exchange->client_closed_at) + ABANDONED_AFTER}
-                   : (struct deadline){LIMIT_NONE, NEVER};
-    }
-    if (!body_done(&exchange->request_body) && !client->paused)
-        return (struct deadline){LIMIT_BODY, moved_at + settings->stall_timeout};
-    return (struct deadline){LIMIT_ANSWER, instance->moved_at + settings->answer_timeout};
-}
-
-instant exchange_deadline(const struct exchange *exchange)
-{
-    return next_deadline(exchange).at;
-}
-
 void exchange_expire(struct exchange *exchange)
 {
     const struct gateway_settings *settings = exchange->client->server->settings;
     struct refusal refusal;
-    switch (next_deadline(exchange).limit) {
+    switch (exchange_next_deadline(exchange).limit) {
     case LIMIT_HOLD:
         ticket_expire(&exchange->ticket);
         break;
@@ -328,7 +323,14 @@ void exchange_expire(struct exchange *exchange)
                     duration_format(settings->answer_timeout).text);
         fail(exchange, &refusal);
         break;
+    case LIMIT_STREAM:
+        ticket_mark_stream(&exchange->ticket);
+        break;
+    case LIMIT_LAST_BYTES:
+        cut(exchange);
+        break;
     case LIMIT_ABANDONED:
+    case LIMIT_CLOSE:
         exchange_abort(exchange);
         break;
     default:

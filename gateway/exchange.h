@@ -22,6 +22,8 @@ instant exchange_deadline(const struct exchange *exchange);
 void exchange_expire(struct exchange *exchange);
 /* How many bytes of the request it holds. */
 size_t exchange_kept(const struct exchange *exchange);
+/* If it is a WebSocket, begins to end it with close frames, which takes exchange_advance and at most a second. */
+bool exchange_close_socket(struct exchange *exchange);
 /* Ends it with the refusal, or with a cut if its answer has begun. */
 void exchange_interrupt(struct exchange *exchange, const struct refusal *refusal);
 /* The client is being closed. */

@@ -1,9 +1,16 @@
-/* The inside of an exchange, shared by exchange.c, which finds it an instance, and relay.c, which moves its bytes. */
+/*
+ * The inside of an exchange, shared by exchange.c, which finds it an instance, relay.c, which moves its bytes, and
+ * exchange_deadline.c.
+ */
 #pragma once
 
 #include "gateway/access_log.h"
 #include "gateway/exchange.h"
 #include "gateway/ticket.h"
+#include "gateway/websocket.h"
+
+/* An answer without a length that goes on for longer than this is a stream. */
+#define STREAM_AFTER SECOND
 
 struct exchange {
     struct client *client;
@@ -19,6 +26,9 @@ struct exchange {
     size_t scanned;                                            /* of the response's head */
     uint64_t sent_before;                                      /* on the upstream, by earlier requests */
     instant dialed_at, sent_at, answered_at, client_closed_at; /* monotonic; 0 until it happens */
+    instant kept_up_since;                                     /* the client has taken the answer as fast as it came */
+    instant closing_at;                                        /* when the gateway began to end the socket, or 0 */
+    struct websocket socket;
 
     bool idempotent, websocket;
     bool repeatable; /* it is idempotent, and certain to fit `replay` */
@@ -31,6 +41,26 @@ struct exchange {
     bool tunnel;
     char key[];
 };
+
+enum limit {
+    LIMIT_NONE,
+    LIMIT_HOLD,
+    LIMIT_CONNECT,
+    LIMIT_CONTINUE,
+    LIMIT_BODY,
+    LIMIT_ANSWER,
+    LIMIT_STREAM,
+    LIMIT_ABANDONED,
+    LIMIT_LAST_BYTES,
+    LIMIT_CLOSE,
+};
+
+struct deadline {
+    enum limit limit;
+    instant at;
+};
+
+struct deadline exchange_next_deadline(const struct exchange *exchange);
 
 enum relay_result { RELAY_WAITING, RELAY_FINISHED, RELAY_BAD_REQUEST, RELAY_BAD_ANSWER, RELAY_BROKE_OFF };
 

@@ -11,6 +11,7 @@
 #define CHECK_INTERVAL 10
 /* Until then a connection waits in the kernel's queue for the gateway to get ready, rather than being refused. */
 #define START_GRACE (3 * SECOND)
+#define CLOSE_TIMEOUT (2 * SECOND)
 #define FLUSH_TIMEOUT (3 * SECOND)
 /* For the API server, the admin endpoint and the loop. */
 #define RESERVED_DESCRIPTORS 64
@@ -20,6 +21,7 @@ enum gateway_phase {
     GATEWAY_SERVING,
     GATEWAY_UNREADY,   /* still accepts, until the Service has noticed */
     GATEWAY_FINISHING, /* the requests that it has */
+    GATEWAY_CLOSING,   /* the WebSockets that are left */
     GATEWAY_FLUSHING,  /* their activity */
     GATEWAY_DONE,
 };
@@ -110,11 +112,17 @@ static void check_start(struct gateway *gateway, bool overdue)
     enter(gateway, GATEWAY_SERVING, 0);
 }
 
-static void begin_flush(struct gateway *gateway)
+static void begin_close(struct gateway *gateway)
 {
     if (gateway->server.busy.length)
         log_warn("cutting requests that outlasted --shutdown-timeout", "count",
                  log_number((int64_t)gateway->server.busy.length).text);
+    server_end_requests(&gateway->server);
+    enter(gateway, GATEWAY_CLOSING, CLOSE_TIMEOUT);
+}
+
+static void begin_flush(struct gateway *gateway)
+{
     server_close_clients(&gateway->server);
     router_flush(&gateway->router);
     reporter_withdraw(gateway->router.reporter);
@@ -134,6 +142,8 @@ static void on_timer(struct timer *timer)
         server_stop_accepting(&gateway->server);
         enter(gateway, GATEWAY_FINISHING, gateway->server.settings->shutdown_timeout);
     } else if (gateway->phase == GATEWAY_FINISHING && (overdue || !server_connections(&gateway->server))) {
+        begin_close(gateway);
+    } else if (gateway->phase == GATEWAY_CLOSING && (overdue || !server_connections(&gateway->server))) {
         begin_flush(gateway);
     } else if (gateway->phase == GATEWAY_FLUSHING &&
                (overdue || (router_flushed(&gateway->router) && !reporter_registered(gateway->router.reporter)))) {
@@ -176,7 +186,7 @@ struct gateway *gateway_start(const struct gateway_options *options, struct erro
 
 bool gateway_ready(const struct gateway *gateway)
 {
-    return gateway->phase == GATEWAY_SERVING && reporter_registered(gateway->router.reporter);
+    return server_ready(&gateway->server);
 }
 
 void gateway_shut_down(struct gateway *gateway, void (*done)(void *context), void *context)

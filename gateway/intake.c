@@ -25,16 +25,20 @@ void intake_reset(struct client *client)
     client->intake = (struct intake){0};
 }
 
+/* For a request that the gateway answers itself. Its body is never read, so one that has a body ends its connection. */
+static struct recipient take_request(struct client *client, const struct head *request)
+{
+    struct recipient recipient = recipient_of(request);
+    recipient.keep_alive &= request->framing != FRAMING_CHUNKED && !request->content_length;
+    client->wire.input = slice_after(client->wire.input, request->size);
+    return recipient;
+}
+
 static void refuse(struct client *client, const struct arrival *arrival)
 {
     struct server *server = client->server;
     const struct head *request = arrival->request;
-    struct recipient recipient = {0};
-    if (request) {
-        recipient = recipient_of(request);
-        recipient.keep_alive &= request->framing != FRAMING_CHUNKED && !request->content_length;
-        client->wire.input = slice_after(client->wire.input, request->size);
-    }
+    struct recipient recipient = request ? take_request(client, request) : (struct recipient){0};
     struct outcome outcome = client_refuse(client, &arrival->refusal, recipient);
     meter_count(arrival->site ? &arrival->site->meter : &server->unrouted, &outcome);
     if (server->settings->access_log)
@@ -79,6 +83,10 @@ static bool admit(struct client *client, struct arrival *arrival, struct route *
     struct server *server = client->server;
     const struct head *request = arrival->request;
     struct refusal *refusal = &arrival->refusal;
+    if (route_is_readiness(request, server->domain)) {
+        client_tell_readiness(client, take_request(client, request));
+        return true;
+    }
     if (!server->serving)
         return refusal_set(refusal, REFUSAL_API_UNAVAILABLE, "the gateway has not reached the Kubernetes API yet");
     if (!route_find_pool(route, request, server->domain, refusal))

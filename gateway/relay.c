@@ -50,6 +50,8 @@ static bool relay_request(struct exchange *exchange, struct refusal *fault)
     if (bytes.length) {
         exchange->awaits_continue = false;
         keep_for_replay(exchange, bytes);
+        if (exchange->tunnel)
+            frames_pass(&exchange->socket.to_instance, bytes);
         wire_send(to, &bytes, 1);
     }
     if (from->ended && exchange->tunnel)
@@ -78,7 +80,7 @@ static void begin_answer(struct exchange *exchange, const struct head *response)
     exchange->tunnel = response->status == 101;
     exchange->outcome.status = response->status;
     exchange->outcome.stream = exchange->tunnel || response->event_stream;
-    exchange->answered_at = loop_now(server->loop);
+    exchange->answered_at = exchange->kept_up_since = loop_now(server->loop);
     exchange->awaits_continue = false;
     exchange->open_ended = response->framing != FRAMING_LENGTH;
     exchange->recipient.keep_alive &= !server->leaving && body_done(&exchange->request_body);
@@ -89,6 +91,8 @@ static void begin_answer(struct exchange *exchange, const struct head *response)
     syntax_append(&server->head, CRLF);
     if (exchange->tunnel)
         exchange->request_body = body_begin(FRAMING_UNTIL_CLOSE, 0, false);
+    if (exchange->outcome.stream)
+        ticket_mark_stream(&exchange->ticket);
 }
 
 /* Passes interim responses on, up to the final one. */
@@ -137,6 +141,8 @@ static enum relay_result relay_response(struct exchange *exchange, struct refusa
         refusal_set(fault, REFUSAL_BAD_REQUEST, "%s", flaw);
         return RELAY_BAD_ANSWER;
     }
+    if (exchange->tunnel)
+        frames_pass(&exchange->socket.to_client, parts[1]);
     if (from->ended && !from->reset)
         parts[2] = body_close(&exchange->response_body);
     if (with_head)
@@ -150,6 +156,8 @@ enum relay_result relay_advance(struct exchange *exchange, struct refusal *fault
 {
     struct wire *client = &exchange->client->wire;
     struct wire *instance = &exchange->upstream->wire;
+    if (instance->paused)
+        exchange->kept_up_since = loop_now(exchange->client->server->loop);
     /* The answer goes first: a 101 is what lets the client's next bytes through. */
     enum relay_result result = relay_response(exchange, fault);
     if (result != RELAY_WAITING)

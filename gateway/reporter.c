@@ -3,7 +3,7 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "gateway/backend.h"
+#include "gateway/tenant.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -90,19 +90,33 @@ static void age_listing(struct site *site, instant now, bool delivered)
     site->unreported = false;
 }
 
+/* The arrays belong to the caller, and the UIDs in them to the backends. */
+static void list_leaving(const struct router *router, struct report_spec *spec)
+{
+    size_t draining_count = 0, tenant_count = 0;
+    list_for_each(backend, &router->leaving, struct backend, in_leaving)
+        tenant_count += backend->tenants.length;
+    spec->draining = memory_new_array(char *, router->leaving.length + 1);
+    spec->bindings = memory_new_array(struct report_binding, tenant_count + 1);
+    spec->lists_bindings = true;
+    list_for_each(backend, &router->leaving, struct backend, in_leaving) {
+        if (backend->load && backend->pod->ledger.state == INSTANCE_DRAINING)
+            spec->draining[draining_count++] = backend->uid;
+        list_for_each(tenant, &backend->tenants, struct tenant, in_place) {
+            if (tenant->open)
+                spec->bindings[spec->binding_count++] = (struct report_binding){backend->uid, tenant->epoch};
+        }
+    }
+}
+
 /* `delivered` tells whether the last write went through. */
 static cJSON *describe(struct router *router, instant now, bool delivered)
 {
     AUTO_FREE struct report_pool *pools = memory_new_array(struct report_pool, router->sites.count + 1);
-    AUTO_FREE char **draining = memory_new_array(char *, router->draining.length + 1);
     AUTO_FREE char *namespace = text_copy(router->options.namespace);
     AUTO_FREE char *pod_version = text_copy(informer_version(router->options.pods));
-    struct report_spec spec = {namespace, pod_version, clock_wall(), draining, pools};
-    size_t draining_count = 0;
-    list_for_each(backend, &router->draining, struct backend, in_draining) {
-        if (backend->load)
-            draining[draining_count++] = backend->uid;
-    }
+    struct report_spec spec = {namespace, pod_version, clock_wall(), .pools = pools};
+    list_leaving(router, &spec);
     map_for_each(site, &router->sites, struct site, node) {
         age_listing(site, now, delivered);
         if (site->since)
@@ -111,6 +125,8 @@ static cJSON *describe(struct router *router, instant now, bool delivered)
     cJSON *json = report_spec_json(&spec);
     for (size_t i = 0; i < spec.pool_count; i++)
         free(pools[i].instances);
+    free(spec.draining);
+    free(spec.bindings);
     return json;
 }
 

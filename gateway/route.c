@@ -54,6 +54,14 @@ static struct slice take_segment(struct slice *path)
     return segment;
 }
 
+bool route_is_readiness(const struct head *request, const char *domain)
+{
+    struct slice labels;
+    return slice_equal(request->path, SLICE("/readyz")) &&
+           (slice_equal(request->method, SLICE("GET")) || slice_equal(request->method, SLICE("HEAD"))) &&
+           !(domain && under_domain(request->host, slice_of(domain), &labels));
+}
+
 bool route_find_pool(struct route *route, const struct head *request, const char *domain, struct refusal *refusal)
 {
     route->key[0] = route->subdomain[0] = '\0';

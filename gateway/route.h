@@ -16,6 +16,8 @@ struct route {
     struct slice path;   /* for the instance; may be empty */
 };
 
+/* Whether it asks for the gateway's own /readyz, which no pool's route can be. `domain` may be NULL. */
+bool route_is_readiness(const struct head *request, const char *domain);
 /* The first step, which names the pool. `domain` may be NULL. */
 bool route_find_pool(struct route *route, const struct head *request, const char *domain, struct refusal *refusal);
 /* Whether the pool can be reached in the way that the request names it. */

@@ -34,6 +34,21 @@ static bool is_draining(const struct pod *pod)
     return pod && pod->ledger.state == INSTANCE_DRAINING;
 }
 
+/* The controller waits for every gateway, also for one that has never served the pool. */
+static void acknowledge_leaving(struct router *router, const struct pod *before, const struct pod *pod)
+{
+    bool began_drain = is_draining(pod) && !is_draining(before);
+    if (pod->ledger.claim_count) {
+        bool began_to_end = pod->object.deleting && !(before && before->object.deleting);
+        /* A new leader knows only the pod's latest version, and waits for that. */
+        reporter_note(router->reporter, began_drain || began_to_end ? REPORT_AT_ONCE : REPORT_SOON);
+    } else if (began_drain && pod->pool_key) {
+        const struct pool *pool = informer_get(router->options.pools, pod->pool_key);
+        if (!pool || pool->object.error || pool->gateway.present)
+            reporter_note(router->reporter, REPORT_AT_ONCE);
+    }
+}
+
 static void on_pod(void *context, const void *before, const void *after)
 {
     struct router *router = context;
@@ -48,12 +63,8 @@ static void on_pod(void *context, const void *before, const void *after)
         if (site)
             site_add_pod(site, pod);
     }
-    if (!is_draining(pod) || is_draining(before) || !pod->pool_key)
-        return;
-    /* The controller waits for every gateway, also for one that has never served the pool. */
-    const struct pool *pool = informer_get(router->options.pools, pod->pool_key);
-    if (!pool || pool->object.error || pool->gateway.present)
-        reporter_note(router->reporter, REPORT_AT_ONCE);
+    if (pod && pod_is_leaving(pod))
+        acknowledge_leaving(router, before, pod);
 }
 
 static void on_resource(void *context, const void *before, const void *after)

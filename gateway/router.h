@@ -20,10 +20,10 @@ struct router {
     struct gateway_options options;
     struct loop *loop;
     struct reporter *reporter;
-    struct map sites;     /* by namespace/name */
-    struct map backends;  /* by the Pod's UID */
-    struct map tenants;   /* by the KeyedResource's namespace/name */
-    struct list draining; /* backends */
+    struct map sites;    /* by namespace/name */
+    struct map backends; /* by the Pod's UID */
+    struct map tenants;  /* by the KeyedResource's namespace/name */
+    struct list leaving; /* backends whose pods drain or terminate */
     struct informer_index *pods_by_pool, *pending_by_pool;
     struct informer_subscription pool_changes, pod_changes, resource_changes;
     struct upstreams upstreams;

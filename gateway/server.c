@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "gateway/exchange.h"
+#include "gateway/reporter.h"
 
 #include <errno.h>
 #include <netinet/tcp.h>
@@ -148,17 +149,31 @@ void server_stop_accepting(struct server *server)
         client_wake(client);
 }
 
-void server_close_clients(struct server *server)
+static void close_clients(struct server *server, bool sockets_too)
 {
     struct refusal refusal;
     refusal_set(&refusal, REFUSAL_SHUTTING_DOWN, "the gateway shut down before the request was answered");
     list_for_each(client, &server->busy, struct client, node) {
+        if (!sockets_too && client->exchange && exchange_close_socket(client->exchange)) {
+            client_wake(client);
+            continue;
+        }
         if (client->exchange)
             exchange_interrupt(client->exchange, &refusal);
         client_close(client);
     }
     list_for_each(client, &server->idle, struct client, node)
         client_close(client);
+}
+
+void server_end_requests(struct server *server)
+{
+    close_clients(server, false);
+}
+
+void server_close_clients(struct server *server)
+{
+    close_clients(server, true);
 }
 
 void server_destroy(struct server *server)
@@ -170,6 +185,11 @@ void server_destroy(struct server *server)
     buffer_free(&server->body);
     buffer_free(&server->spare);
     free(server->domain);
+}
+
+bool server_ready(const struct server *server)
+{
+    return server->serving && !server->leaving && reporter_registered(server->router->reporter);
 }
 
 const char *server_date(struct server *server)

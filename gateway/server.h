@@ -29,8 +29,12 @@ bool server_init(struct server *server, struct router *router, struct error *err
 void server_accept(struct server *server);
 /* Takes in what the kernel has queued, closes the socket, and gives idle connections a moment more. */
 void server_stop_accepting(struct server *server);
+/* Closes every client but the WebSockets, which it begins to end with close frames. */
+void server_end_requests(struct server *server);
 void server_close_clients(struct server *server);
 void server_destroy(struct server *server);
+/* Whether a Service should send it new connections. */
+bool server_ready(const struct server *server);
 /* The Date header line for now. */
 const char *server_date(struct server *server);
 

@@ -74,7 +74,7 @@ void site_free(struct site *site)
     }
     list_for_each(ticket, &site->tickets, struct ticket, in_site) {
         if (ticket->state == TICKET_GRANTED)
-            ticket_revoke(ticket);
+            ticket_revoke(ticket, false);
         list_remove(&ticket->in_site);
         ticket->site = NULL;
     }

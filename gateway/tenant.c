@@ -1,6 +1,7 @@
 #include "gateway/tenant.h"
 
 #include "base/text.h"
+#include "gateway/reporter.h"
 
 /* Keeps a key that only passive requests use from being looked up for each of them. */
 #define LINGER SECOND
@@ -34,11 +35,36 @@ void tenant_adopt(struct tenant *tenant, const struct resource *resource)
 
 static void unbind(struct tenant *tenant)
 {
+    /* A key skips Closing only when its instance has gone, which the cache of Pods may show later. */
+    bool gone = (tenant->backend && !backend_exists(tenant->backend)) ||
+                (tenant->resource && tenant->resource->status.phase == RESOURCE_PENDING);
     list_remove(&tenant->in_line);
     list_remove(&tenant->in_place);
     tenant->backend = NULL;
     list_for_each(ticket, &tenant->tickets, struct ticket, in_holder)
-        ticket_revoke(ticket);
+        ticket_revoke(ticket, gone);
+}
+
+static bool is_leaving(const struct tenant *tenant)
+{
+    return tenant->backend && tenant->backend->in_leaving.list;
+}
+
+/* On an instance that is leaving, sockets and streams end after the key's last plain request. */
+static void dismiss_streams(struct tenant *tenant)
+{
+    if (!is_leaving(tenant) || tenant->open > tenant->streams)
+        return;
+    list_for_each(ticket, &tenant->tickets, struct ticket, in_holder) {
+        if (ticket->stream)
+            ticket_dismiss(ticket);
+    }
+}
+
+void tenant_count_stream(struct tenant *tenant, const struct ticket *ticket)
+{
+    tenant->streams += !ticket->passive;
+    dismiss_streams(tenant);
 }
 
 /* Follows the resource to its instance, and cuts the connections of a binding that has ended. */
@@ -78,6 +104,7 @@ static bool is_acting(const struct tenant *tenant)
 static bool advance(struct tenant *tenant)
 {
     follow_binding(tenant);
+    dismiss_streams(tenant);
     struct refusal refusal;
     struct tenant_view view = view_of(tenant, false);
     struct tenant_step step = tenant_decide(&view, &refusal);
@@ -220,8 +247,13 @@ void tenant_left(struct tenant *tenant, const struct ticket *ticket, bool grante
         list_remove(&tenant->in_line);
     if (!ticket->passive) {
         tenant->open -= granted;
+        tenant->streams -= ticket->stream;
         tenant->active_at = clock_wall();
     }
+    if (granted && !ticket->passive && !tenant->open && is_leaving(tenant))
+        reporter_note(tenant->site->router->reporter, REPORT_SOON);
+    if (granted && !ticket->stream)
+        dismiss_streams(tenant);
     if (!timer_active(&tenant->timer))
         timer_start(&tenant->timer, ticket->passive ? LINGER : 0);
 }

@@ -24,6 +24,7 @@ struct tenant {
     struct heap queue;   /* held tickets */
     struct list tickets; /* granted */
     int open;            /* those of them that are not passive */
+    int streams;         /* those of the open ones that are sockets or streams */
     instant active_at;   /* since 1970 */
     struct timer timer;
 
@@ -45,6 +46,8 @@ void tenant_observe(struct tenant *tenant, const struct resource *before, const 
 void tenant_review(struct tenant *tenant);
 /* Grants its first held ticket, or leaves its backend's line. */
 void tenant_serve_next(struct tenant *tenant);
+/* Called by a granted ticket that has become a socket or a stream. */
+void tenant_count_stream(struct tenant *tenant, const struct ticket *ticket);
 /* Called by a ticket that no longer waits or runs. */
 void tenant_left(struct tenant *tenant, const struct ticket *ticket, bool granted);
 /* Whether a write of its own is overdue. */

@@ -15,7 +15,8 @@ bool tenant_is_awake(const struct tenant_view *view)
     const struct pod *pod = view->pod;
     return resource && is_usable(view) && resource->status.phase == RESOURCE_READY && !resource->object.deleting &&
            pod && text_equal(pod->object.uid, resource->status.instance_uid) && pod->ip && !pod->stopped &&
-           pod->restarts <= resource->status.restarts;
+           !pod_is_leaving(pod) &&
+           app_change_since(pod, resource->status.containers, resource->status.restarts) == APP_UNCHANGED;
 }
 
 bool tenant_is_released(const struct resource *resource)

@@ -37,5 +37,5 @@ struct tenant_step {
 struct tenant_step tenant_decide(const struct tenant_view *view, struct refusal *refusal);
 /* Whether the resource is Released and nobody has asked for it since. Takes NULL. */
 bool tenant_is_released(const struct resource *resource);
-/* Whether the key is constructed and reachable, however near its idle close is. */
+/* Whether the key is constructed in an app that runs and is not leaving, however near its idle close is. */
 bool tenant_is_awake(const struct tenant_view *view);

@@ -72,10 +72,26 @@ void ticket_refuse(struct ticket *ticket, const struct refusal *refusal)
     announce(ticket, TICKET_REFUSED);
 }
 
-void ticket_revoke(struct ticket *ticket)
+void ticket_revoke(struct ticket *ticket, bool instance_gone)
 {
     loosen(ticket);
+    ticket->instance_gone = instance_gone;
     announce(ticket, TICKET_REVOKED);
+}
+
+void ticket_dismiss(struct ticket *ticket)
+{
+    if (ticket->dismissed)
+        return;
+    ticket->dismissed = true;
+    announce(ticket, TICKET_GRANTED);
+}
+
+void ticket_mark_stream(struct ticket *ticket)
+{
+    ticket->stream = true;
+    if (ticket->tenant)
+        tenant_count_stream(ticket->tenant, ticket);
 }
 
 bool ticket_hold(struct ticket *ticket, struct heap *queue)
@@ -180,7 +196,9 @@ void ticket_expire(struct ticket *ticket)
         why = "the instance does not accept connections in time";
     else if (!tenant)
         why = describe_backends(site);
-    else if (tenant->in_line.list)
+    else if (tenant->backend && tenant->backend->in_leaving.list)
+        why = "the key's instance is leaving, and the key has not moved yet";
+    else if (tenant->backend && tenant->in_line.list)
         why = describe_backend(tenant->backend);
     if (tenant && tenant->resource && tenant->resource->status.ready.present)
         ready = &tenant->resource->status.ready;

@@ -20,6 +20,9 @@ struct ticket {
     enum ticket_state state;
     bool passive;
     bool was_held, was_granted;
+    bool stream;                            /* a socket or a stream, which cannot be waited out */
+    bool dismissed;                         /* a stream whose key is leaving its instance: its owner must end it */
+    bool instance_gone;                     /* why it was revoked */
     void (*changed)(struct ticket *ticket); /* may be NULL during ticket_request */
     struct site *site;                      /* NULL once the pool has gone */
     struct tenant *tenant;
@@ -39,6 +42,8 @@ struct ticket {
 void ticket_open(struct ticket *ticket, struct site *site, bool passive);
 /* Asks for an instance, again after giving one back. It keeps its place in the order of arrival. */
 void ticket_request(struct ticket *ticket, const char *key);
+/* Its answer has turned out to be a socket or a stream. */
+void ticket_mark_stream(struct ticket *ticket);
 /* Refuses a ticket whose time is up, with what it was waiting for. */
 void ticket_expire(struct ticket *ticket);
 /* Counts it for its pool, if that is still there. Takes a ticket that is closed already. */
@@ -50,4 +55,5 @@ bool ticket_came_first(const struct heap_node *a, const struct heap_node *b);
 bool ticket_hold(struct ticket *ticket, struct heap *queue);
 void ticket_grant(struct ticket *ticket, struct backend *backend);
 void ticket_refuse(struct ticket *ticket, const struct refusal *refusal);
-void ticket_revoke(struct ticket *ticket);
+void ticket_revoke(struct ticket *ticket, bool instance_gone);
+void ticket_dismiss(struct ticket *ticket);

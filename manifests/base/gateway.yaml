@@ -17,7 +17,7 @@ spec:
     spec:
       serviceAccountName: berth-gateway
       enableServiceLinks: false
-      terminationGracePeriodSeconds: 35 # above --shutdown-delay plus --shutdown-timeout
+      terminationGracePeriodSeconds: 35 # above --shutdown-delay plus --shutdown-timeout plus 5 s
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
@@ -39,7 +39,7 @@ spec:
         - {name: http, containerPort: 8080}
         - {name: admin, containerPort: 9090}
         readinessProbe:
-          httpGet: {path: /readyz, port: admin}
+          httpGet: {path: /readyz, port: http}
           periodSeconds: 2
           timeoutSeconds: 2
         livenessProbe:

@@ -96,6 +96,8 @@ TEST(nothing_goes_to_a_key_that_is_not_awake)
         {.object.uid = uid},
         {.object.uid = uid, .ip = ip, .stopped = true},
         {.object.uid = uid, .ip = ip, .restarts = 1},
+        {.object = {.uid = uid, .deleting = true}, .ip = ip},
+        {.object.uid = uid, .ip = ip, .ledger.state = INSTANCE_DRAINING},
     };
     struct tenant_view view = request_at(T);
     for (size_t i = 0; i <= ARRAY_LENGTH(pods); i++) {
