@@ -6,9 +6,12 @@
 #define LABEL_POOL "berth.dev/pool"
 #define LABEL_REVISION "berth.dev/revision"
 #define LABEL_STATE "berth.dev/state"
+#define LABEL_HAS_ATTEMPTS "berth.dev/has-attempts"
 
 #define ANNOTATION_CLAIMS "berth.dev/claims"
 #define ANNOTATION_TASK_SLOTS "berth.dev/task-slots"
+#define ANNOTATION_ATTEMPTS "berth.dev/attempts"
+#define ANNOTATION_OUTCOME "berth.dev/outcome"
 #define ANNOTATION_USED "berth.dev/used"
 #define ANNOTATION_DRAINING_SINCE "berth.dev/draining-since"
 #define ANNOTATION_PROBED "berth.dev/probed"

@@ -10,6 +10,20 @@ const char *task_phase_name(enum task_phase phase)
     return phase_names[phase];
 }
 
+struct task_outcome task_outcome_of(const struct task *task)
+{
+    const struct task_status *status = &task->status;
+    return (struct task_outcome){
+        .finished_at = status->finished_at > 0 ? status->finished_at : task->object.created_at,
+        .succeeded = status->phase == TASK_SUCCEEDED,
+        .reason = status->reason,
+        .attempts = status->attempts,
+        .exited = status->exited,
+        .exit_code = status->exit_code,
+        .http_status = status->http_status,
+    };
+}
+
 static void decode_status(struct task_status *status, const cJSON *object)
 {
     const cJSON *json = json_at(object, "status");
@@ -29,10 +43,13 @@ static void decode_status(struct task_status *status, const cJSON *object)
     status->started_at = json_time(json_at(json, "startedAt"));
     status->finished_at = json_time(json_at(json, "finishedAt"));
     status->retry_at = json_time(json_at(json, "retryAt"));
+    status->exited = json_at(json, "exitCode") != NULL;
+    status->exit_code = json_int(json_at(json, "exitCode"), 0);
+    status->http_status = json_int(json_at(json, "httpStatus"), 0);
     condition_decode(&status->scheduled, object, "Scheduled");
 }
 
-static bool decode(struct object *object, const cJSON *json, struct error *error)
+static bool decode_whole(struct object *object, const cJSON *json, struct error *error)
 {
     struct task *task = (struct task *)object;
     const cJSON *spec = json_at(json, "spec");
@@ -45,14 +62,26 @@ static bool decode(struct object *object, const cJSON *json, struct error *error
     task->cancel = json_is_true(json_at(spec, "cancel"));
     task->queue_timeout = NEVER;
     task->ttl_after_finished = HOUR;
+    bool outcome_valid = task_outcome_decode(&task->recorded, json, error) || !task_never_started(task);
     bool ttl_valid = work_duration_decode(spec, "ttlAfterFinished", &task->ttl_after_finished, error);
     if (task_finished(task))
         return ttl_valid;
-    if (!work_order_decode(&task->order, spec, error) || !ttl_valid)
+    task->has_args = json_first(json_at(spec, "args")) != NULL;
+    if (!work_order_decode(&task->order, spec, error) || !ttl_valid || !outcome_valid)
         return false;
     if (!task->pool == !task->queue)
         return error_set(error, "set exactly one of spec.pool and spec.queue");
     return work_duration_decode(spec, "queueTimeout", &task->queue_timeout, error);
+}
+
+static bool decode(struct object *object, const cJSON *json, struct error *error)
+{
+    struct task *task = (struct task *)object;
+    bool valid = decode_whole(object, json, error);
+    task->input_omitted = !task_finished(task) && work_order_input_size(&task->order) > TASK_CACHED_INPUT_LIMIT;
+    if (task->input_omitted)
+        work_order_drop_input(&task->order);
+    return valid;
 }
 
 static void destroy(struct object *object)
@@ -68,6 +97,9 @@ static void destroy(struct object *object)
     free(task->status.instance_uid);
     free(task->status.location);
     condition_destroy(&task->status.scheduled);
+    task_outcome_destroy(&task->recorded);
 }
 
 const struct object_type task_type = {BERTH_API_VERSION, "Task", "tasks", sizeof(struct task), decode, destroy};
+const struct object_type whole_task_type = {BERTH_API_VERSION,   "Task",       "tasks",
+                                            sizeof(struct task), decode_whole, destroy};

@@ -7,6 +7,8 @@
 
 /* Arguments travel in the URL of the exec request. */
 #define ARGS_LIMIT (64 * 1024)
+/* Its pointer, and the least that malloc hands out. */
+#define ARGUMENT_OVERHEAD 40
 
 /* etcd takes objects of up to 1.5 MiB, and the status must still fit. */
 #define STORED_PAYLOAD_LIMIT ((size_t)1280 * 1024)
@@ -16,7 +18,8 @@ static bool payload_fits(struct slice payload, struct error *error)
     size_t stored = 0;
     for (size_t i = 0; i < payload.length; i++) {
         unsigned char byte = (unsigned char)payload.data[i];
-        bool long_escape = byte < ' ' ? byte != '\n' && byte != '\r' && byte != '\t' : strchr("<>&", byte) != NULL;
+        bool long_escape =
+            byte < ' ' ? byte != '\n' && byte != '\r' && byte != '\t' : byte == '<' || byte == '>' || byte == '&';
         stored += long_escape ? strlen("\\u0000") : 1;
     }
     return stored <= STORED_PAYLOAD_LIMIT ||
@@ -54,12 +57,26 @@ bool work_order_decode(struct work_order *order, const cJSON *spec, struct error
            work_duration_decode(spec, "timeout", &order->timeout, error);
 }
 
+size_t work_order_input_size(const struct work_order *order)
+{
+    size_t size = order->payload.length;
+    for (char **argument = order->args; *argument; argument++)
+        size += strlen(*argument) + ARGUMENT_OVERHEAD;
+    return size;
+}
+
+void work_order_drop_input(struct work_order *order)
+{
+    strings_free(order->args);
+    order->args = NULL;
+    buffer_free(&order->payload);
+}
+
 void work_order_destroy(struct work_order *order)
 {
     free(order->key);
     free(order->handler);
-    strings_free(order->args);
-    buffer_free(&order->payload);
+    work_order_drop_input(order);
 }
 
 struct obstacle obstacle_of(const char *reason, const char *format, ...)

@@ -12,6 +12,10 @@ struct work_order {
 };
 
 bool work_order_decode(struct work_order *order, const cJSON *spec, struct error *error);
+/* About how much memory its payload and arguments take. */
+size_t work_order_input_size(const struct work_order *order);
+/* Frees those two, and leaves `args` NULL. */
+void work_order_drop_input(struct work_order *order);
 void work_order_destroy(struct work_order *order);
 /* Leaves `*result` alone if `spec` has no such field. */
 bool work_duration_decode(const cJSON *spec, const char *field, duration *result, struct error *error);

@@ -1,4 +1,6 @@
 #include "api/resource.h"
+#include "base/log.h"
+#include "base/random.h"
 #include "base/text.h"
 #include "controller/handler/litter.h"
 #include "controller/task/state.h"
@@ -10,19 +12,40 @@
 /* By then an exec has its payload, and a record that another leader can find. */
 #define EXEC_START_TIME (2 * SECOND)
 
-static struct attempt *attempt_new(struct entry *entry, struct worker *worker)
+static struct attempt *attempt_new(struct tasks *tasks, struct worker *worker, const char *handler)
 {
-    struct attempt *attempt = entry->attempt = memory_new(struct attempt);
-    *attempt = (struct attempt){.tasks = entry->tasks, .entry = entry, .worker = worker, .stage = STAGE_SEATED};
-    list_append(&entry->tasks->attempts, &attempt->node);
+    struct attempt *attempt = memory_new(struct attempt);
+    *attempt = (struct attempt){.tasks = tasks, .worker = worker, .stage = STAGE_SEATED};
+    list_append(&tasks->attempts, &attempt->node);
     if (worker) {
         list_append(&worker->attempts, &attempt->worker_node);
         attempt->pool = object_retain(worker->instance->group->pool);
         attempt->take.pod = object_retain(worker->instance->pod);
     }
     if (attempt->pool && attempt->pool->tasks.present)
-        attempt->handler = pool_task_handler(attempt->pool, entry->task->order.handler);
+        attempt->handler = pool_task_handler(attempt->pool, handler);
     return attempt;
+}
+
+static struct attempt *attempt_new_for(struct entry *entry, struct worker *worker)
+{
+    entry->attempt = attempt_new(entry->tasks, worker, entry->task->order.handler);
+    entry->attempt->entry = entry;
+    return entry->attempt;
+}
+
+static void release_input(struct attempt *attempt)
+{
+    input_free(attempt->input);
+    object_release(attempt->taken);
+    attempt->input = NULL;
+    attempt->taken = NULL;
+}
+
+/* Otherwise it is deleted with its one attempt, and with all that the attempt has left in it. */
+static bool instance_outlives(const struct attempt *attempt)
+{
+    return attempt->pool->reuse || attempt->pool->keys.present;
 }
 
 void attempt_free(struct attempt *attempt)
@@ -32,6 +55,8 @@ void attempt_free(struct attempt *attempt)
     if (attempt->worker)
         worker_stir(attempt->worker);
     call_abandon(attempt->call);
+    release_input(attempt);
+    note_remove(attempt->note);
     list_remove(&attempt->node);
     list_remove(&attempt->worker_node);
     object_release(attempt->pool);
@@ -46,13 +71,14 @@ void attempt_free(struct attempt *attempt)
 static void retire(struct attempt *attempt)
 {
     const struct instance *instance = attempt->worker ? attempt->worker->instance : NULL;
-    if (instance && attempt->handler && attempt->record && (attempt->pool->reuse || attempt->pool->keys.present))
+    if (instance && attempt->handler && attempt->record && instance_outlives(attempt))
         litter_add(attempt->tasks->litter, instance->pod, attempt->handler->container, attempt->record);
     attempt_free(attempt);
 }
 
 static void end(struct attempt *attempt, struct outcome outcome)
 {
+    release_input(attempt);
     attempt->stage = STAGE_ENDED;
     attempt->outcome = outcome;
     if (attempt->entry)
@@ -74,7 +100,7 @@ static void end_without_answer(struct attempt *attempt, enum call_outcome kind, 
 
 void attempt_seat(struct entry *entry, struct worker *worker)
 {
-    attempt_new(entry, worker);
+    attempt_new_for(entry, worker);
     entry_enqueue(entry);
 }
 
@@ -84,17 +110,57 @@ bool attempt_seat_holds(const struct attempt *attempt)
     const struct work_order *order = &entry->task->order;
     int64_t epoch;
     if (!attempt->worker || !attempt->handler || attempt->tasks->term->ending ||
-        (order->args[0] && !attempt->handler->allow_args))
+        (entry->task->has_args && !attempt->handler->allow_args))
         return false;
     if (order->key)
         return line_key_instance(entry, &epoch) == attempt->worker->instance;
     return worker_takes_tasks(attempt->worker);
 }
 
+/* The Task with its input, as far as that is known for the spec that the cache shows. */
+static const struct task *whole_task(const struct attempt *attempt)
+{
+    const struct task *cached = attempt->entry->task;
+    if (!cached->input_omitted)
+        return cached;
+    const struct task *fetched = attempt->input ? input_task(attempt->input) : NULL;
+    return fetched && fetched->object.generation == cached->object.generation ? fetched : NULL;
+}
+
+bool attempt_lacks_input(const struct attempt *attempt)
+{
+    return !whole_task(attempt);
+}
+
+static void on_input(void *context, const char *failure)
+{
+    struct attempt *attempt = context;
+    struct entry *entry = attempt->entry;
+    text_replace(&entry->fetch_failure, failure);
+    entry_enqueue(entry);
+    if (failure) {
+        entry->fetch_again_at = clock_wall() + random_backoff(++entry->fetch_failures, SECOND, MINUTE);
+        attempt_drop(attempt);
+    }
+}
+
+void attempt_fetch_input(struct attempt *attempt)
+{
+    const struct task *cached = attempt->entry->task;
+    const struct task *fetched = attempt->input ? input_task(attempt->input) : NULL;
+    /* One that is ahead of the cache waits for it: the take is conditional on what the cache shows. */
+    if (attempt->input && (!fetched || fetched->object.generation > cached->object.generation))
+        return;
+    release_input(attempt);
+    attempt->input = input_fetch(&attempt->tasks->inputs, cached, attempt->pool, on_input, attempt);
+}
+
 const struct take *attempt_prepare_take(struct attempt *attempt, instant now)
 {
     const struct entry *entry = attempt->entry;
     struct take *take = &attempt->take;
+    object_release(attempt->taken);
+    attempt->taken = object_retain(whole_task(attempt));
     object_release(take->pod);
     *take = (struct take){.pod = object_retain(attempt->worker->instance->pod),
                           .pool = attempt->pool->object.name,
@@ -109,6 +175,8 @@ bool attempt_is_in_status(const struct attempt *attempt, const struct task *task
 {
     const struct task_status *status = &task->status;
     const struct take *take = &attempt->take;
+    if (attempt->stage == STAGE_SEATED && !attempt->taken)
+        return false;
     return status->phase == TASK_RUNNING && status->attempts == take->attempt &&
            status->started_at == take->started_at &&
            (!take->pod || text_equal(status->instance_uid, take->pod->object.uid));
@@ -154,51 +222,75 @@ static void on_result(void *context, const struct call_result *result)
     end(attempt, outcome);
 }
 
+static struct attempt_note identity_of(const struct attempt *attempt, const struct task *task)
+{
+    return (struct attempt_note){.task = task->object.name,
+                                 .task_uid = task->object.uid,
+                                 .handler = attempt->handler->name,
+                                 .key = task->order.key,
+                                 .location = attempt->location,
+                                 .attempt = attempt->take.attempt,
+                                 .epoch = attempt->take.epoch,
+                                 .started_at = attempt->take.started_at};
+}
+
+/* An HTTP call that has not answered 202 ends with its connection, so it leaves nothing to stop. */
+static void keep_note(struct attempt *attempt, const struct attempt_note *identity)
+{
+    if (instance_outlives(attempt) && (attempt->handler->kind == HANDLER_EXEC || identity->location))
+        attempt->note = note_add(attempt->tasks->notes, attempt->worker->instance, identity);
+}
+
 static void on_accepted(void *context, const char *location)
 {
     struct attempt *attempt = context;
     attempt->location = text_copy(location);
-    if (attempt->entry)
-        entry_enqueue(attempt->entry);
+    if (!attempt->entry)
+        return;
+    struct attempt_note identity = identity_of(attempt, attempt->entry->task);
+    keep_note(attempt, &identity);
+    entry_enqueue(attempt->entry);
 }
 
-static struct call_request prepare_call(struct attempt *attempt)
+static struct call_request prepare_call(struct attempt *attempt, struct attempt_note identity, duration own_timeout)
 {
-    const struct task *task = attempt->entry->task;
     const struct handler *handler = attempt->handler;
-    duration timeout = task->order.timeout ? task->order.timeout : handler->timeout;
+    duration timeout = own_timeout ? own_timeout : handler->timeout;
     if (handler->kind == HANDLER_EXEC && !handler->direct)
-        attempt->record = text_format("%s-%" PRId64, task->object.uid, attempt->take.started_at);
+        attempt->record = text_format("%s-%" PRId64, identity.task_uid, identity.started_at);
+    keep_note(attempt, &identity);
     attempt->stage = STAGE_CALLING;
     return (struct call_request){
         .pod = attempt->worker->instance->pod,
         .handler = handler,
         .facts = {.call = "task",
-                  .key = task->order.key,
-                  .epoch = attempt->take.epoch,
-                  .task = task->object.name,
-                  .attempt = attempt->take.attempt},
-        .payload = buffer_slice(&task->order.payload),
-        .args = task->order.args,
+                  .key = identity.key,
+                  .epoch = identity.epoch,
+                  .task = identity.task,
+                  .attempt = identity.attempt},
         .timeout = timeout ? timeout : TASK_DEFAULT_TIMEOUT,
         .patience = START_PATIENCE,
-        .trace = {.id = attempt->record, .accepted = on_accepted, .litter = attempt->tasks->litter},
+        .trace = {.id = attempt->record,
+                  .location = identity.location,
+                  .accepted = on_accepted,
+                  .litter = attempt->tasks->litter},
     };
 }
 
 void attempt_call(struct attempt *attempt)
 {
-    const struct task *task = attempt->entry->task;
+    const struct task *task = attempt->taken;
     if (!attempt->worker || attempt->worker->instance->standing == STANDING_LEAVING) {
         end_without_answer(attempt, CALL_NOT_STARTED, "the instance left before the handler was called");
-    } else if (task->object.error || (task->order.args[0] && !attempt->handler->allow_args)) {
-        end_without_answer(attempt, CALL_NOT_STARTED, "the spec changed before the handler was called");
-    } else {
-        struct call_request request = prepare_call(attempt);
-        attempt->worker->has_run = true;
-        attempt->called_at = clock_monotonic();
-        attempt->call = call_start(attempt->tasks->term, &request, on_result, attempt);
+        return;
     }
+    struct call_request request = prepare_call(attempt, identity_of(attempt, task), task->order.timeout);
+    request.payload = buffer_slice(&task->order.payload);
+    request.args = task->order.args;
+    attempt->worker->has_run = true;
+    attempt->called_at = clock_monotonic();
+    attempt->call = call_start(attempt->tasks->term, &request, on_result, attempt);
+    release_input(attempt);
 }
 
 void attempt_attach(struct entry *entry, instant now)
@@ -209,7 +301,7 @@ void attempt_attach(struct entry *entry, instant now)
     /* Whoever may write a status must not reach another namespace's pod with it. */
     if (instance && (!instance->group || !text_equal(instance->pod->object.namespace, entry->task->object.namespace)))
         instance = NULL;
-    struct attempt *attempt = attempt_new(entry, instance ? worker_for(tasks, instance) : NULL);
+    struct attempt *attempt = attempt_new_for(entry, instance ? worker_for(tasks, instance) : NULL);
     attempt->take.attempt = status->attempts;
     attempt->take.epoch = status->epoch;
     attempt->take.started_at = status->started_at;
@@ -227,10 +319,29 @@ void attempt_attach(struct entry *entry, instant now)
     }
     if (entry->task->order.key && !attempt_key_closed(attempt))
         line_hold_key(entry, attempt->pool);
-    struct call_request request = prepare_call(attempt);
-    request.trace.location = status->location;
+    struct call_request request = prepare_call(attempt, identity_of(attempt, entry->task), entry->task->order.timeout);
     request.trace.elapsed = MAX(now - status->started_at, 0);
     attempt->call = call_attach(tasks->term, &request, on_result, attempt);
+    attempt_check_instance(attempt, false);
+}
+
+void attempt_stop_orphan(struct tasks *tasks, struct instance *instance, const struct attempt_note *note)
+{
+    struct object_key key = object_key(instance->pod->object.namespace, note->task);
+    const struct task *task = informer_get(tasks->term->caches.tasks, key.text);
+    if (task && text_equal(task->object.uid, note->task_uid))
+        return;
+    log_info("stopping the attempt of a deleted Task", "task", key.text, "pod", instance->pod->object.key);
+    struct attempt *attempt = attempt_new(tasks, worker_for(tasks, instance), note->handler);
+    if (!attempt->handler || !call_can_attach(attempt->handler, note->location)) {
+        if (attempt->handler && attempt->handler->direct)
+            instance_discard(instance);
+        attempt_free(attempt);
+        return;
+    }
+    struct call_request request = prepare_call(attempt, *note, 0);
+    attempt->call = call_attach(tasks->term, &request, on_result, attempt);
+    call_cancel(attempt->call);
     attempt_check_instance(attempt, false);
 }
 

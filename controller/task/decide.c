@@ -18,8 +18,17 @@ static struct task_step step_when_finished(const struct task_view *view, instant
         return step(TASK_WAIT);
     if (now >= expires_at)
         return step(TASK_DELETE);
-    bool outdated = task->status.observed_generation < task->object.generation;
-    return (struct task_step){outdated ? TASK_RESTATE : TASK_WAIT, expires_at};
+    if (task->status.observed_generation < task->object.generation)
+        return (struct task_step){TASK_RESTATE, expires_at};
+    bool annotated = task->recorded.finished_at == task_outcome_of(task).finished_at;
+    return (struct task_step){annotated ? TASK_WAIT : TASK_ANNOTATE, expires_at};
+}
+
+static struct task_step step_when_seated(const struct task_view *view, bool runnable)
+{
+    if (view->stage != STAGE_SEATED || !view->seat_holds || !runnable)
+        return step(TASK_DROP);
+    return step(view->lacks_input ? TASK_FETCH : TASK_TAKE);
 }
 
 static struct task_step step_when_queued(const struct task_view *view, instant now)
@@ -29,7 +38,9 @@ static struct task_step step_when_queued(const struct task_view *view, instant n
     instant gives_up_at = task->queue_timeout == NEVER ? 0 : queued_at + task->queue_timeout;
     bool runnable = !task_is_unwanted(task) && !task->object.error;
     if (view->stage != STAGE_NONE)
-        return step(view->stage == STAGE_SEATED && view->seat_holds && runnable ? TASK_TAKE : TASK_DROP);
+        return step_when_seated(view, runnable && !task_lost_its_status(task));
+    if (task_lost_its_status(task))
+        return step(TASK_RESTORE);
     if (!runnable)
         return reject(task_is_unwanted(task) ? REASON_CANCELLED : REASON_INVALID_TASK);
     if (now < task->status.retry_at)

@@ -18,6 +18,7 @@ struct task_view {
     enum attempt_stage stage;
     bool status_is_ours; /* the status says Running, and names this very attempt */
     bool seat_holds;     /* its instance can still take it */
+    bool lacks_input;    /* its payload and arguments are not in the cache, and have not been fetched */
     bool key_closed;     /* the binding that it runs on has ended */
     bool has_location;   /* the handler has answered 202 */
 };
@@ -26,15 +27,18 @@ enum task_action {
     TASK_WAIT,     /* for a change, or until `until` */
     TASK_STAND_BY, /* out of line until `until` */
     TASK_LINE_UP,  /* wait for a slot, at most until `until` */
+    TASK_FETCH,    /* its input */
     TASK_TAKE,     /* write Running */
     TASK_CALL,
     TASK_ATTACH, /* to an earlier leader's attempt */
     TASK_STOP,   /* the call */
     TASK_NOTE_LOCATION,
-    TASK_RECORD,  /* the attempt's outcome */
-    TASK_DROP,    /* this leader's attempt, then decide again */
-    TASK_REJECT,  /* fail it for `reason`, without an attempt */
-    TASK_RESTATE, /* its end, for a spec that was edited afterwards: `kubectl wait` ignores older conditions */
+    TASK_RECORD,   /* the attempt's outcome */
+    TASK_DROP,     /* this leader's attempt, then decide again */
+    TASK_REJECT,   /* fail it for `reason`, without an attempt */
+    TASK_RESTATE,  /* its end, for a spec that was edited afterwards: `kubectl wait` ignores older conditions */
+    TASK_ANNOTATE, /* it with its outcome */
+    TASK_RESTORE,  /* its status from that annotation */
     TASK_DELETE,
 };
 

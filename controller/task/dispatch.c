@@ -147,7 +147,7 @@ static void dispatch(struct timer *timer)
     struct list pass = {0};
     struct server *server;
     struct route *route;
-    if (tasks->unseen || tasks->term->ending)
+    if (tasks->unseen || !notes_are_read(tasks->notes) || tasks->term->ending)
         return;
     while (tasks->stirred_workers.length || tasks->stirred_servers.length || tasks->stirred_routes.length) {
         if (tasks->stirred_workers.length) {

@@ -127,7 +127,7 @@ static struct route *route_new(struct tasks *tasks, const struct task *task, con
     route->source = source_for(tasks, task->object.namespace, task->queue ? task->queue : task->pool, task->queue);
     route->name = text_copy(name);
     route->handler = text_copy(task->order.handler);
-    route->has_args = task->order.args[0] != NULL;
+    route->has_args = task->has_args;
     route->has_key = task->order.key != NULL;
     route->obstacle = link_route(route);
     map_insert(&tasks->routes, &route->node, route->name);
@@ -141,7 +141,7 @@ void route_join(struct entry *entry)
     const struct work_order *order = &task->order;
     AUTO_FREE char *source = source_key(task->object.namespace, task->queue ? task->queue : task->pool, task->queue);
     AUTO_FREE char *name =
-        text_format("%s/%s/%d%d", source, order->handler ? order->handler : "", !order->args[0], !order->key);
+        text_format("%s/%s/%d%d", source, order->handler ? order->handler : "", !task->has_args, !order->key);
     if (entry->route && text_equal(entry->route->name, name))
         return;
     line_leave(entry);

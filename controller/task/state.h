@@ -17,7 +17,17 @@
 #include "controller/reconciler.h"
 #include "controller/resource/hold.h"
 #include "controller/task/backlog.h"
+#include "controller/task/input.h"
+#include "controller/task/notes.h"
 #include "controller/task/status.h"
+
+/* Writes that start or end no attempt. */
+struct chores {
+    struct tasks *tasks;
+    size_t in_flight;
+    struct queue deferred; /* the Tasks that wait for their turn */
+    struct timer resume;
+};
 
 struct tasks {
     struct term *term;
@@ -26,15 +36,16 @@ struct tasks {
     struct fleet_listener listener;
     struct metrics_collector collector;
     struct litter *litter;
+    struct inputs inputs;
+    struct notes *notes;
     struct map entries, sources, routes, servers;
     struct list attempts;
     struct list stirred_routes, stirred_servers, stirred_workers;
-    struct timer dispatch, resume;
+    struct timer dispatch;
     uint64_t turns;
     size_t unseen; /* entries from before the term that have not been reconciled; nothing is seated until they are */
-    size_t chores; /* writes in flight that start or end no attempt */
     struct list writes;
-    struct queue deferred; /* chores that wait for their turn */
+    struct chores statuses, housekeeping; /* apart, so that nobody waits behind what nobody waits for */
 };
 
 /* A Task that has not finished. */
@@ -52,6 +63,9 @@ struct entry {
     const struct pool *held_pool;
     instant held_at;
     struct attempt *attempt;
+    char *fetch_failure; /* why its input could not be fetched the last time, or NULL */
+    unsigned fetch_failures;
+    instant fetch_again_at;
     bool unseen;
 };
 
@@ -110,6 +124,9 @@ struct attempt {
     const struct pool *pool;
     const struct handler *handler;
     struct take take;
+    struct input *input;      /* until the call, if the cache lacks it */
+    const struct task *taken; /* until the call: the Task as it was taken, with its input */
+    struct note *note;
     enum attempt_stage stage;
     struct call *call;
     instant called_at; /* monotonic; 0 if it was attached to */
@@ -153,13 +170,18 @@ void worker_free(struct worker *worker);
 /* Gives the entry a slot, and has it reconciled. */
 void attempt_seat(struct entry *entry, struct worker *worker);
 bool attempt_seat_holds(const struct attempt *attempt);
-/* Fixes the attempt's number, time and epoch. */
+bool attempt_lacks_input(const struct attempt *attempt);
+/* Has the entry reconciled when the input is there. If it cannot be had, the entry loses its seat for a while. */
+void attempt_fetch_input(struct attempt *attempt);
+/* Fixes the attempt's number, time, epoch and input. */
 const struct take *attempt_prepare_take(struct attempt *attempt, instant now);
 bool attempt_is_in_status(const struct attempt *attempt, const struct task *task);
 bool attempt_key_closed(const struct attempt *attempt);
 void attempt_call(struct attempt *attempt);
 /* Takes over the attempt that the status names: attaches to it, or ends it as lost. */
 void attempt_attach(struct entry *entry, instant now);
+/* Stops the attempt that a note names, if its Task is gone. It holds a slot until then. */
+void attempt_stop_orphan(struct tasks *tasks, struct instance *instance, const struct attempt_note *note);
 void attempt_stop(struct attempt *attempt);
 /* Parts it from its entry. It is freed once nothing of it runs. */
 void attempt_drop(struct attempt *attempt);

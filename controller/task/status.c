@@ -121,6 +121,17 @@ cJSON *task_status_restated(const struct task *task)
     return finish(cJSON_CreateObject(), task, verdict, status->finished_at);
 }
 
+cJSON *task_status_restored(const struct task *task)
+{
+    const struct task_outcome *outcome = &task->recorded;
+    const char *phase = task_phase_name(outcome->succeeded ? TASK_SUCCEEDED : TASK_FAILED);
+    struct verdict verdict = {outcome->succeeded, outcome->reason ? outcome->reason : phase,
+                              "it finished before it was restored, and its output was not kept"};
+    cJSON *status = cJSON_CreateObject();
+    task_outcome_describe(outcome, status);
+    return finish(status, task, verdict, outcome->finished_at);
+}
+
 cJSON *task_status_rejected(const struct task *task, const char *reason, const char *message, instant now)
 {
     return finish(cJSON_CreateObject(), task, (struct verdict){false, reason, message}, now);

@@ -19,7 +19,7 @@ struct pending {
     struct list_node node;
     struct tasks *tasks;
     struct work *work;
-    bool chore;
+    struct chores *chores; /* or NULL */
 };
 
 void entry_enqueue(const struct entry *entry)
@@ -58,6 +58,7 @@ static void entry_free(struct entry *entry)
     line_release_key(entry);
     map_remove(&entry->tasks->entries, &entry->node);
     object_release(entry->task);
+    free(entry->fetch_failure);
     free(entry->key);
     free(entry);
 }
@@ -71,15 +72,27 @@ static void pending_free(struct pending *pending)
 /* Comes back for more, because some will find that they have nothing to write any more. */
 static void resume_chores(struct timer *timer)
 {
-    struct tasks *tasks = container_of(timer, struct tasks, resume);
-    for (size_t i = tasks->chores; i < CHORE_LIMIT; i++) {
-        const char *key = queue_take(&tasks->deferred);
+    struct chores *chores = container_of(timer, struct chores, resume);
+    for (size_t i = chores->in_flight; i < CHORE_LIMIT; i++) {
+        const char *key = queue_take(&chores->deferred);
         if (!key)
             return;
-        reconciler_enqueue(tasks->reconciler, key);
-        queue_done(&tasks->deferred, key, false);
+        reconciler_enqueue(chores->tasks->reconciler, key);
+        queue_done(&chores->deferred, key, false);
         timer_start(timer, 1);
     }
+}
+
+static void chores_start(struct chores *chores, struct tasks *tasks)
+{
+    chores->tasks = tasks;
+    timer_init(&chores->resume, tasks->term->loop, resume_chores);
+}
+
+static void chores_stop(struct chores *chores)
+{
+    timer_stop(&chores->resume);
+    queue_clear(&chores->deferred);
 }
 
 static void on_written(void *context, enum write_outcome outcome, const char *message)
@@ -87,9 +100,10 @@ static void on_written(void *context, enum write_outcome outcome, const char *me
     struct pending *pending = context;
     struct tasks *tasks = pending->tasks;
     struct entry *entry = map_get(&tasks->entries, work_key(pending->work), struct entry, node);
-    tasks->chores -= pending->chore;
-    if (tasks->deferred.waiting.length)
-        timer_start_by(&tasks->resume, 0);
+    if (pending->chores) {
+        pending->chores->in_flight--;
+        timer_start_by(&pending->chores->resume, 0);
+    }
     /* A Task whose take is refused must not keep a slot through its backoff. */
     if (outcome == WRITE_REFUSED && entry && entry->attempt && entry->attempt->stage == STAGE_SEATED)
         attempt_drop(entry->attempt);
@@ -100,25 +114,32 @@ static void on_written(void *context, enum write_outcome outcome, const char *me
     pending_free(pending);
 }
 
-/* Deletes the Task if there is no status. */
-static void write_task(struct tasks *tasks, const struct task *task, cJSON *status, struct work *work, bool chore)
+static void start_write(struct tasks *tasks, struct write write, struct work *work, struct chores *chores)
 {
-    struct write write = {status ? WRITE_STATUS : WRITE_DELETE, tasks->term->caches.tasks, task, status};
-    tasks->chores += chore;
     struct pending *pending = memory_new(struct pending);
-    *pending = (struct pending){.tasks = tasks, .work = work, .chore = chore};
+    *pending = (struct pending){.tasks = tasks, .work = work, .chores = chores};
     list_append(&tasks->writes, &pending->node);
     write_start(tasks->term, write, on_written, pending);
 }
 
-static void write_chore(struct tasks *tasks, const struct task *task, cJSON *status, struct work *work)
+static void write_attempt(const struct entry *entry, cJSON *status, struct work *work)
 {
-    if (tasks->chores < CHORE_LIMIT) {
-        write_task(tasks, task, status, work, true);
+    struct tasks *tasks = entry->tasks;
+    start_write(tasks, (struct write){WRITE_STATUS, tasks->term->caches.tasks, entry->task, status}, work, NULL);
+}
+
+static void write_chore(struct tasks *tasks, enum write_kind kind, const struct task *task, cJSON *body,
+                        struct work *work)
+{
+    struct write write = {kind, tasks->term->caches.tasks, task, body, .background = kind != WRITE_STATUS};
+    struct chores *chores = write.background ? &tasks->housekeeping : &tasks->statuses;
+    if (chores->in_flight < CHORE_LIMIT) {
+        chores->in_flight++;
+        start_write(tasks, write, work, chores);
         return;
     }
-    cJSON_Delete(status);
-    queue_add(&tasks->deferred, task->object.key);
+    cJSON_Delete(body);
+    queue_add(&chores->deferred, task->object.key);
     work_done(work);
 }
 
@@ -130,13 +151,19 @@ static void wake_at(struct tasks *tasks, const struct task *task, instant at, in
 static void line_up(struct entry *entry, instant until, instant now, struct work *work)
 {
     instant look_again_at = 0;
-    struct obstacle obstacle = line_join(entry, now, &look_again_at);
+    struct obstacle obstacle = {0};
+    if (now < entry->fetch_again_at)
+        look_again_at = entry->fetch_again_at;
+    else
+        obstacle = line_join(entry, now, &look_again_at);
+    if (!obstacle.reason && entry->fetch_failure && entry->task->input_omitted)
+        obstacle = obstacle_of("InputUnreadable", "cannot read its payload and arguments: %s", entry->fetch_failure);
     if (look_again_at && (!until || look_again_at < until))
         wake_at(entry->tasks, entry->task, look_again_at, now);
     if (task_status_explains(entry->task, &obstacle))
         work_done(work);
     else
-        write_chore(entry->tasks, entry->task, task_status_waiting(entry->task, &obstacle, now), work);
+        write_chore(entry->tasks, WRITE_STATUS, entry->task, task_status_waiting(entry->task, &obstacle, now), work);
 }
 
 static struct obstacle explain_queue_timeout(const struct entry *entry)
@@ -154,21 +181,21 @@ static void reject(struct entry *entry, const char *reason, instant now, struct 
                           : task_is_unwanted(task) ? obstacle_of(reason, "it was cancelled while it waited")
                                                    : obstacle_of(reason, "%s", task->object.error);
     line_leave(entry);
-    write_chore(entry->tasks, task, task_status_rejected(task, reason, why.message, now), work);
+    write_chore(entry->tasks, WRITE_STATUS, task, task_status_rejected(task, reason, why.message, now), work);
 }
 
 static void take(struct entry *entry, instant now, struct work *work)
 {
     line_leave(entry);
     cJSON *status = task_status_taken(entry->task, attempt_prepare_take(entry->attempt, now));
-    write_task(entry->tasks, entry->task, status, work, false);
+    write_attempt(entry, status, work);
 }
 
 static void record(struct entry *entry, struct work *work)
 {
     const struct outcome *outcome = &entry->attempt->outcome;
     enum task_sequel sequel = task_sequel(entry->task, outcome->kind, outcome->instance_left);
-    write_task(entry->tasks, entry->task, task_status_ended(entry->task, outcome, sequel), work, false);
+    write_attempt(entry, task_status_ended(entry->task, outcome, sequel), work);
 }
 
 static struct task_view observe(const struct task *task, const struct entry *entry)
@@ -179,6 +206,7 @@ static struct task_view observe(const struct task *task, const struct entry *ent
         view.stage = attempt->stage;
         view.status_is_ours = attempt_is_in_status(attempt, task);
         view.seat_holds = attempt->stage == STAGE_SEATED && attempt_seat_holds(attempt);
+        view.lacks_input = attempt_lacks_input(attempt);
         view.key_closed = view.status_is_ours && attempt_key_closed(attempt);
         view.has_location = attempt->location != NULL;
     }
@@ -195,13 +223,17 @@ static void act(struct entry *entry, struct task_step step, instant now, struct 
         take(entry, now, work);
         return;
     case TASK_NOTE_LOCATION:
-        write_task(entry->tasks, entry->task, task_status_located(entry->attempt->location), work, false);
+        write_attempt(entry, task_status_located(entry->attempt->location), work);
         return;
     case TASK_RECORD:
         record(entry, work);
         return;
     case TASK_REJECT:
         reject(entry, step.reason, now, work);
+        return;
+    case TASK_RESTORE:
+        line_leave(entry);
+        write_chore(entry->tasks, WRITE_STATUS, entry->task, task_status_restored(entry->task), work);
         return;
     case TASK_ATTACH:
         line_leave(entry);
@@ -216,6 +248,9 @@ static void act(struct entry *entry, struct task_step step, instant now, struct 
         line_leave(entry);
         line_release_key(entry);
         break;
+    case TASK_FETCH:
+        attempt_fetch_input(entry->attempt);
+        break;
     case TASK_CALL:
         if (entry->task->status.attempts == 1)
             series_observe(metric_series(&wait_seconds, NULL), (double)MAX(now - entry->arrived_at, 0) / SECOND);
@@ -226,10 +261,24 @@ static void act(struct entry *entry, struct task_step step, instant now, struct 
         break;
     case TASK_WAIT:
     case TASK_RESTATE:
+    case TASK_ANNOTATE:
     case TASK_DELETE:
         break;
     }
     work_done(work);
+}
+
+static void act_when_finished(struct tasks *tasks, const struct task *task, enum task_action action, struct work *work)
+{
+    struct task_outcome outcome = task_outcome_of(task);
+    if (action == TASK_DELETE)
+        write_chore(tasks, WRITE_DELETE, task, NULL, work);
+    else if (action == TASK_RESTATE)
+        write_chore(tasks, WRITE_STATUS, task, task_status_restated(task), work);
+    else if (action == TASK_ANNOTATE)
+        write_chore(tasks, WRITE_PATCH, task, task_outcome_patch(&outcome, task->object.name), work);
+    else
+        work_done(work);
 }
 
 /* The entry that goes with the cached Task, or NULL if that has finished or gone. */
@@ -266,12 +315,8 @@ static void reconcile(void *context, const char *key, struct work *work)
     wake_at(tasks, task, step.until, now);
     if (entry)
         act(entry, step, now, work);
-    else if (step.action == TASK_DELETE)
-        write_chore(tasks, task, NULL, work);
-    else if (step.action == TASK_RESTATE)
-        write_chore(tasks, task, task_status_restated(task), work);
     else
-        work_done(work);
+        act_when_finished(tasks, task, step.action, work);
 }
 
 /* Events follow what was stored, so each is told once however often its write was tried. */
@@ -293,7 +338,7 @@ static void on_task_changed(void *context, const void *before, const void *after
     struct tasks *tasks = context;
     const struct task *task = after ? after : before;
     reconciler_enqueue(tasks->reconciler, task->object.key);
-    if (before && after)
+    if (before && after && !task_lost_its_status(before))
         announce(tasks, before, after);
 }
 
@@ -310,16 +355,25 @@ static void inherit(struct tasks *tasks, const struct task *task)
     struct entry *entry = entry_new(tasks, task);
     entry->unseen = true;
     tasks->unseen++;
-    if (!task->order.key)
-        return;
-    /* A key must be held before its own first reconcile, which would find it idle. */
+    /* Keys must be held before their first reconcile finds them idle, and attempts known before the notes are read. */
     instant now = clock_wall();
     struct task_view view = observe(task, entry);
     enum task_action action = task_decide(&view, now).action;
     if (action == TASK_ATTACH)
         attempt_attach(entry, now);
-    else if (action == TASK_LINE_UP)
+    else if (action == TASK_LINE_UP && task->order.key)
         line_join(entry, now, &(instant){0});
+}
+
+static void on_note_found(void *context, struct instance *instance, const struct attempt_note *note)
+{
+    attempt_stop_orphan(context, instance, note);
+}
+
+static void on_notes_read(void *context)
+{
+    struct tasks *tasks = context;
+    timer_start(&tasks->dispatch, 0);
 }
 
 void tasks_start(struct term *term)
@@ -328,7 +382,10 @@ void tasks_start(struct term *term)
     tasks->term = term;
     tasks->reconciler = reconciler_new(term, "task", reconcile, tasks);
     tasks->litter = litter_new(term);
-    timer_init(&tasks->resume, term->loop, resume_chores);
+    tasks->inputs.term = term;
+    tasks->notes = notes_new(term, (struct notes_listener){tasks, on_note_found, on_notes_read});
+    chores_start(&tasks->statuses, tasks);
+    chores_start(&tasks->housekeeping, tasks);
     dispatch_start(tasks);
     informer_subscribe(term->caches.tasks, &tasks->subscription, on_task_changed, tasks);
     metrics_add_collector(&tasks->collector, collect);
@@ -345,7 +402,7 @@ bool tasks_wind_down(struct term *term)
         if (!attempt_can_be_handed_over(attempt))
             return false;
     }
-    return true;
+    return notes_flush(term->tasks->notes);
 }
 
 void tasks_stop(struct term *term)
@@ -361,8 +418,9 @@ void tasks_stop(struct term *term)
     list_for_each(pending, &tasks->writes, struct pending, node)
         pending_free(pending);
     dispatch_stop(tasks);
-    timer_stop(&tasks->resume);
-    queue_clear(&tasks->deferred);
+    chores_stop(&tasks->statuses);
+    chores_stop(&tasks->housekeeping);
+    notes_free(tasks->notes);
     litter_free(tasks->litter);
     reconciler_free(tasks->reconciler);
     free(tasks);

@@ -62,14 +62,16 @@ def cancel(kube, name):
     kube.patch("btask", name, {"spec": {"cancel": True}})
 
 
-def test_a_task_takes_two_writes_and_kubectl_can_wait_for_it(kube, pods, proxy):
+def test_a_task_takes_three_writes_and_kubectl_can_wait_for_it(kube, pods, proxy):
     kube.create(task("plain", payload="hello"))
     kube.kubectl("wait", "--for=condition=Complete", "btask/plain", "--timeout=60s")
     status = status_of(kube, "plain")
     pod = pods[0]["metadata"]
     expected = {"phase": "Succeeded", "result": "hello", "attempts": 1, "httpStatus": 200, "instance": pod["name"]}
     assert expected.items() <= status.items() and status["startedAt"] <= status["finishedAt"]
-    assert len(proxy.seen(verb="write", resource="tasks", name="plain")) == 2
+    eventually(lambda: kube.get("btask", "plain")["metadata"]["annotations"]["berth.dev/outcome"])
+    requests = [(request.verb, request.subresource) for request in proxy.seen(resource="tasks", name="plain")]
+    assert requests == [("patch", "status"), ("patch", "status"), ("patch", "")]
     [call] = journal(kube, pods, event="begin", task="plain")
     assert (call["call"], call["attempt"], call["uid"]) == ("task", 1, pod["uid"])
     kube.patch("btask", "plain", {"spec": {"ttlAfterFinished": "2h"}})

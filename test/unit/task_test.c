@@ -1,5 +1,6 @@
 #include "unit.h"
 
+#include "api/attempt_note.h"
 #include "base/text.h"
 #include "controller/task/backlog.h"
 #include "controller/task/share.h"
@@ -147,6 +148,8 @@ TEST(steps_follow_from_the_task_and_the_attempt)
         {CANCEL, "\"retryAt\":" IN_A_SECOND, none, {TASK_REJECT, 0, "Cancelled"}},
         {"\"args\":[\"a\\u0000\"]", "", none, {TASK_REJECT, 0, "Invalid"}},
         {"", "", seated, {TASK_TAKE}},
+        {"", "", {.stage = STAGE_SEATED, .seat_holds = true, .lacks_input = true}, {TASK_FETCH}},
+        {CANCEL, "", {.stage = STAGE_SEATED, .seat_holds = true, .lacks_input = true}, {TASK_DROP}},
         {CANCEL, "", seated, {TASK_DROP}},
         {"", "", {.stage = STAGE_SEATED}, {TASK_DROP}},
         {"", "", {.stage = STAGE_ENDED}, {TASK_DROP}},
@@ -164,7 +167,7 @@ TEST(steps_follow_from_the_task_and_the_attempt)
          {.stage = STAGE_CALLING, .status_is_ours = true, .has_location = true},
          {TASK_WAIT}},
         {CANCEL, RUNNING, {.stage = STAGE_ENDED, .status_is_ours = true}, {TASK_RECORD}},
-        {"", "\"phase\":\"Failed\",\"finishedAt\":" A_SECOND_AGO, none, {TASK_WAIT, NOW - SECOND + HOUR}},
+        {"", "\"phase\":\"Failed\",\"finishedAt\":" A_SECOND_AGO, none, {TASK_ANNOTATE, NOW - SECOND + HOUR}},
         {"\"ttlAfterFinished\":\"1s\"", "\"phase\":\"Succeeded\",\"finishedAt\":" A_SECOND_AGO, none, {TASK_DELETE}},
     };
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
@@ -176,6 +179,82 @@ TEST(steps_follow_from_the_task_and_the_attempt)
         if (step.action != cases[i].step.action || step.until != cases[i].step.until ||
             !text_equal(step.reason, cases[i].step.reason))
             fail_msg("case %zu: action %d", i, step.action);
+    }
+}
+
+#define FAILED "\"phase\":\"Failed\",\"finishedAt\":" A_SECOND_AGO
+#define OUTCOME_OF(name) "{\"name\":\"" name "\"," FAILED "}"
+
+TEST(an_outcome_counts_only_for_its_own_task_and_only_without_a_status)
+{
+    const struct {
+        const char *annotation, *status;
+        enum task_action action;
+    } cases[] = {
+        {OUTCOME_OF("t"), "{}", TASK_RESTORE},
+        {OUTCOME_OF("t"), "{\"phase\":\"Queued\",\"attempts\":0,\"reason\":\"UnknownPool\"}", TASK_RESTORE},
+        {OUTCOME_OF("t"), "{" RUNNING "}", TASK_ATTACH},
+        {OUTCOME_OF("t"), "{" FAILED "}", TASK_WAIT},
+        {OUTCOME_OF("t"), "{\"phase\":\"Succeeded\",\"finishedAt\":" IN_A_SECOND "}", TASK_ANNOTATE},
+        {OUTCOME_OF("other"), "{}", TASK_LINE_UP},
+        {OUTCOME_OF("other"), "{" FAILED "}", TASK_ANNOTATE},
+        {"{\"name\":\"t\",\"phase\":\"Running\",\"finishedAt\":" A_SECOND_AGO "}", "{}", TASK_REJECT},
+        {"{\"name\":\"t\",\"phase\":\"Failed\"}", "{}", TASK_REJECT},
+        {"done", "{}", TASK_REJECT},
+        {"done", "{" FAILED "}", TASK_ANNOTATE},
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
+        AUTO_JSON cJSON *json = object_new_json(&task_type, "team", "t");
+        json_set_string(json_member(json, "spec"), "pool", "p");
+        json_set_string(json_member(json_member(json, "metadata"), "annotations"), "berth.dev/outcome",
+                        cases[i].annotation);
+        json_set(json, "status", json_parse(slice_of(cases[i].status)));
+        struct task_view view = {.task = (struct task *)object_decode(&task_type, json)};
+        enum task_action action = task_decide(&view, NOW).action;
+        object_release(view.task);
+        if (action != cases[i].action)
+            fail_msg("case %zu: action %d", i, action);
+    }
+}
+
+TEST(only_small_inputs_are_cached)
+{
+    const struct {
+        const char *before, *after;
+        int length;
+        bool omitted;
+    } cases[] = {
+        {"\"payload\":\"", "\"", 4096, false},
+        {"\"payload\":\"", "\"", 4097, true},
+        {"\"args\":[\"", "\"]", 4000, false},
+        {"\"args\":[\"", "\"]", 4097, true},
+        {"\"args\":[\"\",\"\",\"\"],\"payload\":\"", "\"", 4000, true},
+        {"\"args\":[\"", "\"]", 70000, true}, /* and invalid */
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
+        AUTO_FREE char *spec = text_format("%s%*s%s", cases[i].before, cases[i].length, "", cases[i].after);
+        const struct task *task = task_of(spec, "");
+        assert_int_equal(task->input_omitted, cases[i].omitted);
+        assert_int_equal(!task->order.args && !task->order.payload.data, cases[i].omitted);
+        assert_int_equal(task->has_args, strstr(spec, "args") != NULL);
+        object_release(task);
+    }
+}
+
+TEST(a_note_that_berth_cannot_have_written_is_refused)
+{
+    const struct {
+        const char *uid, *location;
+        bool valid;
+    } cases[] = {
+        {"0a-1b", NULL, true}, {"0a-1b", "/jobs/1?a=b c", true},  {"../0a", NULL, false},   {"0a 1b", NULL, false},
+        {NULL, NULL, false},   {"0a-1b", "/1\r\nHost: b", false}, {"0a-1b", "jobs", false},
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
+        struct attempt_note note = {"t", cases[i].uid, "sh", "ключ", cases[i].location, 2, 7, NOW};
+        AUTO_JSON cJSON *json = attempt_note_encode(&note);
+        assert_int_equal(attempt_note_decode(&note, json), cases[i].valid);
+        assert_true(text_equal(note.key, "ключ") && note.attempt == 2 && note.epoch == 7 && note.started_at == NOW);
     }
 }
 
@@ -220,6 +299,9 @@ int main(void)
         cmocka_unit_test(no_submitter_is_served_twice_while_another_waits),
         cmocka_unit_test(each_waiting_task_counts_toward_one_pool),
         cmocka_unit_test(steps_follow_from_the_task_and_the_attempt),
+        cmocka_unit_test(an_outcome_counts_only_for_its_own_task_and_only_without_a_status),
+        cmocka_unit_test(only_small_inputs_are_cached),
+        cmocka_unit_test(a_note_that_berth_cannot_have_written_is_refused),
         cmocka_unit_test(only_retries_make_another_attempt),
         cmocka_unit_test(the_backoff_doubles_up_to_five_minutes),
     };

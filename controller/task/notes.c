@@ -1,0 +1,282 @@
+#include "controller/task/notes.h"
+
+#include "api/names.h"
+#include "base/log.h"
+#include "base/text.h"
+
+#define LASTING (2 * SECOND)
+#define WRITE_INTERVAL SECOND
+#define RETRY_DELAY (30 * SECOND)
+/* No Task starts while the notes are read, so that cannot go on without end. */
+#define READ_PATIENCE (30 * SECOND)
+/* A Pod's annotations end at 256 KiB, of which its claims may take half. */
+#define SIZE_LIMIT ((size_t)64 * 1024)
+
+struct notes {
+    struct term *term;
+    struct notes_listener listener;
+    struct map pods;     /* by UID */
+    struct map readings; /* by namespace */
+    bool flushing;
+};
+
+/* A Pod that has notes, or should have. */
+struct noted_pod {
+    struct map_node node;
+    struct notes *notes;
+    char *uid;
+    struct list list;
+    char *shown; /* its annotation, or NULL; after a failed write, what that write was to leave */
+    struct timer timer;
+    struct kube_call *write;
+    bool changed, write_failed;
+};
+
+struct note {
+    struct list_node node;
+    struct noted_pod *pod;
+    cJSON *json;
+    instant due_at; /* monotonic */
+};
+
+/* The list of one namespace's Pods. */
+struct reading {
+    struct map_node node;
+    struct notes *notes;
+    char *namespace;
+    struct kube_call *call;
+};
+
+static void noted_pod_free(struct noted_pod *pod)
+{
+    map_remove(&pod->notes->pods, &pod->node);
+    kube_call_cancel(pod->write);
+    timer_stop(&pod->timer);
+    free(pod->shown);
+    free(pod->uid);
+    free(pod);
+}
+
+static void review_soon(struct noted_pod *pod)
+{
+    pod->changed = true;
+    if (!pod->write && !timer_active(&pod->timer))
+        timer_start(&pod->timer, pod->notes->flushing ? 0 : WRITE_INTERVAL);
+}
+
+/* The annotation as it should be now, or NULL. Says whether a note is left out because it is too young. */
+static char *annotation_of(const struct noted_pod *pod, bool *more_to_come)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    *more_to_come = false;
+    list_for_each(note, &pod->list, struct note, node) {
+        if (clock_monotonic() < note->due_at && !pod->notes->flushing) {
+            *more_to_come = true;
+            continue;
+        }
+        AUTO_FREE char *item = json_print(note->json);
+        if (text.length + strlen(item) + strlen(",]") <= SIZE_LIMIT)
+            buffer_printf(&text, "%c%s", text.length ? ',' : '[', item);
+    }
+    return text.length ? text_format("%s]", text.data) : NULL;
+}
+
+static void on_written(void *context, const struct kube_response *response)
+{
+    struct noted_pod *pod = context;
+    pod->write = NULL;
+    pod->write_failed = response->outcome != KUBE_OK && response->outcome != KUBE_NOT_FOUND;
+    if (pod->write_failed) {
+        log_warn("cannot note the running Tasks on a pod", "uid", pod->uid, "error", response->message);
+        timer_start(&pod->timer, RETRY_DELAY);
+    } else if (pod->changed || !pod->list.length) {
+        review_soon(pod);
+    }
+}
+
+/* Only the leader writes this annotation, so the UID is precondition enough. The label is what the next one lists. */
+static void write_annotation(struct noted_pod *pod, const struct pod *target, const char *annotation)
+{
+    struct term *term = pod->notes->term;
+    AUTO_JSON cJSON *patch = cJSON_CreateObject();
+    cJSON *metadata = json_member(patch, "metadata");
+    json_set_string(metadata, "uid", pod->uid);
+    json_set_string(json_member(metadata, "labels"), LABEL_HAS_ATTEMPTS, annotation ? "true" : NULL);
+    json_set_string(json_member(metadata, "annotations"), ANNOTATION_ATTEMPTS, annotation);
+    struct kube_request request = {.verb = KUBE_MERGE_PATCH,
+                                   .type = &pod_type,
+                                   .namespace = target->object.namespace,
+                                   .name = target->object.name,
+                                   .body = patch,
+                                   .metadata_only = true,
+                                   .fence = term->fence,
+                                   .pool = strchr(target->pool_key, '/') + 1,
+                                   .priority = KUBE_BACKGROUND};
+    text_replace(&pod->shown, annotation);
+    pod->write = kube_send(term->client, &request, on_written, pod);
+}
+
+static void review(struct timer *timer)
+{
+    struct noted_pod *pod = container_of(timer, struct noted_pod, timer);
+    if (!notes_are_read(pod->notes)) {
+        timer_start(timer, WRITE_INTERVAL);
+        return;
+    }
+    const struct instance *instance = fleet_instance(pod->notes->term->fleet, pod->uid);
+    AUTO_FREE char *annotation = annotation_of(pod, &pod->changed);
+    bool outdated = pod->write_failed || !text_equal(annotation, pod->shown);
+    if (outdated && instance && instance->standing != STANDING_LEAVING)
+        write_annotation(pod, instance->pod, annotation);
+    else if (!pod->list.length)
+        noted_pod_free(pod);
+    else if (pod->changed)
+        review_soon(pod);
+}
+
+static struct noted_pod *noted_pod_for(struct notes *notes, const struct instance *instance)
+{
+    struct noted_pod *pod = map_get(&notes->pods, instance->uid, struct noted_pod, node);
+    if (!pod) {
+        pod = memory_new(struct noted_pod);
+        *pod = (struct noted_pod){.notes = notes, .uid = text_copy(instance->uid)};
+        timer_init(&pod->timer, notes->term->loop, review);
+        map_insert(&notes->pods, &pod->node, pod->uid);
+    }
+    return pod;
+}
+
+struct note *note_add(struct notes *notes, const struct instance *instance, const struct attempt_note *content)
+{
+    struct note *note = memory_new(struct note);
+    duration age = MAX(clock_wall() - content->started_at, 0);
+    *note = (struct note){.pod = noted_pod_for(notes, instance),
+                          .json = attempt_note_encode(content),
+                          .due_at = clock_monotonic() + LASTING - age};
+    list_append(&note->pod->list, &note->node);
+    review_soon(note->pod);
+    return note;
+}
+
+void note_remove(struct note *note)
+{
+    if (!note)
+        return;
+    list_remove(&note->node);
+    review_soon(note->pod);
+    cJSON_Delete(note->json);
+    free(note);
+}
+
+/* An app may give the Location of work that has ended to new work, which must not be stopped in its place. */
+static bool is_noted(const struct noted_pod *pod, const struct attempt_note *wanted)
+{
+    list_for_each(note, &pod->list, struct note, node) {
+        struct attempt_note known;
+        attempt_note_decode(&known, note->json);
+        if (text_equal(known.task_uid, wanted->task_uid) ||
+            (known.location && text_equal(known.location, wanted->location)))
+            return true;
+    }
+    return false;
+}
+
+static void read_pod(struct notes *notes, const cJSON *metadata)
+{
+    struct instance *instance = fleet_instance(notes->term->fleet, json_string(json_at(metadata, "uid"), ""));
+    if (!instance || !instance->group)
+        return;
+    struct noted_pod *pod = noted_pod_for(notes, instance);
+    text_replace(&pod->shown, json_string(json_at(metadata, "annotations", ANNOTATION_ATTEMPTS), ""));
+    review_soon(pod);
+    AUTO_JSON cJSON *items = strlen(pod->shown) <= SIZE_LIMIT ? json_parse(slice_of(pod->shown)) : NULL;
+    json_for_each(item, items) {
+        struct attempt_note note;
+        if (!attempt_note_decode(&note, item))
+            log_warn("ignoring a malformed entry of " ANNOTATION_ATTEMPTS, "pod", instance->pod->object.key);
+        else if (!is_noted(pod, &note))
+            notes->listener.found(notes->listener.context, instance, &note);
+    }
+}
+
+static void reading_free(struct reading *reading)
+{
+    map_remove(&reading->notes->readings, &reading->node);
+    kube_call_cancel(reading->call);
+    free(reading->namespace);
+    free(reading);
+}
+
+static void on_listed(void *context, const struct kube_response *response)
+{
+    struct reading *reading = context;
+    struct notes *notes = reading->notes;
+    reading->call = NULL;
+    if (response->outcome != KUBE_OK)
+        log_warn("cannot look for the attempts of deleted Tasks", "namespace", reading->namespace, "error",
+                 response->message);
+    AUTO_JSON cJSON *list = response->outcome == KUBE_OK ? json_parse(response->body) : NULL;
+    json_for_each(item, json_at(list, "items"))
+        read_pod(notes, json_at(item, "metadata"));
+    reading_free(reading);
+    if (notes_are_read(notes))
+        notes->listener.all_found(notes->listener.context);
+}
+
+static void read_namespace(struct notes *notes, const char *namespace)
+{
+    if (map_find(&notes->readings, namespace))
+        return;
+    struct reading *reading = memory_new(struct reading);
+    *reading = (struct reading){.notes = notes, .namespace = text_copy(namespace)};
+    map_insert(&notes->readings, &reading->node, reading->namespace);
+    AUTO_BUFFER struct buffer query = {0};
+    buffer_append_text(&query, "labelSelector=");
+    percent_encode(&query, slice_of(LABEL_HAS_ATTEMPTS));
+    struct kube_request request = {.verb = KUBE_GET,
+                                   .type = &pod_type,
+                                   .namespace = namespace,
+                                   .query = query.data,
+                                   .metadata_only = true,
+                                   .patience = READ_PATIENCE};
+    reading->call = kube_send(notes->term->client, &request, on_listed, reading);
+}
+
+struct notes *notes_new(struct term *term, struct notes_listener listener)
+{
+    struct notes *notes = memory_new(struct notes);
+    *notes = (struct notes){.term = term, .listener = listener};
+    informer_for_each(pod, term->caches.pods, struct pod) {
+        const struct group *group = pod->ledger.used ? fleet_group(term->fleet, pod->pool_key) : NULL;
+        if (group && group->pool->tasks.present)
+            read_namespace(notes, pod->object.namespace);
+    }
+    return notes;
+}
+
+void notes_free(struct notes *notes)
+{
+    map_for_each(reading, &notes->readings, struct reading, node)
+        reading_free(reading);
+    map_for_each(pod, &notes->pods, struct noted_pod, node)
+        noted_pod_free(pod);
+    free(notes);
+}
+
+bool notes_are_read(const struct notes *notes)
+{
+    return notes->readings.count == 0;
+}
+
+bool notes_flush(struct notes *notes)
+{
+    bool flushed = true;
+    notes->flushing = true;
+    map_for_each(pod, &notes->pods, struct noted_pod, node) {
+        bool waits = timer_active(&pod->timer) && !pod->write_failed;
+        if (waits)
+            timer_start(&pod->timer, 0);
+        flushed = flushed && !waits && !pod->write;
+    }
+    return flushed;
+}

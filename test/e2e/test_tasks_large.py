@@ -1,0 +1,101 @@
+"""Tasks whose payload or arguments are too large for the cache."""
+
+import pytest
+
+from harness import consistently, eventually, in_parallel
+from harness.fault_proxy import FaultProxy
+from harness.work import finished, journal, ready_pods, run_task, status_of, task, worker_pool
+
+LARGE = 5000
+
+
+@pytest.fixture(scope="module")
+def proxy(module_kube):
+    with FaultProxy(module_kube) as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def controller(proxy, module_berth):
+    return module_berth.controller(kubeconfig=proxy.kubeconfig)
+
+
+@pytest.fixture(scope="module")
+def pods(module_kube, controller):
+    module_kube.create(worker_pool(slots=20))
+    module_kube.create(worker_pool("other"))
+    return ready_pods(module_kube) + ready_pods(module_kube, "other")
+
+
+@pytest.fixture
+def kube(module_kube, pods):
+    return module_kube
+
+
+def set_payload(kube, name, payload):
+    kube.patch("btask", name, {"spec": {"payload": payload}})
+
+
+def test_queued_inputs_stay_out_of_the_leader_and_the_standby(kube, controller, module_berth):
+    def heap(process):
+        return process.metric("berth_process_heap_bytes")
+
+    before = heap(controller)
+    inputs = [{"payload": "p" * 262144}] * 12 + [{"args": ["a" * 65000]}] * 48
+    in_parallel(lambda n: kube.create(task(f"queued-{n}", pool="absent", **inputs[n])), range(len(inputs)), 2)
+    eventually(lambda: all(item["status"]["reason"] == "UnknownPool" for item in kube.list("btask")))
+    standby = module_berth.controller()
+    for process in (controller, standby):
+        eventually(lambda process=process: heap(process) < before + (2 << 20), timeout=10)
+    standby.stop()
+    kube.delete_all("btask")
+
+
+@pytest.mark.parametrize("size", [10, LARGE])
+def test_an_edit_after_the_take_does_not_reach_that_attempt(kube, proxy, size):
+    name = f"edited-{size}"
+    with proxy.hold_answers(verb="patch", resource="tasks/status", name=name):
+        kube.create(task(name, payload="a" * size))
+        eventually(lambda: status_of(kube, name)["phase"], equals="Running")
+        set_payload(kube, name, "b" * size)
+    assert finished(kube, name)["result"] == "a" * size
+    assert len(proxy.seen(verb="get", resource="tasks", name=name)) == (size == LARGE)
+
+
+@pytest.mark.parametrize("fault", ["hold", "hold_answers"])
+def test_an_edit_during_the_fetch_is_what_runs(kube, proxy, fault):
+    name = fault.replace("_", "-")
+    with getattr(proxy, fault)(verb="get", resource="tasks", name=name) as held:
+        kube.create(task(name, payload="a" * LARGE))
+        eventually(lambda: held.hits and (fault == "hold" or held.requests[0].status))
+        late = proxy.delay_watches(0.5, resource="tasks")
+        set_payload(kube, name, "b" * LARGE)
+    with late:
+        assert {"result": "b" * LARGE, "attempts": 1}.items() <= finished(kube, name).items()
+
+
+def test_a_pool_holds_eight_inputs_at_a_time_and_delays_no_other(kube, proxy):
+    names = [f"many-{number}" for number in range(12)]
+
+    def of_many(request):
+        return request.name in names
+
+    with proxy.hold(verb="patch", resource="tasks/status", where=of_many):
+        for name in names:
+            kube.create(task(name, payload=name + " " * LARGE))
+        eventually(lambda: len(proxy.seen(verb="get", where=of_many)), equals=8)
+        assert run_task(kube, "beside", pool="other", payload="x" * LARGE)["phase"] == "Succeeded"
+        assert len(proxy.seen(verb="get", where=of_many)) == 8
+    assert [finished(kube, name)["result"].strip() for name in names] == names
+
+
+def test_an_input_that_cannot_be_read_says_so_and_blocks_nobody(kube, proxy, pods):
+    with proxy.refuse(403, "Forbidden", "may not get tasks", verb="get", resource="tasks") as refusal:
+        kube.create(task("barred", pool="other", handler="sh", args=['printf %s "$0" | wc -c', "x" * LARGE]))
+        eventually(lambda: status_of(kube, "barred")["reason"], equals="InputUnreadable")
+        assert "may not get tasks" in status_of(kube, "barred")["message"]
+        assert run_task(kube, "behind", pool="other")["phase"] == "Succeeded"
+        eventually(lambda: refusal.hits > 1)
+        consistently(lambda: len(proxy.seen(verb="write", name="barred", resource="tasks")), equals=1, duration=0.5)
+        assert not journal(kube, pods, task="barred")
+    assert {"result": f"{LARGE}\n", "attempts": 1}.items() <= finished(kube, "barred").items()
