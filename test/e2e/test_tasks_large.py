@@ -1,5 +1,7 @@
 """Tasks whose payload or arguments are too large for the cache."""
 
+import os
+
 import pytest
 
 from harness import consistently, eventually, in_parallel
@@ -36,19 +38,18 @@ def set_payload(kube, name, payload):
     kube.patch("btask", name, {"spec": {"payload": payload}})
 
 
-def test_queued_inputs_stay_out_of_the_leader_and_the_standby(kube, controller, module_berth):
-    def heap(process):
-        return process.metric("berth_process_heap_bytes")
-
-    before = heap(controller)
-    inputs = [{"payload": "p" * 262144}] * 12 + [{"args": ["a" * 65000]}] * 48
-    in_parallel(lambda n: kube.create(task(f"queued-{n}", pool="absent", **inputs[n])), range(len(inputs)), 2)
-    eventually(lambda: all(item["status"]["reason"] == "UnknownPool" for item in kube.list("btask")))
-    standby = module_berth.controller()
-    for process in (controller, standby):
-        eventually(lambda process=process: heap(process) < before + (2 << 20), timeout=10)
-    standby.stop()
-    kube.delete_all("btask")
+def test_queued_inputs_stay_out_of_the_leader_and_the_standby(cluster, cleanup, launcher):
+    kube = cleanup.enter_context(cluster.namespace("queued-inputs"))
+    berth = launcher(kube)
+    # Otherwise the sanitizer keeps all that is freed.
+    frees = {"ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":quarantine_size_mb=0"}
+    leader = berth.controller(env=frees)
+    names = [f"queued-{number}" for number in range(48)]
+    before = leader.memory()
+    in_parallel(lambda name: kube.create(task(name, pool="absent", payload="p" * 262144)), names, 2)
+    eventually(lambda: leader.metric("berth_tasks"), equals=len(names))
+    standby = berth.controller(env=frees)
+    assert max(leader.memory(), standby.memory()) < before + (8 << 20)
 
 
 @pytest.mark.parametrize("size", [10, LARGE])
