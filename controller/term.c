@@ -1,6 +1,7 @@
 #include "controller/term.h"
 
 #include "controller/cycle/cycles.h"
+#include "controller/handler/admission.h"
 #include "controller/instance/fleet.h"
 #include "controller/pool/pools.h"
 #include "controller/resource/resources.h"
@@ -17,6 +18,7 @@ struct term *term_begin(const struct term *settings)
     struct term *term = memory_new(struct term);
     *term = *settings;
     term->events = kube_events_new(term->client, "berth-controller", term->fence);
+    call_limits_start(term);
     fleet_start(term);
     pools_start(term);
     resources_start(term);
@@ -49,6 +51,7 @@ void term_end(struct term *term)
     resources_stop(term);
     pools_stop(term);
     fleet_stop(term);
+    call_limits_stop(term);
     kube_events_free(term->events);
     free(term);
 }

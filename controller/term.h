@@ -33,6 +33,7 @@ struct term {
     int64_t last_epoch;
     struct list writes;
 
+    struct call_limits *call_limits;
     struct fleet *fleet;
     struct pools *pools;
     struct resources *resources;

@@ -1,11 +1,13 @@
 #include "kube/exec.h"
 
 #include "base/text.h"
+#include "kube/kubelet_error.h"
 #include "kube/protocol.h"
 #include "kube/session.h"
 #include "kube/tunnel.h"
 
 #include <libwebsockets.h>
+#include <sys/resource.h>
 
 #define PROTOCOL_V5 "v5.channel.k8s.io"
 #define PROTOCOL_V4 "v4.channel.k8s.io"
@@ -14,6 +16,7 @@
 #define QUIET_LIMIT (15 * SECOND)
 #define CHUNK 16384
 #define STATUS_LIMIT 16384
+#define ORDINARY_FILE_LIMIT ((rlim_t)1 << 20)
 
 enum channel { CHANNEL_NONE = -1, CHANNEL_INPUT, CHANNEL_OUTPUT, CHANNEL_ERROR, CHANNEL_STATUS, CHANNEL_CLOSE = 255 };
 
@@ -46,7 +49,10 @@ static void conclude(struct kube_exec *exec, enum kube_exec_outcome outcome, con
     exec->over = true;
     exec->result.outcome = outcome;
     if (outcome != KUBE_EXEC_EXITED) {
-        error_set(&exec->message, "%s", message);
+        enum kubelet_error error = kubelet_error_explain(message, &exec->message);
+        if (error != KUBELET_ERROR_NONE)
+            exec->result.outcome = KUBE_EXEC_NOT_STARTED;
+        exec->result.kubelet_unreachable = error == KUBELET_UNREACHABLE;
         exec->result.message = exec->message.message;
     }
     timer_start(&exec->timer, 0);
@@ -70,7 +76,9 @@ static void receive(struct kube_exec *exec, struct slice bytes, bool ends_messag
     if (ends_message)
         exec->channel = CHANNEL_NONE;
     if (channel == CHANNEL_STATUS) {
-        buffer_append(&exec->status, bytes.data, MIN(bytes.length, STATUS_LIMIT - exec->status.length));
+        /* An error may quote the whole URL, escaped for JSON. */
+        size_t limit = STATUS_LIMIT + 2 * strlen(exec->target);
+        buffer_append(&exec->status, bytes.data, MIN(bytes.length, limit - exec->status.length));
         if (ends_message)
             conclude_from_status(exec);
     } else if (bytes.length && (channel == CHANNEL_OUTPUT || channel == CHANNEL_ERROR) && exec->request.output) {
@@ -158,6 +166,20 @@ static int on_socket(struct lws *socket, enum lws_callback_reasons reason, UNUSE
     }
 }
 
+/*
+ * libwebsockets takes a file limit above ten million for a mistake, and then refuses every descriptor above 2,560. It
+ * reads the limit only here.
+ */
+static struct lws_context *create_under_ordinary_limit(const struct lws_context_creation_info *info)
+{
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){MIN(limit.rlim_cur, ORDINARY_FILE_LIMIT), limit.rlim_max});
+    struct lws_context *context = lws_create_context(info);
+    setrlimit(RLIMIT_NOFILE, &limit);
+    return context;
+}
+
 static struct lws_context *websockets(struct session *session)
 {
     static const struct lws_protocols protocols[] = {
@@ -175,13 +197,13 @@ static struct lws_context *websockets(struct session *session)
         .foreign_loops = loops,
         .pcontext = &session->websockets,
         .http_proxy_address = "", /* or it takes one from the environment */
-        .fd_limit_per_thread = 4096,
+        .fd_limit_per_thread = KUBE_EXEC_CAPACITY,
         .timeout_secs = 2 * HANDSHAKE_LIMIT / SECOND,
         .gid = (__typeof__(info.gid))-1,
         .uid = (__typeof__(info.uid))-1,
     };
     lws_set_log_level(0, NULL);
-    session->websockets = lws_create_context(&info);
+    session->websockets = create_under_ordinary_limit(&info);
     return session->websockets;
 }
 

@@ -9,6 +9,9 @@
 
 #include "kube/client.h"
 
+/* How many can be open at once. One more is not started. */
+#define KUBE_EXEC_CAPACITY 8192
+
 struct kube_exec;
 
 enum kube_exec_stream { KUBE_EXEC_STDOUT, KUBE_EXEC_STDERR };
@@ -22,7 +25,8 @@ enum kube_exec_outcome {
 struct kube_exec_result {
     enum kube_exec_outcome outcome;
     int exit_code;
-    const char *message; /* unless it exited */
+    const char *message;      /* unless it exited */
+    bool kubelet_unreachable; /* why it was not started */
 };
 
 /* Everything but the fence and the context is copied. */

@@ -50,12 +50,12 @@ void call_abandon(struct call *call)
     if (!call)
         return;
     call->transport->destroy(call);
+    admission_destroy(&call->admission);
     timer_stop(&call->next_step);
     timer_stop(&call->deadline);
     output_clear(&call->output);
     output_clear(&call->errors);
     object_release(call->pod);
-    free(call->refusal);
     free(call);
 }
 
@@ -88,49 +88,80 @@ void call_pause(struct call *call, duration shortest)
     timer_start(&call->next_step, MAX(pause, shortest));
 }
 
-void call_not_started(struct call *call, const char *message)
+void call_not_started(struct call *call, duration patience, const char *message)
 {
-    if (call->stopping || clock_monotonic() >= call->patient_until || !term_may_act(call->term)) {
+    if (call->stopping || clock_monotonic() - call->first_tried_at >= patience || !term_may_act(call->term)) {
         call_finish(call, (struct call_result){.outcome = CALL_NOT_STARTED, .message = message});
         return;
     }
-    text_replace(&call->refusal, message);
+    timer_stop(&call->deadline);
     call_pause(call, 0);
+}
+
+void call_start_timeout(struct call *call)
+{
+    if (!call->stopping)
+        timer_start(&call->deadline, call->timeout);
+}
+
+static void on_admitted(struct admission *admission)
+{
+    struct call *call = container_of(admission, struct call, admission);
+    call->tried_at = clock_monotonic();
+    if (!call->first_tried_at) {
+        call->first_tried_at = call->tried_at;
+        call->began = clock_seconds();
+    }
+    call->transport->step(call);
+}
+
+void call_step(struct call *call)
+{
+    admission_request(&call->admission, call->stopping);
 }
 
 static void on_next_step(struct timer *timer)
 {
-    struct call *call = container_of(timer, struct call, next_step);
-    call->transport->step(call);
+    call_step(container_of(timer, struct call, next_step));
 }
 
+static void begin_stopping(struct call *call)
+{
+    call->stopping = true;
+    timer_stop(&call->next_step);
+    admission_end_start(&call->admission);
+}
+
+/* The timeout runs only while the call may have started, so one that has not is here because it was cancelled. */
 static void on_deadline(struct timer *timer)
 {
     struct call *call = container_of(timer, struct call, deadline);
-    call->stopping = true;
+    begin_stopping(call);
     call->pauses = 0;
-    timer_stop(&call->next_step);
     call->stopped_unstarted = !call_may_have_started(call);
-    if (!call->stopped_unstarted)
-        call->transport->stop(call);
-    else if (call->cancelled)
+    if (call->stopped_unstarted)
         call_finish_stopped(call, false);
     else
-        call_not_started(call, call->refusal ? call->refusal : "the handler could not be reached before its timeout");
+        call->transport->stop(call);
 }
 
 void call_cancel(struct call *call)
 {
     if (call->stopping)
         return;
-    call->cancelled = call->stopping = true;
-    timer_stop(&call->next_step);
+    call->cancelled = true;
+    begin_stopping(call);
     timer_start(&call->deadline, 0);
 }
 
 bool call_may_have_started(const struct call *call)
 {
     return call->transport->may_have_started(call);
+}
+
+bool call_is_recorded(const struct call *call)
+{
+    return call->recorded;
 }
 
 bool call_can_attach(const struct handler *handler, const char *location)
@@ -141,7 +172,8 @@ bool call_can_attach(const struct handler *handler, const char *location)
 static struct call *begin(struct term *term, const struct call_request *request, bool attach, call_callback *callback,
                           void *context)
 {
-    struct call *call = (request->handler->kind == HANDLER_HTTP ? http_call_new : exec_call_new)(request, attach);
+    struct call *call =
+        (request->handler->kind == HANDLER_HTTP ? http_call_new : exec_call_new)(term->loop, request, attach);
     duration timeout = request->timeout ? request->timeout : request->handler->timeout;
     call->term = term;
     call->pod = object_retain(request->pod);
@@ -149,15 +181,17 @@ static struct call *begin(struct term *term, const struct call_request *request,
     call->callback = callback;
     call->context = context;
     call->timeout = timeout ? timeout : CALL_DEFAULT_TIMEOUT;
-    call->patient_until = clock_monotonic() + request->patience;
+    call->patience = MIN(request->patience, call->timeout);
     call->began = clock_seconds();
     call->output.limit = request->output_limit ? request->output_limit : CALL_DEFAULT_OUTPUT_LIMIT;
     call->errors.limit = CALL_DEFAULT_OUTPUT_LIMIT;
     timer_init(&call->next_step, term->loop, on_next_step);
     timer_init(&call->deadline, term->loop, on_deadline);
+    admission_init(&call->admission, term, call->pod, request->handler->kind, call->kind, on_admitted);
     /* A call that ended in time while nobody watched gets the moment that it needs to say so. */
-    timer_start(&call->deadline, attach ? MAX(call->timeout - request->trace.elapsed, 2 * SECOND) : call->timeout);
-    call->transport->step(call);
+    if (attach)
+        timer_start(&call->deadline, MAX(call->timeout - request->trace.elapsed, 2 * SECOND));
+    call_step(call);
     return call;
 }
 

@@ -1,5 +1,6 @@
 /*
  * Calls a handler on an instance, by HTTP or by exec. A call is made at most once, and only through an open fence.
+ * It may first wait for its turn (admission.h). Its timeout begins when it reaches the instance.
  *
  * The callback runs exactly once, from the loop and never from inside these functions, unless the call is abandoned
  * first. The handle is void after either. A call does not notice that its pod has gone: abandon it then.
@@ -50,7 +51,10 @@ struct call_request {
     bool payload_is_json;
     char *const *args; /* appended to an exec's command; NULL, or ends with NULL */
     duration timeout;  /* 0 for the handler's, or else CALL_DEFAULT_TIMEOUT */
-    /* How long to keep trying while the call certainly has not started, as when the app does not listen yet. */
+    /*
+     * How long to keep trying while the call certainly has not started, as when the app does not listen yet. An app
+     * that is only busy, and a kubelet that cannot be reached, get more without being asked for.
+     */
     duration patience;
     size_t output_limit;                  /* 0 for CALL_DEFAULT_OUTPUT_LIMIT */
     struct http_connections *connections; /* must outlive the call; NULL for a fresh connection */
@@ -91,6 +95,8 @@ void call_cancel(struct call *call);
 void call_abandon(struct call *call);
 /* False while it is certain that none of it has run. */
 bool call_may_have_started(const struct call *call);
+/* Whether an exec has its payload and a record in the container, so that call_attach would find it. */
+bool call_is_recorded(const struct call *call);
 
 /* A word for statuses, such as TimedOut. */
 const char *call_outcome_reason(enum call_outcome outcome);

@@ -3,7 +3,9 @@
 #include "base/text.h"
 
 #include <errno.h>
+#include <netinet/tcp.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 
 /*
  * A request that crosses the server's closing of an idle connection is lost, and cannot be repeated. Servers allow two
@@ -67,6 +69,29 @@ void connection_close(struct connection *connection)
     uv_close((uv_handle_t *)&connection->socket, on_closed);
 }
 
+static int descriptor_of(const struct connection *connection)
+{
+    int descriptor = -1;
+    uv_fileno((const uv_handle_t *)&connection->socket, &descriptor);
+    return descriptor;
+}
+
+bool connection_is_acknowledged(const struct connection *connection)
+{
+    struct tcp_info info;
+    return getsockopt(descriptor_of(connection), IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) == 0 &&
+           !info.tcpi_unacked;
+}
+
+void connection_finish(struct connection *connection)
+{
+    int descriptor = descriptor_of(connection);
+    int unsent;
+    if (!connection->writing && ioctl(descriptor, TIOCOUTQ, &unsent) == 0 && !unsent)
+        setsockopt(descriptor, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
+    connection_close(connection);
+}
+
 static void on_idle(struct timer *timer)
 {
     connection_close(container_of(timer, struct connection, idle));
@@ -120,10 +145,8 @@ struct connection *connection_open(struct loop *loop, const union address *addre
 /* The loop may not have seen the peer's close yet. */
 static bool is_quiet(const struct connection *connection)
 {
-    int descriptor;
     char byte;
-    return uv_fileno((const uv_handle_t *)&connection->socket, &descriptor) == 0 &&
-           recv(descriptor, &byte, 1, MSG_PEEK | MSG_DONTWAIT) < 0 && errno == EAGAIN;
+    return recv(descriptor_of(connection), &byte, 1, MSG_PEEK | MSG_DONTWAIT) < 0 && errno == EAGAIN;
 }
 
 struct connection *connection_take(struct http_connections *connections, const char *peer, int port,

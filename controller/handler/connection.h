@@ -25,5 +25,12 @@ struct connection *connection_take(struct http_connections *connections, const c
 void connection_send(struct connection *connection, struct slice bytes);
 /* Lets it rest for the next exchange. */
 void connection_keep(struct connection *connection, struct http_connections *connections, const char *peer, int port);
+/* Whether the peer's kernel has acknowledged all that was sent to it so far. */
+bool connection_is_acknowledged(const struct connection *connection);
+/*
+ * Closes it after a whole answer, with a reset if nothing is left to send. An orderly close would hold the local port
+ * in TIME_WAIT for a minute, and a few hundred calls a second use up all ports that way.
+ */
+void connection_finish(struct connection *connection);
 /* Takes NULL. */
 void connection_close(struct connection *connection);

@@ -11,6 +11,13 @@
 /* How long execs may keep failing before a run is given up: long enough for a kubelet to restart. */
 #define ATTACH_PATIENCE (2 * MINUTE)
 #define STOP_PATIENCE (10 * SECOND)
+/* A new node can run pods for tens of seconds before the API server reaches its kubelet. */
+#define KUBELET_PATIENCE MINUTE
+/* How long a start counts as under way without a sign of life. A direct command need not give any. */
+#define START_LIMIT (3 * SECOND)
+#define DIRECT_START_LIMIT 500
+/* How long a stop waits to hear whether the start got anywhere. If it did not, the stop would not either. */
+#define START_NEWS_LIMIT SECOND
 #define VERDICT_LIMIT 256
 
 struct exec_call {
@@ -21,17 +28,31 @@ struct exec_call {
     struct buffer input, verdict;
     char *container, *id, *old;
     enum wrapper_mode mode;
-    instant stepped_at, give_up_at;
+    instant stop_began_at, give_up_at;
     duration stop_grace;
-    struct timer stop_limit;
+    struct timer stop_delay, stop_limit;
     char *loss; /* why a run that cannot be attached to is being stopped */
     bool direct, keep, verdict_complete;
 };
 
+static void on_under_way(struct exec_call *exec)
+{
+    exec->call.recorded = true;
+    if (exec->mode == WRAPPER_START)
+        call_start_timeout(&exec->call);
+    if (timer_active(&exec->stop_delay))
+        timer_start(&exec->stop_delay, 0);
+}
+
 static void on_output(void *context, enum kube_exec_stream stream, struct slice bytes)
 {
     struct exec_call *exec = context;
+    admission_end_start(&exec->call.admission);
     if (stream == KUBE_EXEC_STDOUT && !exec->direct && !exec->verdict_complete) {
+        if (!exec->verdict.length && *bytes.data == '\n') {
+            on_under_way(exec);
+            bytes = (struct slice){bytes.data + 1, bytes.length - 1};
+        }
         const char *newline = memchr(bytes.data, '\n', bytes.length);
         size_t length = newline ? (size_t)(newline - bytes.data) : bytes.length;
         buffer_append(&exec->verdict, bytes.data, MIN(length, VERDICT_LIMIT - exec->verdict.length));
@@ -69,18 +90,32 @@ static void finish_halted(struct exec_call *exec, bool may_still_run)
         call_finish_stopped(&exec->call, may_still_run);
 }
 
-static void not_started(struct exec_call *exec, const char *why)
+/* A cycle goes to another instance or comes again, and those who call `close` and `idleCheck` repeat them. */
+static duration kubelet_patience(const struct call *call)
+{
+    if (text_equal(call->kind, "cycle"))
+        return call->patience;
+    bool repeated = text_equal(call->kind, "close") || text_equal(call->kind, "idle-check");
+    return repeated ? MIN(call->timeout, KUBELET_PATIENCE) : KUBELET_PATIENCE;
+}
+
+static void not_started(struct exec_call *exec, duration patience, const char *why)
 {
     struct error cause;
     bool missing = strstr(why, "executable file not found") || strstr(why, "no such file or directory");
     error_set(&cause, "cannot start the handler%s: %s",
               missing && !exec->direct ? " (an image without sh needs `direct: true`)" : "", why);
-    if (missing)
-        exec->call.patient_until = 0;
-    call_not_started(&exec->call, cause.message);
+    call_not_started(&exec->call, missing ? 0 : patience, cause.message);
 }
 
-static void stop(struct call *call);
+static void begin_stop(struct exec_call *exec)
+{
+    timer_stop(&exec->stop_delay);
+    kube_exec_cancel(exec->exec);
+    exec->exec = NULL;
+    exec->mode = WRAPPER_STOP;
+    call_step(&exec->call);
+}
 
 /* An exec ended without a verdict, while the command may be running. */
 static void on_interrupted(struct exec_call *exec, const char *why)
@@ -95,10 +130,10 @@ static void on_interrupted(struct exec_call *exec, const char *why)
         exec->loss = text_copy(why);
         call->stopping = true;
         timer_stop(&call->deadline);
-        stop(call);
+        begin_stop(exec);
     } else {
         /* An exec that lasted was attached, so the failures begin with this one. */
-        if (!exec->give_up_at || now - exec->stepped_at > MINUTE)
+        if (!exec->give_up_at || now - call->tried_at > MINUTE)
             exec->give_up_at = now + ATTACH_PATIENCE;
         exec->mode = WRAPPER_ATTACH;
         if (now < exec->give_up_at)
@@ -116,8 +151,7 @@ static void on_report(struct exec_call *exec, struct wrapper_report report)
     } else if (exec->mode == WRAPPER_STOP || report.verdict == WRAPPER_EXPIRED || report.verdict == WRAPPER_STOPPED) {
         finish_halted(exec, false);
     } else if (report.verdict == WRAPPER_REFUSED && exec->mode == WRAPPER_START) {
-        call->patient_until = 0;
-        not_started(exec, report.cause);
+        not_started(exec, 0, report.cause);
     } else {
         finish_lost(call, report.cause, false);
     }
@@ -129,8 +163,13 @@ static void on_done(void *context, const struct kube_exec_result *result)
     struct wrapper_report report = wrapper_parse(buffer_slice(&exec->verdict).data);
     bool exited = result->outcome == KUBE_EXEC_EXITED;
     exec->exec = NULL;
+    admission_end_start(&exec->call.admission);
+    if (result->kubelet_unreachable && exec->mode == WRAPPER_STOP &&
+        clock_monotonic() - exec->stop_began_at < kubelet_patience(&exec->call))
+        timer_start(&exec->stop_limit, STOP_PATIENCE + exec->stop_grace);
     if (result->outcome == KUBE_EXEC_NOT_STARTED && exec->mode == WRAPPER_START)
-        not_started(exec, result->message);
+        not_started(exec, result->kubelet_unreachable ? kubelet_patience(&exec->call) : exec->call.patience,
+                    result->message);
     else if (exec->direct && exited)
         finish_exited(&exec->call, result->exit_code);
     else if (exec->direct)
@@ -174,7 +213,14 @@ static void step(struct call *call)
     output_clear(&call->errors);
     buffer_free(&exec->verdict);
     exec->verdict_complete = false;
-    exec->stepped_at = clock_monotonic();
+    admission_limit_start(&call->admission, exec->direct ? DIRECT_START_LIMIT : START_LIMIT);
+    /* This bounds a start that hangs. The wrapper's first line starts the timeout again. */
+    if (exec->mode == WRAPPER_START)
+        call_start_timeout(call);
+    if (exec->mode == WRAPPER_STOP && !exec->stop_began_at) {
+        exec->stop_began_at = call->tried_at;
+        timer_start(&exec->stop_limit, STOP_PATIENCE + exec->stop_grace);
+    }
     struct kube_exec_request request = {
         .namespace = call->pod->object.namespace,
         .pod = call->pod->object.name,
@@ -202,24 +248,27 @@ static void on_stop_overdue(struct timer *timer)
     finish_halted(exec, exec->call.cancelled || exec->loss);
 }
 
+static void on_stop_delay(struct timer *timer)
+{
+    begin_stop(container_of(timer, struct exec_call, stop_delay));
+}
+
 static void stop(struct call *call)
 {
     struct exec_call *exec = (struct exec_call *)call;
-    if (exec->direct) {
+    if (exec->direct)
         call_finish_stopped(call, true);
-        return;
-    }
-    kube_exec_cancel(exec->exec);
-    exec->mode = WRAPPER_STOP;
-    timer_init(&exec->stop_limit, call->term->loop, on_stop_overdue);
-    timer_start(&exec->stop_limit, STOP_PATIENCE + exec->stop_grace);
-    step(call);
+    else if (exec->mode == WRAPPER_START && !call->recorded)
+        timer_start(&exec->stop_delay, START_NEWS_LIMIT);
+    else
+        begin_stop(exec);
 }
 
 static void destroy(struct call *call)
 {
     struct exec_call *exec = (struct exec_call *)call;
     kube_exec_cancel(exec->exec);
+    timer_stop(&exec->stop_delay);
     timer_stop(&exec->stop_limit);
     command_free(&exec->command);
     command_free(&exec->variables);
@@ -258,11 +307,14 @@ static void prepare_start(struct exec_call *exec, const struct call_request *req
         exec->old = litter_take(request->trace.litter, request->pod, exec->container);
 }
 
-struct call *exec_call_new(const struct call_request *request, bool attach)
+struct call *exec_call_new(struct loop *loop, const struct call_request *request, bool attach)
 {
     static const struct transport transport = {step, stop, may_have_started, destroy};
     struct exec_call *exec = memory_new(struct exec_call);
     exec->call.transport = &transport;
+    exec->call.recorded = attach;
+    timer_init(&exec->stop_delay, loop, on_stop_delay);
+    timer_init(&exec->stop_limit, loop, on_stop_overdue);
     exec->container = text_copy(request->handler->container);
     exec->direct = request->handler->direct;
     exec->stop_grace = request->handler->stop_grace;

@@ -21,7 +21,7 @@ struct http_exchange {
     size_t head_size;
     char *location;
     duration retry_after;
-    bool sent, complete, reusable;
+    bool sent, complete, whole, reusable;
 };
 
 void http_begin_message(struct buffer *out, const char *method, const char *path, const char *ip, int port)
@@ -54,11 +54,18 @@ bool http_was_sent(const struct http_exchange *exchange)
     return exchange->sent;
 }
 
+bool http_was_received(const struct http_exchange *exchange)
+{
+    return exchange->sent && connection_is_acknowledged(exchange->connection);
+}
+
 static void finish(struct http_exchange *exchange, struct http_response response)
 {
     const struct http_request *request = &exchange->request;
     if (exchange->reusable && request->reuse)
         connection_keep(exchange->connection, request->reuse, request->peer, request->port);
+    else if (exchange->whole)
+        connection_finish(exchange->connection);
     else
         connection_close(exchange->connection);
     exchange->connection = NULL;
@@ -142,7 +149,7 @@ static int on_message(llhttp_t *parser)
     struct http_exchange *exchange = parser->data;
     if (is_interim(parser))
         return HPE_OK;
-    exchange->complete = true;
+    exchange->complete = exchange->whole = true;
     exchange->reusable = llhttp_should_keep_alive(parser);
     return HPE_PAUSED;
 }
@@ -195,6 +202,8 @@ static void send_message(struct http_exchange *exchange)
         return;
     }
     exchange->sent = true;
+    if (exchange->request.sending)
+        exchange->request.sending(exchange->context);
     connection_send(exchange->connection, exchange->request.message);
 }
 
@@ -213,7 +222,11 @@ static void on_connected(struct connection_user *user, int status)
 static void on_timer(struct timer *timer)
 {
     struct http_exchange *exchange = container_of(timer, struct http_exchange, timer);
-    fail(exchange, exchange->failure ? exchange->failure : "connecting timed out");
+    if (exchange->failure)
+        fail(exchange, exchange->failure);
+    else
+        finish(exchange,
+               (struct http_response){.outcome = HTTP_NOT_SENT, .message = "connecting timed out", .unheard = true});
 }
 
 static void open_connection(struct http_exchange *exchange, struct loop *loop)

@@ -29,6 +29,8 @@ struct http_request {
     const struct kube_fence *fence; /* or NULL */
     struct http_connections *reuse; /* NULL for a connection of its own */
     const char *peer;               /* with `reuse`: names the pod, because an address can pass to another */
+    /* Or NULL. Runs as the message goes out, which may be before http_start returns. Must not end the exchange. */
+    void (*sending)(void *context);
 };
 
 enum http_outcome {
@@ -44,6 +46,7 @@ struct http_response {
     const char *location; /* or NULL */
     duration retry_after; /* or 0 */
     const char *message;  /* unless it was answered */
+    bool unheard;         /* connecting timed out, as it does while the peer's listen queue is full */
 };
 
 typedef void http_callback(void *context, const struct http_response *response);
@@ -54,6 +57,8 @@ struct http_exchange *http_start(struct loop *loop, const struct http_request *r
 void http_cancel(struct http_exchange *exchange);
 /* Whether the peer may have seen any of the request. */
 bool http_was_sent(const struct http_exchange *exchange);
+/* Whether the request has reached the peer's listen queue, or got further. */
+bool http_was_received(const struct http_exchange *exchange);
 
 /* Appends the request line and Host. Bytes that cannot stand in a path are escaped. */
 void http_begin_message(struct buffer *out, const char *method, const char *path, const char *ip, int port);

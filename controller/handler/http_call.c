@@ -3,6 +3,12 @@
 #include "controller/handler/transport.h"
 
 #define CONNECT_TIMEOUT (5 * SECOND)
+/* Nothing tells when an app has accepted a connection. One that has not answered yet is given this long to. */
+#define ACCEPT_TIME 10
+/* A full listen queue drops the SYN, which the kernel would repeat only after a second. So Berth connects anew sooner.
+ */
+#define FIRST_CONNECT_TIMEOUT 100
+#define START_LIMIT SECOND
 #define LAST_LOOK_TIMEOUT SECOND
 #define DELETE_TIMEOUT (5 * SECOND)
 /* A 202 may be on its way when the call is cancelled, and only its Location lets Berth stop the work. */
@@ -15,8 +21,10 @@ struct http_call {
     struct http_exchange *exchange;
     struct http_connections *connections;
     struct buffer headers, message;
+    struct timer accept_check, stop_limit;
     char *location;
     void (*accepted)(void *context, const char *location);
+    duration connect_timeout; /* of the next try of the POST */
     int port;
     bool looked_last, deleting;
 };
@@ -28,6 +36,32 @@ static const char *ip_of(const struct pod *pod)
 
 static void on_response(void *context, const struct http_response *response);
 
+static void on_accept_check(struct timer *timer)
+{
+    struct http_call *http = container_of(timer, struct http_call, accept_check);
+    if (http_was_received(http->exchange)) {
+        admission_note_progress(&http->call.admission);
+        admission_end_start(&http->call.admission);
+    } else if (clock_monotonic() - http->call.tried_at < START_LIMIT) {
+        timer_start(timer, ACCEPT_TIME);
+    }
+}
+
+static void on_sending(void *context)
+{
+    struct http_call *http = context;
+    timer_start(&http->accept_check, ACCEPT_TIME);
+    if (!http->location)
+        call_start_timeout(&http->call);
+}
+
+static void drop_exchange(struct http_call *http)
+{
+    http_cancel(http->exchange);
+    http->exchange = NULL;
+    timer_stop(&http->accept_check);
+}
+
 static void send_message(struct http_call *http)
 {
     struct call *call = &http->call;
@@ -37,12 +71,18 @@ static void send_message(struct http_call *http)
         .port = http->port,
         .message = buffer_slice(&http->message),
         .body = http->deleting ? NULL : &call->output,
-        .connect_timeout = CONNECT_TIMEOUT,
+        .connect_timeout = http->location ? CONNECT_TIMEOUT : http->connect_timeout,
         .fence = call->term->fence,
         .reuse = http->connections,
         .peer = call->pod->object.uid,
+        .sending = on_sending,
     };
     http->exchange = http_start(call->term->loop, &request, on_response, http);
+    /* A connection that was kept has been accepted long ago. */
+    if (http_was_sent(http->exchange))
+        admission_end_start(&call->admission);
+    else
+        admission_limit_start(&call->admission, START_LIMIT);
 }
 
 static void send_to_location(struct http_call *http, const char *method)
@@ -53,17 +93,13 @@ static void send_to_location(struct http_call *http, const char *method)
     send_message(http);
 }
 
-static void stop(struct call *call);
-
 static void step(struct call *call)
 {
     struct http_call *http = (struct http_call *)call;
-    if (http->looked_last && !http->deleting)
-        stop(call);
-    else if (call->stopping)
-        call_finish_stopped(call, false);
-    else if (http->location)
-        send_to_location(http, "GET");
+    if (call->stopping)
+        timer_start(&http->stop_limit, http->deleting ? DELETE_TIMEOUT : LAST_LOOK_TIMEOUT);
+    if (http->location)
+        send_to_location(http, http->deleting ? "DELETE" : "GET");
     else
         send_message(http);
 }
@@ -77,22 +113,27 @@ static bool may_have_started(const struct call *call)
 static void stop(struct call *call)
 {
     struct http_call *http = (struct http_call *)call;
-    if (http->location && !call->cancelled && !http->looked_last) {
-        /* The work may have ended in time, since the last poll. */
-        http_cancel(http->exchange);
+    timer_stop(&http->stop_limit);
+    if (http->location) {
+        /* The work may have ended in time, since the last poll. So a timeout looks once more before it deletes. */
+        http->deleting = call->cancelled || http->looked_last;
         http->looked_last = true;
-        send_to_location(http, "GET");
-        timer_start(&call->next_step, LAST_LOOK_TIMEOUT);
-    } else if (http->location) {
-        http_cancel(http->exchange);
-        http->deleting = true;
-        send_to_location(http, "DELETE");
-        timer_start(&call->next_step, DELETE_TIMEOUT);
+        drop_exchange(http);
+        call_step(call);
     } else if (http->accepted && call->cancelled) {
-        timer_start(&call->next_step, ACCEPT_GRACE);
+        timer_start(&http->stop_limit, ACCEPT_GRACE);
     } else {
         call_finish_stopped(call, false);
     }
+}
+
+static void on_stop_limit(struct timer *timer)
+{
+    struct http_call *http = container_of(timer, struct http_call, stop_limit);
+    if (http->looked_last && !http->deleting)
+        stop(&http->call);
+    else
+        call_finish_stopped(&http->call, false);
 }
 
 static bool is_path(const char *location)
@@ -138,12 +179,22 @@ static void on_accepted(struct http_call *http, const struct http_response *resp
         stop(call);
 }
 
+/* An app that takes up other calls is busy, not gone. So its silence counts from when it last did. */
+static duration patience_with_silence(const struct call *call)
+{
+    duration busy_for = MAX(admission_last_progress(&call->admission) - call->first_tried_at, 0);
+    return busy_for + MAX(call->patience, MIN(CONNECT_TIMEOUT, call->timeout));
+}
+
 static void on_first_response(struct http_call *http, const struct http_response *response)
 {
     struct error cause;
     if (response->outcome == HTTP_NOT_SENT) {
         error_set(&cause, "cannot reach the handler on port %d: %s", http->port, response->message);
-        call_not_started(&http->call, cause.message);
+        if (response->unheard)
+            http->connect_timeout = MIN(2 * http->connect_timeout, START_LIMIT);
+        call_not_started(&http->call, response->unheard ? patience_with_silence(&http->call) : http->call.patience,
+                         cause.message);
     } else if (response->outcome == HTTP_BROKEN) {
         error_set(&cause, "the handler broke off: %s", response->message);
         call_finish(&http->call, (struct call_result){.outcome = CALL_LOST, .message = cause.message});
@@ -158,6 +209,10 @@ static void on_response(void *context, const struct http_response *response)
 {
     struct http_call *http = context;
     http->exchange = NULL;
+    timer_stop(&http->accept_check);
+    if (response->outcome == HTTP_ANSWERED)
+        admission_note_progress(&http->call.admission);
+    admission_end_start(&http->call.admission);
     if (http->deleting)
         call_finish_stopped(&http->call, false);
     else if (!http->location)
@@ -173,7 +228,8 @@ static void on_response(void *context, const struct http_response *response)
 static void destroy(struct call *call)
 {
     struct http_call *http = (struct http_call *)call;
-    http_cancel(http->exchange);
+    drop_exchange(http);
+    timer_stop(&http->stop_limit);
     buffer_free(&http->headers);
     buffer_free(&http->message);
     free(http->location);
@@ -195,13 +251,16 @@ static void write_headers(struct buffer *out, const struct call_request *request
         buffer_append_text(out, "Connection: close\r\n");
 }
 
-struct call *http_call_new(const struct call_request *request, bool attach)
+struct call *http_call_new(struct loop *loop, const struct call_request *request, bool attach)
 {
     static const struct transport transport = {step, stop, may_have_started, destroy};
     struct http_call *http = memory_new(struct http_call);
     http->call.transport = &transport;
+    timer_init(&http->accept_check, loop, on_accept_check);
+    timer_init(&http->stop_limit, loop, on_stop_limit);
     http->connections = request->connections;
     http->accepted = request->trace.accepted;
+    http->connect_timeout = FIRST_CONNECT_TIMEOUT;
     http->port = request->handler->port;
     write_headers(&http->headers, request);
     if (attach) {

@@ -2,10 +2,11 @@
 #pragma once
 
 #include "base/log.h"
+#include "controller/handler/admission.h"
 #include "controller/handler/call.h"
 
 struct transport {
-    /* Begins the call, or goes on with it after a pause. The first step never finishes the call. */
+    /* Opens the call's next connection, now that it is admitted. It never finishes the call before it returns. */
     void (*step)(struct call *call);
     /* Ends what may run in the pod, and leads to call_finish or call_finish_stopped. */
     void (*stop)(struct call *call);
@@ -22,25 +23,29 @@ struct call {
     call_callback *callback;
     void *context;
     struct output output, errors;
+    struct admission admission;
     struct timer next_step, deadline;
-    duration timeout;
-    instant patient_until;
-    char *refusal; /* why the last try did not start it */
+    duration timeout, patience;
+    instant first_tried_at, tried_at; /* of its steps */
     double began;
     unsigned pauses;
-    bool cancelled, stopping, stopped_unstarted;
+    bool cancelled, stopping, stopped_unstarted, recorded;
 };
 
-struct call *http_call_new(const struct call_request *request, bool attach);
-struct call *exec_call_new(const struct call_request *request, bool attach);
+struct call *http_call_new(struct loop *loop, const struct call_request *request, bool attach);
+struct call *exec_call_new(struct loop *loop, const struct call_request *request, bool attach);
 
 void call_finish(struct call *call, struct call_result result);
 /* As timed out or cancelled, whichever began the stop. */
 void call_finish_stopped(struct call *call, bool may_still_run);
+/* Steps again as soon as it is admitted. */
+void call_step(struct call *call);
+/* Starts the timeout, or starts it again. */
+void call_start_timeout(struct call *call);
 /* Steps again after a pause that grows each time, and is at least `shortest`. */
 void call_pause(struct call *call, duration shortest);
-/* Tries again if there is patience left, and otherwise finishes as not started. */
-void call_not_started(struct call *call, const char *message);
+/* Tries again unless `patience` has passed since the first try, and then finishes as not started. */
+void call_not_started(struct call *call, duration patience, const char *message);
 
 #define FACT_COUNT 11
 

@@ -38,9 +38,10 @@ struct command wrapper_command(enum wrapper_mode mode, const struct wrapper_run 
     static const char *const modes[] = {"start", "attach", "stop", "sweep"};
     AUTO_BUFFER struct buffer script = {0};
     write_script(&script);
-    AUTO_FREE char *grace = text_format("%d", (int)run->stop_grace);
+    AUTO_FREE char *grace = text_format("%d.%03d", (int)(run->stop_grace / SECOND), (int)(run->stop_grace % SECOND));
     const char *words[] = {
-        "sh", "-c", script.data, "berth", modes[mode], run->pod_uid, run->id, run->keep ? "keep" : "", run->old, grace,
+        "sh",         "-c",    "eval \"$0\"",           script.data, modes[mode],
+        run->pod_uid, run->id, run->keep ? "keep" : "", run->old,    grace,
     };
     struct command command = {0};
     for (size_t i = 0; i < ARRAY_LENGTH(words); i++)

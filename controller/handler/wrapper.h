@@ -42,5 +42,5 @@ struct wrapper_report {
     const char *cause; /* borrowed from the line */
 };
 
-/* From the first line of output, without its newline. */
+/* From the first line of output that is not empty, without its newline. */
 struct wrapper_report wrapper_parse(const char *line);

@@ -27,7 +27,8 @@ spec:
   tasks:
     handlers:
     - name: shell
-      exec: {command: [sh]} # reads the Task's payload as its script
+      # The Task's payload is the script. It is read whole first, so that no command in it can swallow the rest.
+      exec: {command: [sh, -c, 'eval "$(cat)"']}
       timeout: 5m
 ---
 apiVersion: berth.dev/v1alpha1

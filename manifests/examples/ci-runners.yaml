@@ -20,7 +20,8 @@ spec:
     - name: builds # other pools, say on other nodes, may serve this queue too
     handlers:
     - name: job
-      exec: {command: [sh, -e]}
+      # The Task's payload is the script. It is read whole first, so that no command in it can swallow the rest.
+      exec: {command: [sh, -ec, 'eval "$(cat)"']}
       timeout: 1h
 ---
 apiVersion: berth.dev/v1alpha1

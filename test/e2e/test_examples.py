@@ -19,6 +19,12 @@ def result_of(kube, task):
     return kube.get("task", task)["status"]
 
 
+def assert_runs_a_whole_script(kube, **spec):
+    script = "cat >/dev/null\n" + "echo a line that a shell has not yet read when cat starts\n" * 60 + "exit 1\n"
+    status = run_task(kube, "whole", payload=script, **spec)
+    assert (status["exitCode"], status["result"].count("\n")) == (1, 60)
+
+
 def test_members_of_a_room_hear_each_other(kube, berth):
     kube.apply((EXAMPLES / "chat-rooms.yaml").read_text().replace("berth-rooms:dev", rooms_image()))
     key = Ed25519PrivateKey.generate()
@@ -47,6 +53,7 @@ def test_an_agent_keeps_its_files_and_sees_no_others(kube, berth):
 
     for key, files in [("agent-7", "notes.txt\n"), ("agent-8", "")]:
         assert run_task(kube, key, pool="sandboxes", key=key, payload="ls")["result"] == files
+    assert_runs_a_whole_script(kube, pool="sandboxes", key="agent-7")
 
 
 def test_each_ci_job_uses_up_a_runner(kube, berth):
@@ -56,6 +63,7 @@ def test_each_ci_job_uses_up_a_runner(kube, berth):
     assert main["result"] == f"built main on {main['instance']}\n"
     assert main["instance"] != branch["instance"] and branch["attempts"] == 1
     eventually(lambda: not kube.find("pod", main["instance"]) and not kube.find("pod", branch["instance"]))
+    assert_runs_a_whole_script(kube, queue="builds")
 
 
 def test_the_site_wakes_and_sleeps_under_a_monitor(kube, berth):

@@ -2,6 +2,7 @@
 
 #include "base/address.h"
 #include "base/text.h"
+#include "controller/handler/admission.h"
 #include "controller/handler/call.h"
 #include "controller/handler/probe.h"
 
@@ -92,15 +93,19 @@ static void ignore_location(UNUSED void *context, UNUSED const char *location)
 static struct seen call_peer(struct call_request request)
 {
     static const struct kube_fence fence = {is_open};
-    struct pod pod = {.object = {.uid = "uid", .references = 1}, .ip = (char[]){"127.0.0.1"}};
+    struct pod pod = {.object = {.uid = "uid", .namespace = "space", .references = 1},
+                      .pool_key = (char[]){"space/pool"},
+                      .ip = (char[]){"127.0.0.1"}};
     struct handler handler = {.kind = HANDLER_HTTP, .path = (char[]){"/a b\r\n"}, .port = peer.port};
     struct seen seen = {0};
     request.pod = &pod;
     request.handler = &handler;
     request.facts.call = "task";
     struct term term = {.loop = &loop, .fence = &fence};
+    call_limits_start(&term);
     call_start(&term, &request, on_result, &seen);
     loop_run(&loop);
+    call_limits_stop(&term);
     return seen;
 }
 

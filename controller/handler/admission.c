@@ -1,0 +1,172 @@
+#include "controller/handler/admission.h"
+
+#include "base/metrics.h"
+#include "base/text.h"
+#include "kube/exec.h"
+
+#define UNLIMITED SIZE_MAX
+#define TASK_EXECS 4096
+#define SHORT_EXECS 1024
+
+/* Some are left for stops and sweeps. */
+_Static_assert(TASK_EXECS + 3 * SHORT_EXECS < KUBE_EXEC_CAPACITY, "running execs must fit libwebsockets' table");
+
+enum lane {
+    START_HTTP,
+    START_EXEC,
+    START_URGENT_EXEC,
+    RUN_HTTP_CLOSE,
+    RUN_HTTP_KEY,
+    RUN_HTTP_WORK,
+    RUN_EXEC_CLOSE,
+    RUN_EXEC_KEY,
+    RUN_EXEC_TASK,
+    RUN_EXEC_CYCLE,
+    LANE_COUNT
+};
+
+/* Overall, per namespace, per pool and per instance. Each is below the one before, so nobody can take all. */
+static const struct limiter_sizes sizes[LANE_COUNT] = {
+    /* The smallest listen backlog in common use is Python's 5. */
+    [START_HTTP] = {1024, 512, 256, 4},
+    /* A container runtime stalls when it starts dozens of execs at once. */
+    [START_EXEC] = {64, 32, 16, 4},
+    [START_URGENT_EXEC] = {64, 32, 16, 4},
+    [RUN_HTTP_CLOSE] = {4096, 2048, 1024, 128},
+    [RUN_HTTP_KEY] = {4096, 2048, 1024, 64},
+    /* The pool's tasks.perInstance, and a cycle's own limits, bound these. */
+    [RUN_HTTP_WORK] = {UNLIMITED, UNLIMITED, UNLIMITED, UNLIMITED},
+    [RUN_EXEC_CLOSE] = {SHORT_EXECS, 768, 512, 32},
+    [RUN_EXEC_KEY] = {SHORT_EXECS, 768, 512, 16},
+    [RUN_EXEC_TASK] = {TASK_EXECS, 3584, 3072, UNLIMITED},
+    [RUN_EXEC_CYCLE] = {SHORT_EXECS, 768, 512, UNLIMITED},
+};
+
+static const struct {
+    enum lane http, exec;
+    enum slot_rank rank;
+} classes[CLASS_COUNT] = {
+    [CLASS_CLOSE] = {RUN_HTTP_CLOSE, RUN_EXEC_CLOSE, RANK_URGENT},
+    [CLASS_KEY] = {RUN_HTTP_KEY, RUN_EXEC_KEY, RANK_KEY},
+    [CLASS_TASK] = {RUN_HTTP_WORK, RUN_EXEC_TASK, RANK_WORK},
+    [CLASS_CYCLE] = {RUN_HTTP_WORK, RUN_EXEC_CYCLE, RANK_WORK},
+};
+
+static struct metric calls_waiting = {
+    "berth_handler_calls_waiting", "Handler calls that wait for their turn.", METRIC_GAUGE, {"call"}};
+
+struct call_limits {
+    struct limiter *lanes[LANE_COUNT];
+};
+
+void call_limits_start(struct term *term)
+{
+    term->call_limits = memory_new(struct call_limits);
+    for (size_t i = 0; i < LANE_COUNT; i++)
+        term->call_limits->lanes[i] = limiter_new(term->loop, sizes[i]);
+}
+
+void call_limits_stop(struct term *term)
+{
+    for (size_t i = 0; i < LANE_COUNT; i++)
+        limiter_free(term->call_limits->lanes[i]);
+    free(term->call_limits);
+}
+
+static void set_waiting(struct admission *admission, bool waiting)
+{
+    if (admission->waiting)
+        series_add(admission->waiting, -1);
+    admission->waiting = waiting ? metric_series(&calls_waiting, admission->kind) : NULL;
+    if (waiting)
+        series_add(admission->waiting, 1);
+}
+
+static void on_start_granted(struct slot *slot)
+{
+    struct admission *admission = container_of(slot, struct admission, starting);
+    set_waiting(admission, false);
+    admission->admitted(admission);
+}
+
+static void on_run_granted(struct slot *slot)
+{
+    admission_request(container_of(slot, struct admission, running), false);
+}
+
+/* The new slot is made first, so that what is known of the instance stays. */
+static void assign(const struct admission *admission, struct slot *slot, enum lane lane, void (*granted)(struct slot *))
+{
+    const struct pod *pod = admission->pod;
+    struct slot old = *slot;
+    slot_init(slot, admission->limits->lanes[lane], pod->object.namespace, pod->pool_key, pod->object.uid, granted);
+    slot_destroy(&old);
+}
+
+void admission_request(struct admission *admission, bool stop)
+{
+    enum slot_rank rank = stop ? RANK_URGENT : classes[admission->class].rank;
+    enum lane exec_lane = rank == RANK_URGENT ? START_URGENT_EXEC : START_EXEC;
+    admission_end_start(admission);
+    assign(admission, &admission->starting, admission->transport == HANDLER_HTTP ? START_HTTP : exec_lane,
+           on_start_granted);
+    if ((stop || slot_acquire(&admission->running, rank)) && slot_acquire(&admission->starting, rank))
+        admission->admitted(admission);
+    else
+        set_waiting(admission, true);
+}
+
+void admission_end_start(struct admission *admission)
+{
+    set_waiting(admission, false);
+    timer_stop(&admission->start_limit);
+    slot_release(&admission->starting);
+    if (!admission->running.held)
+        slot_release(&admission->running);
+}
+
+static void on_start_limit(struct timer *timer)
+{
+    admission_end_start(container_of(timer, struct admission, start_limit));
+}
+
+void admission_limit_start(struct admission *admission, duration limit)
+{
+    timer_start(&admission->start_limit, limit);
+}
+
+static enum call_class class_of(const char *kind)
+{
+    if (text_equal(kind, "task"))
+        return CLASS_TASK;
+    if (text_equal(kind, "cycle"))
+        return CLASS_CYCLE;
+    return text_equal(kind, "close") ? CLASS_CLOSE : CLASS_KEY;
+}
+
+void admission_init(struct admission *admission, struct term *term, const struct pod *pod, enum handler_kind transport,
+                    const char *kind, void (*admitted)(struct admission *admission))
+{
+    enum call_class class = class_of(kind);
+    *admission = (struct admission){term->call_limits, pod, transport, class, .kind = kind, .admitted = admitted};
+    timer_init(&admission->start_limit, term->loop, on_start_limit);
+    assign(admission, &admission->running, transport == HANDLER_HTTP ? classes[class].http : classes[class].exec,
+           on_run_granted);
+}
+
+void admission_destroy(struct admission *admission)
+{
+    admission_end_start(admission);
+    slot_destroy(&admission->starting);
+    slot_destroy(&admission->running);
+}
+
+void admission_note_progress(const struct admission *admission)
+{
+    slot_note_progress(&admission->starting);
+}
+
+instant admission_last_progress(const struct admission *admission)
+{
+    return slot_last_progress(&admission->starting);
+}

@@ -1,0 +1,44 @@
+/*
+ * Limits how many slots are held at once: per instance, per pool, per namespace and overall.
+ *
+ * Slots that wait are granted in turns: namespace after namespace, within one pool after pool, and within that instance
+ * after instance. So a wait does not grow with what others have queued. One instance's slots go by rank, then by age.
+ */
+#pragma once
+
+#include "base/list.h"
+#include "base/loop.h"
+
+struct limiter;
+struct share;
+
+struct limiter_sizes {
+    size_t overall, namespace, pool, instance;
+};
+
+enum slot_rank { RANK_URGENT, RANK_KEY, RANK_WORK, RANK_COUNT };
+
+/* Embedded in its owner. The members are the limiter's. */
+struct slot {
+    struct list_node node;
+    struct share *instance;
+    void (*granted)(struct slot *slot);
+    bool held;
+};
+
+struct limiter *limiter_new(struct loop *loop, struct limiter_sizes sizes);
+/* Every slot must have been destroyed. */
+void limiter_free(struct limiter *limiter);
+
+/* The names are copied. */
+void slot_init(struct slot *slot, struct limiter *limiter, const char *namespace, const char *pool,
+               const char *instance, void (*granted)(struct slot *slot));
+/* True if it is held now. Otherwise `granted` runs when it is, from the loop. */
+bool slot_acquire(struct slot *slot, enum slot_rank rank);
+/* Gives it back, or stops waiting for it. This and slot_destroy take a zeroed slot too. */
+void slot_release(struct slot *slot);
+void slot_destroy(struct slot *slot);
+
+/* When a holder last got through to this slot's instance, on the monotonic clock. That tells busy from dead. */
+void slot_note_progress(const struct slot *slot);
+instant slot_last_progress(const struct slot *slot);

@@ -1,0 +1,99 @@
+#include "unit.h"
+
+#include "base/text.h"
+#include "controller/handler/limiter.h"
+
+#define MOST 16
+
+static struct loop loop;
+static struct slot slots[MOST];
+static struct buffer order;
+
+static void on_granted(struct slot *slot)
+{
+    buffer_printf(&order, "%c", (char)('a' + (slot - slots)));
+}
+
+static void on_settled(UNUSED struct timer *timer)
+{
+    loop_stop(&loop);
+}
+
+static void settle(void)
+{
+    struct timer timer;
+    timer_init(&timer, &loop, on_settled);
+    timer_start(&timer, 0);
+    loop_run(&loop);
+}
+
+/* A request is four characters: its namespace, pool, instance and rank. Slots are named a, b, c and so on. */
+static size_t request_all(struct limiter *limiter, const char *const *requests)
+{
+    size_t count = 0;
+    buffer_free(&order);
+    for (const char *request; (request = requests[count]); count++) {
+        slot_init(&slots[count], limiter, (char[]){request[0], 0}, (char[]){request[1], 0}, (char[]){request[2], 0},
+                  on_granted);
+        if (slot_acquire(&slots[count], (enum slot_rank)(request[3] - '0')))
+            on_granted(&slots[count]);
+    }
+    return count;
+}
+
+TEST(slots_are_granted_within_the_limits_and_in_turns)
+{
+    const struct {
+        struct limiter_sizes sizes;
+        const char *requests[MOST];
+        const char *order; /* before the bar at once; then as one after the other is given back */
+    } cases[] = {
+        {{9, 9, 9, 2}, {"npi1", "npi1", "npi1", "npj1"}, "abd|c"},
+        {{9, 9, 2, 9}, {"npi1", "npj1", "npk1", "nqi1"}, "abd|c"},
+        {{9, 2, 9, 9}, {"npi1", "nqi1", "nri1", "mpi1"}, "abd|c"},
+        {{1, 9, 9, 9}, {"npi1", "npi2", "npi1", "npi0", "npi1"}, "a|dceb"},
+        {{1, 9, 9, 9}, {"npi1", "npi1", "npi1", "npi1", "npj1"}, "a|becd"},
+        {{1, 9, 9, 9}, {"npi1", "npi1", "npj1", "npk1", "nqi1"}, "a|becd"},
+        {{1, 9, 9, 9}, {"npi1", "npi0", "nqi0", "nri0", "mpi2", "mpi2"}, "a|becfd"},
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
+        struct limiter *limiter = limiter_new(&loop, cases[i].sizes);
+        request_all(limiter, cases[i].requests);
+        settle();
+        buffer_append_text(&order, "|");
+        for (size_t next = 0; next < order.length; next++) {
+            if (order.data[next] != '|')
+                slot_destroy(&slots[order.data[next] - 'a']);
+            settle();
+        }
+        assert_string_equal(order.data, cases[i].order);
+        limiter_free(limiter);
+    }
+}
+
+TEST(a_slot_that_stops_waiting_is_passed_over_and_a_newcomer_does_not_jump_the_queue)
+{
+    struct limiter *limiter = limiter_new(&loop, (struct limiter_sizes){1, 1, 1, 1});
+    size_t count = request_all(limiter, (const char *[]){"npi1", "mpi1", "opi1", NULL});
+    slot_destroy(&slots[1]);
+    slot_release(&slots[0]);
+    assert_false(slot_acquire(&slots[0], RANK_URGENT));
+    settle();
+    assert_string_equal(order.data, "ac");
+    for (size_t i = 0; i < count; i++)
+        slot_destroy(&slots[i]);
+    limiter_free(limiter);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(slots_are_granted_within_the_limits_and_in_turns),
+        cmocka_unit_test(a_slot_that_stops_waiting_is_passed_over_and_a_newcomer_does_not_jump_the_queue),
+    };
+    loop_init(&loop);
+    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    loop_close(&loop);
+    buffer_free(&order);
+    return failures;
+}
