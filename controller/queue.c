@@ -1,15 +1,37 @@
 #include "controller/queue.h"
 
+#include "base/object.h"
+
 #include <assert.h>
+#include <stdio.h>
 #include <string.h>
 
 struct item {
     struct map_node node;
-    struct list_node waiting;
+    struct scheduler_entry waiting;
     unsigned failures;
     bool running, added_while_running;
     char key[];
 };
+
+static void begin_waiting(struct queue *queue, struct item *item)
+{
+    struct object_key parts;
+    snprintf(parts.text, sizeof parts.text, "%s", item->key);
+    char *slash = strchr(parts.text, '/');
+    char *dot = slash ? strchr(slash, '.') : NULL;
+    if (slash)
+        *slash = '\0';
+    if (dot)
+        *dot = '\0';
+    scheduler_add(&queue->scheduler, &item->waiting,
+                  (struct scheduler_share){slash ? parts.text : NULL, dot ? slash + 1 : NULL});
+}
+
+size_t queue_depth(const struct queue *queue)
+{
+    return queue->scheduler.waiting;
+}
 
 void queue_add(struct queue *queue, const char *key)
 {
@@ -21,23 +43,24 @@ void queue_add(struct queue *queue, const char *key)
     }
     if (item->running)
         item->added_while_running = true;
-    else if (!item->waiting.list)
-        list_append(&queue->waiting, &item->waiting);
+    else if (!item->waiting.flow)
+        begin_waiting(queue, item);
 }
 
 const char *queue_take(struct queue *queue)
 {
-    struct item *item = list_first(&queue->waiting, struct item, waiting);
-    if (!item)
+    struct scheduler_entry *entry = scheduler_take(&queue->scheduler);
+    if (!entry)
         return NULL;
-    list_remove(&item->waiting);
+    struct item *item = container_of(entry, struct item, waiting);
+    scheduler_remove(&queue->scheduler, &item->waiting);
     item->running = true;
     return item->key;
 }
 
 static void drop(struct queue *queue, struct item *item)
 {
-    list_remove(&item->waiting);
+    scheduler_remove(&queue->scheduler, &item->waiting);
     map_remove(&queue->items, &item->node);
     free(item);
 }
@@ -50,7 +73,7 @@ unsigned queue_done(struct queue *queue, const char *key, bool failed)
     item->running = false;
     if (item->added_while_running) {
         item->added_while_running = false;
-        list_append(&queue->waiting, &item->waiting);
+        begin_waiting(queue, item);
     } else if (!failed) {
         drop(queue, item);
     }

@@ -1,18 +1,21 @@
 /*
- * The work queue: keys in arrival order, each at most once. A key that is added while it runs is run again afterwards,
- * never at the same time. It has no clock and does no I/O. A zeroed queue is empty.
+ * The work queue: each key at most once. A key that is added while it runs is run again afterwards, never at the same
+ * time. It has no clock and does no I/O. A zeroed queue is empty.
+ *
+ * Keys like `namespace/pool.name` take turns by namespace and then by pool. Otherwise they run in arrival order.
  */
 #pragma once
 
-#include "base/map.h"
+#include "kube/scheduler.h"
 
 struct queue {
     struct map items;
-    struct list waiting;
+    struct scheduler scheduler;
 };
 
+size_t queue_depth(const struct queue *queue);
 void queue_add(struct queue *queue, const char *key);
-/* The oldest waiting key, now running, or NULL. The text lives until queue_done. */
+/* The next waiting key, now running, or NULL. The text lives until queue_done. */
 const char *queue_take(struct queue *queue);
 /* Returns how many runs of the key in a row have failed. The count is kept until one succeeds. */
 unsigned queue_done(struct queue *queue, const char *key, bool failed);

@@ -44,7 +44,7 @@ struct work {
 static void schedule(struct reconciler *reconciler)
 {
     instant next = triggerer_next(&reconciler->triggerer);
-    if (reconciler->queue.waiting.length)
+    if (queue_depth(&reconciler->queue))
         timer_start_by(&reconciler->turn, 0);
     else if (next != NEVER)
         timer_start_by(&reconciler->turn, next - clock_monotonic());
@@ -76,7 +76,7 @@ static void take_turn(struct timer *timer)
 static void collect(struct metrics_collector *collector)
 {
     const struct reconciler *reconciler = container_of(collector, struct reconciler, collector);
-    series_set(metric_series(&depth, reconciler->name), (double)reconciler->queue.waiting.length);
+    series_set(metric_series(&depth, reconciler->name), (double)queue_depth(&reconciler->queue));
     series_set(metric_series(&active, reconciler->name), (double)reconciler->running.length);
     series_set(metric_series(&timers, reconciler->name), (double)reconciler->triggerer.timers.count);
 }

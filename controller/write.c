@@ -9,6 +9,9 @@
 #include "base/text.h"
 #include "informer/freshness.h"
 
+/* Longer than a leader lasts without its Lease, so an outage ends the term before it fails any write. */
+#define PATIENCE (15 * SECOND)
+
 struct pending_write {
     struct list_node node;
     struct write write;
@@ -18,6 +21,7 @@ struct pending_write {
     struct kube_call *call;
     struct freshness_wait *wait;
     enum kube_outcome answer;
+    bool repeated;
     char *message;
 };
 
@@ -32,6 +36,11 @@ static void pending_free(struct pending_write *pending)
     free(pending);
 }
 
+static bool lost_race(enum kube_outcome answer)
+{
+    return answer == KUBE_CONFLICT || answer == KUBE_ALREADY_EXISTS || answer == KUBE_NOT_FOUND;
+}
+
 static enum write_outcome outcome_of(const struct pending_write *pending)
 {
     if (pending->answer == KUBE_OK)
@@ -40,25 +49,26 @@ static enum write_outcome outcome_of(const struct pending_write *pending)
     const struct object *seen = pending->write.object;
     const struct object *cached = informer_get(pending->write.cache, pending->key);
     bool changed = seen ? !cached || !text_equal(cached->version, seen->version) : cached != NULL;
-    bool lost_race =
-        pending->answer == KUBE_CONFLICT || pending->answer == KUBE_ALREADY_EXISTS || pending->answer == KUBE_NOT_FOUND;
-    return changed && (lost_race || !seen) ? WRITE_OUTDATED : WRITE_REFUSED;
+    return changed && (lost_race(pending->answer) || pending->repeated || !seen) ? WRITE_OUTDATED : WRITE_REFUSED;
 }
 
-static void on_cache_caught_up(void *context, const char *failure)
+static void finish(struct pending_write *pending)
 {
-    struct pending_write *pending = context;
-    pending->wait = NULL;
-    if (failure) {
-        /* Nothing may be decided for this object meanwhile, however long it takes. The term's end bounds it. */
-        pending->wait = freshness_wait_now(pending->write.cache, MINUTE, on_cache_caught_up, pending);
-        return;
-    }
     list_remove(&pending->node);
     pending->callback(pending->context, outcome_of(pending), pending->message);
     pending_free(pending);
 }
 
+static void on_cache_caught_up(void *context, const char *failure)
+{
+    struct pending_write *pending = context;
+    /* Nothing may be decided for this object from a cache that is behind. The term's end bounds the wait. */
+    pending->wait = failure ? freshness_wait_now(pending->write.cache, MINUTE, on_cache_caught_up, pending) : NULL;
+    if (!failure)
+        finish(pending);
+}
+
+/* NULL if the cache has nothing to catch up with. */
 static struct freshness_wait *wait_for_cache(struct pending_write *pending, const struct kube_response *response)
 {
     const struct write *write = &pending->write;
@@ -77,6 +87,9 @@ static struct freshness_wait *wait_for_cache(struct pending_write *pending, cons
                                  response->outcome == KUBE_NOT_FOUND)) {
         return freshness_wait_change(write->cache, write->object, FRESHNESS_DEADLINE, on_cache_caught_up, pending);
     }
+    /* A plain refusal changed nothing. Waiting would let one pool's refusals keep the whole cache listing. */
+    if (response->outcome != KUBE_OK && !lost_race(response->outcome) && !response->repeated)
+        return NULL;
     /* Even a refusal may follow an earlier try that committed without an answer. */
     return freshness_wait_now(write->cache, MINUTE, on_cache_caught_up, pending);
 }
@@ -86,10 +99,13 @@ static void on_response(void *context, const struct kube_response *response)
     struct pending_write *pending = context;
     pending->call = NULL;
     pending->answer = response->outcome;
+    pending->repeated = response->repeated;
     pending->message = response->outcome == KUBE_OK ? NULL : text_copy(response->message);
     pending->wait = wait_for_cache(pending, response);
     if (pending->write.answered)
         pending->write.answered(pending->context, response);
+    if (!pending->wait)
+        finish(pending);
 }
 
 /* The request's body, with its precondition. Takes the write's body over. */
@@ -119,8 +135,9 @@ static const char *pool_of(const struct object *object, const cJSON *body)
     if (!object)
         return json_string(json_at(body, "metadata", "labels", LABEL_POOL),
                            json_string(json_at(body, "spec", "pool"), NULL));
+    /* Turns of its own, because a Pool makes no pod while its status waits behind the writes of its keys. */
     if (object->type == &pool_type)
-        return object->name;
+        return object->key;
     if (object->type == &pod_type)
         return name_in(((const struct pod *)object)->pool_key);
     if (object->type == &resource_type)
@@ -173,7 +190,8 @@ void write_start(struct term *term, struct write write, write_callback *callback
                                    : "fieldValidation=Strict",
         .body = body,
         .metadata_only = write.kind != WRITE_DELETE,
-        .patience = NEVER,
+        .patience = PATIENCE,
+        .await_verdict = true,
         .fence = term->fence,
         .pool = pool_of(object, body),
         .priority = priority_of(&write),

@@ -1,10 +1,14 @@
 /*
- * The leader's writes. Each is fenced, is repeated until its outcome is known, and answers only when the cache shows
- * it, or shows what it conflicted with: so the next decision never rests on a stale view.
+ * The leader's writes. Each is fenced, and answers only when the cache shows it, or shows what it conflicted with: so
+ * the next decision never rests on a stale view.
  *
  * Patches and deletes are conditional on the version and UID of `object`. A repeated write whose first answer was lost
  * comes back as a conflict, so after any outcome the cache is the truth. Writes cannot be cancelled: `context` must
  * live until the callback or the end of the term, which drops them all silently.
+ *
+ * A write whose outcome stays unknown is repeated for 15 s, and each try is awaited for 35 s. Then it counts as
+ * refused, although it may yet commit: a patch or delete only while the object keeps its version, but a create at any
+ * time. So whoever creates again must use the same name. `answered` can tell such a write by the response's `repeated`.
  */
 #pragma once
 

@@ -231,7 +231,7 @@ void informer_free(struct informer *informer)
     series_remove(metric_series(&sizes, informer->source.type->plural));
     store_free(&informer->store);
     free(informer->source.namespace);
-    free(informer->source.selectors);
+    free((char *)informer->source.selectors);
     free(informer->version);
     free(informer->owed_version);
     free(informer->refusal);

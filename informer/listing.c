@@ -46,6 +46,7 @@ static void on_page_end(void *context, const struct kube_response *response)
     } else {
         text_replace(&listing->version, version);
         listing->whole = !*token;
+        listing->remaining = json_integer(json_at(envelope, "metadata", "remainingItemCount"), *token ? -1 : 0);
         finish(listing, response);
     }
 }
@@ -75,7 +76,7 @@ void listing_start(struct listing *listing)
 
 void listing_stop(struct listing *listing)
 {
-    kube_call_cancel(listing->call);
+    kube_call_abandon(listing->call);
     listing->call = NULL;
     splitter_reset(&listing->splitter);
     text_replace(&listing->version, NULL);

@@ -25,11 +25,22 @@ struct progress_plan progress_decide(const struct progress_view *view)
         probe_due = view->own_write_since + PROGRESS_PERIOD;
 
     bool behind = view->behind_since != 0;
-    instant audit_due = MAX(view->behind_since + PROGRESS_AUDIT_AFTER, view->audited_at + PROGRESS_AUDIT_AFTER / 4);
+    duration audit_after = view->crowded ? PROGRESS_CROWDED_AUDIT_AFTER : PROGRESS_AUDIT_AFTER;
+    instant audit_due = MAX(view->behind_since + audit_after, view->audited_at + audit_after / 4);
 
     struct progress_plan plan = {0};
-    plan.probe = order(view, view->probing, view->probe_wanted, probe_due, &plan.wake_at);
-    plan.watch = order(view, view->watching, behind, behind ? view->behind_since : NEVER, &plan.wake_at);
+    /* A probe runs to its end even if its readers have left, so that a slow server never has two to answer. */
+    plan.probe = order(view, view->probing, true, probe_due, &plan.wake_at);
+    bool watch_is_spent = view->bookmarked && behind && !view->relisting;
+    plan.watch =
+        order(view, view->watching && !watch_is_spent, behind, behind ? view->behind_since : NEVER, &plan.wake_at);
     plan.audit = order(view, view->auditing, behind, behind ? audit_due : NEVER, &plan.wake_at);
     return plan;
+}
+
+enum probe_kind progress_choose_probe(const struct progress_view *view)
+{
+    if (view->selective && (!view->counted_at || view->now >= view->counted_at + PROGRESS_RECOUNT_AFTER))
+        return PROBE_COUNT;
+    return view->crowded ? PROBE_VERSION : PROBE_PAGE;
 }

@@ -6,6 +6,12 @@
 #define PROGRESS_PERIOD 100
 /* A requested bookmark takes at most 1.4 s, so by now it has come and was too old. */
 #define PROGRESS_AUDIT_AFTER (2 * SECOND)
+/*
+ * To answer a list with a label selector, the server may read every object of the kind. Among many unrelated ones that
+ * is the last resort, after etcd's own progress report has had time to come: kubeadm asks for one every 5 s.
+ */
+#define PROGRESS_CROWDED_AUDIT_AFTER (7 * SECOND)
+#define PROGRESS_RECOUNT_AFTER (10 * SECOND)
 
 /* Instants are monotonic, and 0 where there is no such reader. */
 struct progress_view {
@@ -17,10 +23,20 @@ struct progress_view {
     instant unprobed_since;  /* needs a LIST that begins after its arrival */
     instant own_write_since; /* the same, but the watch is expected to serve it first */
     instant behind_since;    /* has a target that the store has not reached */
-    bool probe_wanted;       /* a reader waits for the probe that is under way */
 
     bool probing, watching, auditing;
+    bool bookmarked; /* the watch has brought its one bookmark */
     instant audited_at;
+
+    bool selective;     /* the informer has a label selector */
+    bool crowded;       /* which passed over many objects at the last count */
+    instant counted_at; /* 0 for never */
+};
+
+enum probe_kind {
+    PROBE_PAGE,    /* the first page of the collection, which may show that the store is current */
+    PROBE_COUNT,   /* one object without the selector, and how many more there are */
+    PROBE_VERSION, /* one name, only for the list's version */
 };
 
 enum progress_order { PROGRESS_LEAVE, PROGRESS_START, PROGRESS_STOP };
@@ -33,3 +49,4 @@ struct progress_plan {
 };
 
 struct progress_plan progress_decide(const struct progress_view *view);
+enum probe_kind progress_choose_probe(const struct progress_view *view);

@@ -2,11 +2,12 @@
 
 #include "base/random.h"
 #include "base/text.h"
-#include "informer/plan.h"
 #include "informer/state.h"
 
 #define PROBE_PAGE_SIZE 64
 #define AUDIT_PAGE_SIZE 500
+/* Objects that a selector may pass over before its lists count as costly. */
+#define UNRELATED_LIMIT 256
 /* The server sends a bookmark 2 s before a watch's deadline, and none if the watch is any shorter. */
 #define BOOKMARK_WATCH_TIMEOUT (3 * SECOND)
 /* Short, to find a dead connection while the reader still waits. It doubles, so that a slow server gets through. */
@@ -57,16 +58,65 @@ static bool advance_if_equal(struct comparison *comparison)
     return equal;
 }
 
+static duration answer_within(const struct progress *progress)
+{
+    return random_backoff(progress->failures + 1, FIRST_ANSWER_WITHIN, LAST_ANSWER_WITHIN);
+}
+
+static void start_comparison(struct comparison *comparison)
+{
+    text_replace(&comparison->began_at, comparison->informer->version);
+    comparison->matches = 0;
+    comparison->differs = false;
+    comparison->listing.answer_within = answer_within(&comparison->informer->progress);
+    listing_start(&comparison->listing);
+}
+
+/* The server looks a name up directly only within a namespace. Any will do, and a kind that has none needs none. */
+static void note_namespace(struct listing *listing, const cJSON *item)
+{
+    struct progress *progress = container_of(listing, struct progress, probe.listing);
+    text_replace(&progress->one_name.namespace, json_string(json_at(item, "metadata", "namespace"), NULL));
+}
+
+static void start_probe(struct informer *informer, enum probe_kind kind)
+{
+    struct progress *progress = &informer->progress;
+    const struct source *sources[] = {
+        [PROBE_PAGE] = &informer->source, [PROBE_COUNT] = &progress->unselected, [PROBE_VERSION] = &progress->one_name};
+    struct listing *listing = &progress->probe.listing;
+    listing->source = sources[kind];
+    listing->page_size = kind == PROBE_PAGE ? PROBE_PAGE_SIZE : 1;
+    listing->item = kind == PROBE_PAGE ? compare_item : note_namespace;
+    progress->probe_kind = kind;
+    start_comparison(&progress->probe);
+}
+
+static void note_count(struct informer *informer, int64_t remaining)
+{
+    struct progress *progress = &informer->progress;
+    progress->crowded = remaining < 0 || remaining >= (int64_t)informer_count(informer) + UNRELATED_LIMIT;
+    progress->counted_at = clock_monotonic();
+}
+
 static void on_probed(struct listing *listing, const struct kube_response *response)
 {
     struct comparison *probe = container_of(listing, struct comparison, listing);
+    const struct progress *progress = &probe->informer->progress;
     bool listed = response->outcome == KUBE_OK;
     /* The server has gone back, as after restoring etcd, so the store's version proves nothing and watches are mute. */
     if (listed && version_compare(listing->version, probe->began_at) < 0) {
         informer_relist(probe->informer);
         listed = false;
     }
-    if (listed)
+    if (listed && progress->probe_kind == PROBE_COUNT) {
+        note_count(probe->informer, listing->remaining);
+        if (!progress->crowded && probe->informer->readers.probing.length) {
+            start_probe(probe->informer, PROBE_PAGE);
+            return;
+        }
+    }
+    if (listed && progress->probe_kind == PROBE_PAGE)
         advance_if_equal(probe);
     readers_end_probe(probe->informer, listed ? listing->version : NULL);
     note_outcome(probe->informer, response);
@@ -84,7 +134,12 @@ static void on_audited(struct listing *listing, const struct kube_response *resp
 
 static void on_event(struct watch *watch, enum watch_change change, const cJSON *object)
 {
-    informer_apply(container_of(watch, struct informer, progress.watch), watch, change, object);
+    struct informer *informer = container_of(watch, struct informer, progress.watch);
+    informer_apply(informer, watch, change, object);
+    if (change == WATCH_BOOKMARK) {
+        informer->progress.bookmarked = true;
+        progress_reconsider(informer);
+    }
 }
 
 static void on_watch_ended(struct watch *watch, const struct kube_response *response)
@@ -95,46 +150,36 @@ static void on_watch_ended(struct watch *watch, const struct kube_response *resp
     note_outcome(informer, response);
 }
 
-static duration answer_within(const struct progress *progress)
-{
-    return random_backoff(progress->failures + 1, FIRST_ANSWER_WITHIN, LAST_ANSWER_WITHIN);
-}
-
-static void direct_comparison(struct comparison *comparison, enum progress_order order, struct series *started)
-{
-    if (order == PROGRESS_STOP)
-        listing_stop(&comparison->listing);
-    if (order != PROGRESS_START)
-        return;
-    text_replace(&comparison->began_at, comparison->informer->version);
-    comparison->matches = 0;
-    comparison->differs = false;
-    comparison->listing.answer_within = answer_within(&comparison->informer->progress);
-    listing_start(&comparison->listing);
-    series_add(started, 1);
-}
-
-static void act(struct informer *informer, const struct progress_plan *plan, instant now)
+static void act(struct informer *informer, const struct progress_view *view, const struct progress_plan *plan)
 {
     struct progress *progress = &informer->progress;
-    direct_comparison(&progress->probe, plan->probe, progress->probes);
-    if (plan->probe == PROGRESS_START)
+    if (plan->probe == PROGRESS_START) {
+        start_probe(informer, progress_choose_probe(view));
+        series_add(progress->probes, 1);
         readers_begin_probe(&informer->readers);
-    else if (plan->probe == PROGRESS_STOP)
+    } else if (plan->probe == PROGRESS_STOP) {
+        listing_stop(&progress->probe.listing);
         readers_end_probe(informer, NULL);
+    }
 
     if (plan->watch == PROGRESS_START) {
+        progress->bookmarked = false;
         watch_start(&progress->watch, informer->version, BOOKMARK_WATCH_TIMEOUT, answer_within(progress));
         series_add(progress->bookmark_requests, 1);
     } else if (plan->watch == PROGRESS_STOP) {
         watch_stop(&progress->watch);
     }
 
-    direct_comparison(&progress->audit, plan->audit, progress->audits);
-    if (plan->audit == PROGRESS_START)
-        progress->audited_at = now;
+    if (plan->audit == PROGRESS_START) {
+        start_comparison(&progress->audit);
+        series_add(progress->audits, 1);
+        progress->audited_at = view->now;
+    } else if (plan->audit == PROGRESS_STOP) {
+        listing_stop(&progress->audit.listing);
+    }
+
     if (plan->probe == PROGRESS_START || plan->watch == PROGRESS_START || plan->audit == PROGRESS_START)
-        progress->paused_until = now + PROGRESS_PERIOD;
+        progress->paused_until = view->now + PROGRESS_PERIOD;
 }
 
 static void on_timer(struct timer *timer)
@@ -149,18 +194,18 @@ static void on_timer(struct timer *timer)
         .unprobed_since = readers_since(&readers->unprobed),
         .own_write_since = readers_since(&readers->own_writes),
         .behind_since = readers_since(&readers->behind),
-        .probe_wanted = readers->probing.length != 0,
         .probing = progress->probe.listing.call != NULL,
         .watching = progress->watch.call != NULL,
         .auditing = progress->audit.listing.call != NULL,
+        .bookmarked = progress->bookmarked,
         .audited_at = progress->audited_at,
+        .selective = *informer->source.selectors,
+        .crowded = progress->crowded,
+        .counted_at = progress->counted_at,
     };
     struct progress_plan plan = progress_decide(&view);
-    act(informer, &plan, view.now);
-    /* A probe that nobody wanted any more may stand in the way of one that is wanted. */
-    if (plan.probe == PROGRESS_STOP)
-        timer_start(timer, 0);
-    else if (plan.wake_at)
+    act(informer, &view, &plan);
+    if (plan.wake_at)
         timer_start_by(timer, plan.wake_at - view.now);
 }
 
@@ -174,9 +219,9 @@ void progress_init(struct informer *informer)
     const struct source *source = &informer->source;
     const char *resource = source->type->plural;
     informer->progress = (struct progress){
-        .probe = {{source, PROBE_PAGE_SIZE, .metadata_only = true, .first_page_only = true, .item = compare_item,
-                   .done = on_probed},
-                  informer},
+        .probe = {{.metadata_only = true, .first_page_only = true, .done = on_probed}, informer},
+        .unselected = {source->client, source->type, source->namespace, ""},
+        .one_name = {source->client, source->type, text_copy(source->namespace), "&fieldSelector=metadata.name%3Dnone"},
         .audit = {{source, AUDIT_PAGE_SIZE, .metadata_only = true, .item = compare_item, .done = on_audited}, informer},
         .watch = {source, on_event, on_watch_ended},
         .probes = metric_series(&comparisons, resource, "page"),
@@ -192,6 +237,7 @@ void progress_stop(struct progress *progress)
     listing_stop(&progress->audit.listing);
     watch_stop(&progress->watch);
     timer_stop(&progress->timer);
+    free(progress->one_name.namespace);
     free(progress->probe.began_at);
     free(progress->audit.began_at);
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/metrics.h"
+#include "informer/plan.h"
 #include "informer/source.h"
 
 /* A metadata LIST that is compared with the store as it arrives. */
@@ -18,7 +19,12 @@ struct comparison {
 
 struct progress {
     struct comparison probe, audit;
+    enum probe_kind probe_kind;
+    struct source unselected, one_name; /* for PROBE_COUNT and PROBE_VERSION */
+    bool crowded;
+    instant counted_at;
     struct watch watch;
+    bool bookmarked;
     struct timer timer;
     instant paused_until, audited_at;
     unsigned failures;

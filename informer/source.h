@@ -8,7 +8,7 @@ struct source {
     struct kube_client *client;
     const struct object_type *type;
     char *namespace;
-    char *selectors; /* query parameters, each after a "&" */
+    const char *selectors; /* query parameters, each after a "&" */
 };
 
 /* A consistent LIST, page by page. Set the first group of members and zero the rest. */
@@ -18,11 +18,12 @@ struct listing {
     bool metadata_only, first_page_only;
     duration answer_within;
     void (*item)(struct listing *listing, const cJSON *item);
-    /* Runs once, unless the listing is stopped. On success, `version` and `whole` are set. */
+    /* Runs once, unless the listing is stopped. On success, `version`, `whole` and `remaining` are set. */
     void (*done)(struct listing *listing, const struct kube_response *response);
 
     char *version;
     bool whole;
+    int64_t remaining; /* objects after a first page, or -1 if the server does not say */
     struct splitter splitter;
     struct kube_call *call;
 };

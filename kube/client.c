@@ -2,12 +2,23 @@
 #include "kube/client.h"
 
 #include "base/random.h"
+#include "base/text.h"
 #include "kube/exchange.h"
 #include "kube/protocol.h"
+#include "kube/scheduler.h"
 
 /* Enough to keep a server busy, and well below the 100 streams that every HTTP/2 connection takes. */
-#define IN_FLIGHT_LIMIT 32
+#define SLOTS 32
+#define RESERVED_SLOTS 16
+/* Ten times what a write takes. A call that has had no answer by then waits for something else than the server. */
+#define STALLED_AFTER 500
+/* With stalled calls. It gives one pool as many as there are slots, and is about what a server lets one account run. */
+#define IN_FLIGHT_LIMIT 256
 #define QUEUE_LIMIT 100000
+#define ABANDONED_LIMIT 16
+/* The server gives up on a list after a minute. */
+#define ABANDONED_TIME_LIMIT (65 * SECOND)
+#define PING_TIME_LIMIT (2 * SECOND)
 #define DEFAULT_PATIENCE (10 * SECOND)
 /* The server gives up on a write after 34 s. */
 #define TRY_LIMIT (35 * SECOND)
@@ -18,8 +29,10 @@
 
 struct kube_client {
     struct session session;
-    struct list queued, admitted, watches;
+    struct scheduler scheduler;
     struct timer admission;
+    struct list watches, abandoned;
+    struct kube_call *ping;
 };
 
 enum call_state {
@@ -38,23 +51,31 @@ struct kube_call {
     struct kube_stream stream;
     kube_callback *callback;
     void *context;
-    struct list_node node; /* in one of the client's lists, or in none if it is not counted */
+    struct scheduler_entry entry;
+    struct scheduler_share share;
+    struct list_node node; /* among the watches or the abandoned */
     struct credentials_waiter waiter;
     struct timer timer;
     enum call_state state;
     duration patience;
-    instant deadline, sent_at;
+    instant deadline, sent_at, try_ends_at;
     unsigned failures;
-    bool urgent, repeated, reauthenticated, opened;
+    bool urgent, await_verdict, repeated, reauthenticated, opened;
     const char *cut_because;
+    char names[]; /* of the share */
 };
 
-static void leave_list(struct kube_call *call)
+static void admit_soon(struct kube_client *client)
 {
-    struct kube_client *client = call->client;
-    if (call->node.list == &client->admitted && client->queued.length)
+    if (client->scheduler.waiting)
         timer_start_by(&client->admission, 0);
+}
+
+static void leave_place(struct kube_call *call)
+{
+    scheduler_remove(&call->client->scheduler, &call->entry);
     list_remove(&call->node);
+    admit_soon(call->client);
 }
 
 static void end_exchange(struct kube_call *call)
@@ -69,11 +90,41 @@ void kube_call_cancel(struct kube_call *call)
     if (!call || call->state == CALL_ANSWERING)
         return;
     end_exchange(call);
-    leave_list(call);
+    leave_place(call);
     timer_stop(&call->timer);
     free((char *)call->request.url);
     free((char *)call->request.body);
     free(call);
+}
+
+static bool discard(UNUSED void *context, UNUSED struct slice bytes)
+{
+    return true;
+}
+
+static bool is_list(const struct kube_call *call)
+{
+    return call->stream.read && !call->stream.watch;
+}
+
+static bool is_abandoned(const struct kube_call *call)
+{
+    return call->node.list == &call->client->abandoned;
+}
+
+void kube_call_abandon(struct kube_call *call)
+{
+    if (!call || call->state != CALL_SENT || !is_list(call)) {
+        kube_call_cancel(call);
+        return;
+    }
+    struct list *abandoned = &call->client->abandoned;
+    if (abandoned->length == ABANDONED_LIMIT)
+        kube_call_cancel(list_first(abandoned, struct kube_call, node));
+    list_append(abandoned, &call->node);
+    call->stream.read = discard;
+    call->opened = true;
+    timer_start(&call->timer, ABANDONED_TIME_LIMIT);
 }
 
 static void answer(struct kube_call *call, struct kube_response response)
@@ -81,7 +132,7 @@ static void answer(struct kube_call *call, struct kube_response response)
     response.repeated = call->repeated;
     if (!response.body.data)
         response.body = slice_of("");
-    leave_list(call);
+    leave_place(call);
     call->state = CALL_ANSWERING;
     call->callback(call->context, &response);
     call->state = CALL_CUT;
@@ -97,7 +148,7 @@ static void enter(struct kube_call *call, enum call_state state, duration wait)
 static void cut(struct kube_call *call, const char *because)
 {
     end_exchange(call);
-    leave_list(call);
+    leave_place(call);
     call->cut_because = because;
     enter(call, CALL_CUT, 0);
 }
@@ -118,7 +169,10 @@ static void send_now(struct kube_call *call)
     }
     call->exchange = exchange_start(session, &call->request);
     call->sent_at = clock_monotonic();
-    enter(call, CALL_SENT, call->stream.read ? wait : MIN(wait, TRY_LIMIT));
+    if (!call->stream.read)
+        wait = call->await_verdict ? TRY_LIMIT : MIN(wait, TRY_LIMIT);
+    call->try_ends_at = call->sent_at + wait;
+    enter(call, CALL_SENT, call->entry.holds_slot ? MIN(wait, STALLED_AFTER) : wait);
 }
 
 static void repeat_or_answer(struct kube_call *call, struct kube_response response)
@@ -134,7 +188,7 @@ static void repeat_or_answer(struct kube_call *call, struct kube_response respon
      * error may be one webhook's, which must not hold back everything else.
      */
     if (response.status >= 500)
-        leave_list(call);
+        leave_place(call);
     end_exchange(call);
     enter(call, CALL_RESTING, rest);
 }
@@ -154,6 +208,10 @@ static void on_finished(struct exchange_request *request, const char *failure)
     struct kube_call *call = container_of(request, struct kube_call, request);
     struct session *session = &call->client->session;
     const struct exchange *exchange = call->exchange;
+    if (is_abandoned(call)) {
+        kube_call_cancel(call);
+        return;
+    }
     call->repeated |= exchange->sends > (exchange->fenced ? 0 : 1);
     if (exchange->fenced) {
         answer(call, (struct kube_response){KUBE_FENCED, "this process is not the leader"});
@@ -163,19 +221,22 @@ static void on_finished(struct exchange_request *request, const char *failure)
         fail_try(call, failure);
         return;
     }
-    if (exchange->status == 401 && credentials_rejected(&session->credentials, exchange->generation) &&
-        !call->reauthenticated) {
-        call->reauthenticated = true;
-        end_exchange(call);
-        send_now(call);
-        return;
-    }
     struct error message;
     struct kube_response response = {.body = buffer_slice(&exchange->body),
                                      .status = exchange->status,
                                      .retry_after = exchange_retry_after(exchange)};
     response.outcome = protocol_outcome(response.status, response.body, &message);
     response.message = response.outcome == KUBE_OK ? NULL : message.message;
+    /* The code is the webhook's choice, and says nothing of the server or the credentials. */
+    if (response.message && protocol_is_webhook_denial(response.message))
+        response.status = 403;
+    if (response.status == 401 && credentials_rejected(&session->credentials, exchange->generation) &&
+        !call->reauthenticated) {
+        call->reauthenticated = true;
+        end_exchange(call);
+        send_now(call);
+        return;
+    }
     call->repeated |= response.status >= 500 && response.outcome == KUBE_UNAVAILABLE;
     if (protocol_server_is_away(&response))
         session_note_failure(session, response.message, true);
@@ -212,22 +273,66 @@ static void on_credentials(struct credentials_waiter *waiter, const char *failur
         send_now(call);
 }
 
-/* Silence may be a dead connection, on which watches would wait for minutes. */
-static void time_out(struct kube_call *call)
+static void on_pinged(void *context, UNUSED const struct kube_response *response)
+{
+    ((struct kube_client *)context)->ping = NULL;
+}
+
+/*
+ * Silence may be a dead connection, on which watches would wait for minutes. But a list or a write may only be slow,
+ * so after one of those a ping on the watches' own connection decides.
+ */
+static void suspect_connection(const struct kube_call *call)
 {
     struct kube_client *client = call->client;
-    duration waited = clock_monotonic() - call->sent_at;
-    if (waited >= SUSPECT_AFTER && call->exchange->transfer.pool == client->session.lanes[call->request.lane]) {
+    if (call->urgent && !is_list(call)) {
         session_reconnect(&client->session);
         list_for_each(watch, &client->watches, struct kube_call, node) {
             if (watch != call && watch->state == CALL_SENT)
                 cut(watch, "the connection was replaced");
         }
+        return;
     }
+    session_reconnect_lane(&client->session, LANE_CALLS);
+    if (!client->ping) {
+        struct kube_stream stream = {PING_TIME_LIMIT, PING_TIME_LIMIT, .watch = true, .read = discard};
+        client->ping = kube_open(client, &(struct kube_request){KUBE_GET}, &stream, on_pinged, client);
+    }
+}
+
+static void time_out(struct kube_call *call)
+{
+    struct session *session = &call->client->session;
+    duration waited = clock_monotonic() - call->sent_at;
+    if (waited >= SUSPECT_AFTER && call->exchange->transfer.pool == session->lanes[call->request.lane])
+        suspect_connection(call);
     struct error cause;
     error_set(&cause, "the API server did not %s within %s", call->opened ? "finish" : "answer",
               duration_format(waited / 100 * 100).text);
-    fail_try(call, cause.message);
+    if (!is_list(call) || !call->exchange->sends) {
+        fail_try(call, cause.message);
+        return;
+    }
+    /* With a status, as the list's own failure: whether the server is away is for the ping to tell. */
+    call->state = CALL_ANSWERING;
+    call->callback(call->context,
+                   &(struct kube_response){KUBE_UNAVAILABLE, cause.message, slice_of(""), .status = 408});
+    call->state = CALL_SENT;
+    kube_call_abandon(call);
+}
+
+static void on_silence(struct kube_call *call)
+{
+    duration left = call->try_ends_at - clock_monotonic();
+    if (is_abandoned(call)) {
+        kube_call_cancel(call);
+    } else if (call->entry.holds_slot && left > 0) {
+        scheduler_stall(&call->client->scheduler, &call->entry);
+        admit_soon(call->client);
+        timer_start(&call->timer, left);
+    } else {
+        time_out(call);
+    }
 }
 
 /* Time in the queue uses up no patience while the server is answering the calls in front. */
@@ -237,37 +342,31 @@ static void count_patience_from_last_answer(struct kube_call *call)
         call->deadline = MAX(call->deadline, call->client->session.answered_at + call->patience);
 }
 
-static void admit(struct kube_call *call)
-{
-    count_patience_from_last_answer(call);
-    list_append(&call->client->admitted, &call->node);
-    send_now(call);
-}
-
 static void on_admission(struct timer *timer)
 {
     struct kube_client *client = container_of(timer, struct kube_client, admission);
     /* Counted, because fenced calls answer at once and take no place. */
-    for (int i = 0; client->queued.length && client->admitted.length < IN_FLIGHT_LIMIT; i++) {
-        if (i == IN_FLIGHT_LIMIT) {
-            timer_start(timer, 0);
+    for (int i = 0; i < SLOTS; i++) {
+        struct scheduler_entry *entry = scheduler_take(&client->scheduler);
+        if (!entry)
             return;
-        }
-        admit(list_first(&client->queued, struct kube_call, node));
+        struct kube_call *call = container_of(entry, struct kube_call, entry);
+        count_patience_from_last_answer(call);
+        send_now(call);
     }
+    admit_soon(client);
 }
 
 static void enqueue(struct kube_call *call)
 {
     struct kube_client *client = call->client;
-    if (client->queued.length >= QUEUE_LIMIT) {
+    if (!scheduler_has_room(&client->scheduler, call->share)) {
         cut(call, "too many calls are waiting for the API server");
         return;
     }
-    list_append(&client->queued, &call->node);
+    scheduler_add(&client->scheduler, &call->entry, call->share);
     enter(call, CALL_QUEUED, call->deadline - clock_monotonic());
-    if (client->admitted.length < IN_FLIGHT_LIMIT)
-        timer_start_by(&client->admission, 0);
+    admit_soon(client);
 }
 
 static void on_timer(struct timer *timer)
@@ -282,7 +381,7 @@ static void on_timer(struct timer *timer)
             cut(call, "the API server did not answer the calls before this one");
         break;
     case CALL_RESTING:
-        if (call->urgent || call->node.list)
+        if (call->urgent || call->entry.flow)
             send_now(call);
         else
             enqueue(call);
@@ -291,7 +390,7 @@ static void on_timer(struct timer *timer)
         cut(call, "the credential plugin has not answered yet");
         break;
     case CALL_SENT:
-        time_out(call);
+        on_silence(call);
         break;
     default:
         answer(call, (struct kube_response){KUBE_UNAVAILABLE, call->cut_because});
@@ -309,7 +408,9 @@ static struct kube_call *call_new(struct kube_client *client, const struct kube_
     protocol_target(&url, request);
     enum accepted metadata = request->verb == KUBE_GET && !request->name ? ACCEPT_METADATA_LIST : ACCEPT_METADATA;
 
-    struct kube_call *call = memory_new(struct kube_call);
+    const char *namespace = request->namespace ? request->namespace : "";
+    const char *pool = request->pool ? request->pool : "";
+    struct kube_call *call = memory_zeroed(sizeof *call + strlen(namespace) + strlen(pool) + 2);
     *call = (struct kube_call){
         .client = client,
         .request = {.verb = request->verb,
@@ -324,7 +425,12 @@ static struct kube_call *call_new(struct kube_client *client, const struct kube_
         .patience = patience,
         .deadline = clock_monotonic() + patience,
         .urgent = request->urgent,
+        .await_verdict = request->await_verdict,
+        .share.priority = request->priority,
     };
+    char *names = call->names;
+    call->share.namespace = text_place(&names, namespace);
+    call->share.pool = text_place(&names, pool);
     timer_init(&call->timer, client->session.loop, on_timer);
     return call;
 }
@@ -359,6 +465,7 @@ struct kube_call *kube_open(struct kube_client *client, const struct kube_reques
 struct kube_client *kube_client_new(struct loop *loop, const char *kubeconfig, const char *context, struct error *error)
 {
     struct kube_client *client = memory_new(struct kube_client);
+    client->scheduler.limits = (struct scheduler_limits){QUEUE_LIMIT, IN_FLIGHT_LIMIT, SLOTS, RESERVED_SLOTS};
     timer_init(&client->admission, loop, on_admission);
     if (session_init(&client->session, loop, kubeconfig, context, error))
         return client;
@@ -370,6 +477,9 @@ void kube_client_free(struct kube_client *client)
 {
     if (!client)
         return;
+    kube_call_cancel(client->ping);
+    list_for_each(call, &client->abandoned, struct kube_call, node)
+        kube_call_cancel(call);
     timer_stop(&client->admission);
     exchanges_free_idle(&client->session);
     session_close(&client->session);

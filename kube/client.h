@@ -3,11 +3,14 @@
  *
  * A call answers exactly once, from the loop and never from inside kube_send, unless it is cancelled first: then it
  * never answers. Its handle is void after either. A callback may send and cancel other calls.
+ *
+ * Calls queue fairly, as scheduler.h describes. One that hangs, as in a webhook, holds back only its own pool.
  */
 #pragma once
 
 #include "base/loop.h"
 #include "base/object.h"
+#include "kube/priority.h"
 
 struct kube_client;
 struct kube_call;
@@ -28,15 +31,10 @@ struct kube_fence {
     bool (*open)(const struct kube_fence *fence);
 };
 
-enum kube_priority {
-    KUBE_FOREGROUND, /* someone waits for it */
-    KUBE_BACKGROUND, /* housekeeping: goes after the foreground, but never starves */
-};
-
 /* Everything but the fence is copied. */
 struct kube_request {
     enum kube_verb verb;
-    const struct object_type *type;
+    const struct object_type *type;             /* NULL asks for the server's version */
     const char *namespace, *name, *subresource; /* each may be NULL; escaped here */
     const char *query;                          /* already escaped, without the "?" */
     const cJSON *body;
@@ -47,6 +45,8 @@ struct kube_request {
      * or a precondition that makes repeating it safe. This is how long that may go on: 10 s if 0, or NEVER.
      */
     duration patience;
+    bool await_verdict; /* a try that was sent is awaited past the patience, until the server itself must have given up
+                         */
     const struct kube_fence *fence;
     /* Calls take turns by namespace, and then by this name within it. Those with NULL count as one more pool. */
     const char *pool;
@@ -59,7 +59,7 @@ enum kube_outcome {
     KUBE_ALREADY_EXISTS,
     KUBE_CONFLICT,
     KUBE_EXPIRED,     /* 410 */
-    KUBE_FORBIDDEN,   /* 401 and 403, which quotas and admission give too */
+    KUBE_FORBIDDEN,   /* 401, 403 as from a quota, and a webhook that denies with any code or is down */
     KUBE_INVALID,     /* any other 4xx */
     KUBE_UNAVAILABLE, /* patience ran out; a write may or may not have committed */
     KUBE_FENCED,
@@ -70,7 +70,7 @@ struct kube_response {
     enum kube_outcome outcome;
     const char *message; /* unless KUBE_OK: the server's own words, or what went wrong on the way */
     struct slice body;
-    int status;           /* of HTTP; 0 if no answer came */
+    int status;           /* of HTTP; 0 if no answer came, but 408 for a list that took too long */
     bool repeated;        /* an earlier try may have committed, so a conflict can be with this very write */
     duration retry_after; /* what the server asked for, or 0 */
 };
@@ -94,3 +94,8 @@ struct kube_stream {
 /* A GET that neither queues nor is repeated. `read` must not call kube_call_cancel on this call. */
 struct kube_call *kube_open(struct kube_client *client, const struct kube_request *request,
                             const struct kube_stream *stream, kube_callback *callback, void *context);
+/*
+ * Cancels a call, but lets the server finish a list that it has begun: it records a cancelled one as its own error.
+ * Takes NULL.
+ */
+void kube_call_abandon(struct kube_call *call);

@@ -3,32 +3,39 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "kube/scheduler.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
 #define BURST 25
 #define REFILL_INTERVAL (5 * MINUTE)
-#define QUEUE_LIMIT 500
+/* The objects of one kind in one namespace get a third of it. */
+#define QUEUE_LIMIT 1500
 /* Subjects that are remembered, for their budget and their repeats. */
-#define SUBJECT_LIMIT 512
+#define SUBJECT_LIMIT 1536
 #define MESSAGES_PER_SUBJECT 4
 #define MESSAGE_LIMIT 1024
-/* Events wait a moment and go one at a time, so that they do not compete with the writes that they tell of. */
+/* Events wait a moment and few go at a time, so that they do not compete with the writes that they tell of. */
 #define SEND_DELAY 100
+/* Besides the first, for other namespaces and kinds. */
+#define RESERVED_SLOTS 3
 
 static const struct object_type event_kind = {"v1", "Event", "events"};
 
 /* One Event object. */
 struct record {
-    struct list_node of_subject, queued;
+    struct list_node of_subject;
+    struct scheduler_entry entry;
+    struct kube_call *call;
+    struct kube_events *events;
     struct subject *subject;
     enum event_type type;
     char *reason, *message;
     uint64_t suffix; /* of its name */
     instant first_at, last_at;
     int64_t count;
-    bool created;
+    bool created, changed; /* the latter since it was last sent */
 };
 
 struct subject {
@@ -46,19 +53,17 @@ struct kube_events {
     const struct kube_fence *fence;
     char *component;
     struct map subjects;
-    struct list subjects_by_age, queue;
+    struct list subjects_by_age;
+    struct scheduler scheduler;
     struct timer timer;
-    struct kube_call *call;
-    struct record *sending; /* NULL if it has been forgotten meanwhile */
     bool reported_refusal;
 };
 
 static void forget_record(struct kube_events *events, struct record *record)
 {
-    if (events->sending == record)
-        events->sending = NULL;
+    kube_call_cancel(record->call);
+    scheduler_remove(&events->scheduler, &record->entry);
     list_remove(&record->of_subject);
-    list_remove(&record->queued);
     free(record->reason);
     free(record->message);
     free(record);
@@ -93,32 +98,40 @@ static void describe_creation(cJSON *json, const struct kube_events *events, con
     json_set_string(json, "reportingComponent", events->component);
 }
 
+static struct scheduler_share share_of(const char *namespace, const struct object_type *type)
+{
+    return (struct scheduler_share){namespace, type->plural};
+}
+
+static void enqueue(struct record *record)
+{
+    const struct subject *subject = record->subject;
+    scheduler_add(&record->events->scheduler, &record->entry, share_of(subject->namespace, subject->type));
+}
+
 static void on_sent(void *context, const struct kube_response *response)
 {
-    struct kube_events *events = context;
-    struct record *record = events->sending;
-    events->call = NULL;
-    events->sending = NULL;
-    if (record && record->created && response->outcome == KUBE_NOT_FOUND) {
+    struct record *record = context;
+    struct kube_events *events = record->events;
+    record->call = NULL;
+    scheduler_remove(&events->scheduler, &record->entry);
+    if (record->created && response->outcome == KUBE_NOT_FOUND) {
         record->created = false; /* Events expire */
-        list_append(&events->queue, &record->queued);
-    } else if (record && (response->outcome == KUBE_OK || response->outcome == KUBE_ALREADY_EXISTS)) {
+        record->changed = true;
+    } else if (response->outcome == KUBE_OK || response->outcome == KUBE_ALREADY_EXISTS) {
         record->created = true;
     } else if (response->outcome == KUBE_FORBIDDEN && !events->reported_refusal &&
                !strstr(response->message, "being terminated")) {
         events->reported_refusal = true;
         log_warn("cannot record Events", "error", response->message, "fix", "grant create and patch on events");
     }
+    if (record->changed)
+        enqueue(record);
     timer_start(&events->timer, 0);
 }
 
-static void send_next(struct timer *timer)
+static void send_record(struct kube_events *events, struct record *record)
 {
-    struct kube_events *events = container_of(timer, struct kube_events, timer);
-    struct record *record = list_first(&events->queue, struct record, queued);
-    if (!record || events->call)
-        return;
-    list_remove(&record->queued);
     const struct subject *subject = record->subject;
     int stem = (int)strnlen(subject->name, 200);
     while (stem && strchr(".-", subject->name[stem - 1]))
@@ -135,9 +148,17 @@ static void send_next(struct timer *timer)
                                    name,
                                    .body = json,
                                    .metadata_only = true,
-                                   .fence = events->fence};
-    events->sending = record;
-    events->call = kube_send(events->client, &request, on_sent, events);
+                                   .fence = events->fence,
+                                   .priority = KUBE_BACKGROUND};
+    record->changed = false;
+    record->call = kube_send(events->client, &request, on_sent, record);
+}
+
+static void send_next(struct timer *timer)
+{
+    struct kube_events *events = container_of(timer, struct kube_events, timer);
+    for (struct scheduler_entry *entry; (entry = scheduler_take(&events->scheduler));)
+        send_record(events, container_of(entry, struct record, entry));
 }
 
 static struct subject *subject_for(struct kube_events *events, const struct object *about)
@@ -177,13 +198,14 @@ static struct record *record_for(struct kube_events *events, struct subject *sub
     list_for_each(known, &subject->records, struct record, of_subject) {
         if (known->type == type && text_equal(known->reason, reason) && text_equal(known->message, message))
             record = known;
-        else if (subject->records.length > MESSAGES_PER_SUBJECT && !known->queued.list)
+        else if (subject->records.length > MESSAGES_PER_SUBJECT && !known->entry.flow)
             forget_record(events, known);
     }
     if (!record) {
         record = memory_new(struct record);
         /* Names that rise keep Events of the same second in order. */
-        *record = (struct record){.subject = subject,
+        *record = (struct record){.events = events,
+                                  .subject = subject,
                                   .type = type,
                                   .reason = text_copy(reason),
                                   .message = text_copy(message),
@@ -197,7 +219,7 @@ static struct record *record_for(struct kube_events *events, struct subject *sub
 void kube_event(struct kube_events *events, const struct object *about, enum event_type type, const char *reason,
                 const char *format, ...)
 {
-    if (events->queue.length >= QUEUE_LIMIT)
+    if (!scheduler_has_room(&events->scheduler, share_of(about->namespace, about->type)))
         return;
     char message[MESSAGE_LIMIT];
     va_list arguments;
@@ -209,9 +231,11 @@ void kube_event(struct kube_events *events, const struct object *about, enum eve
     struct record *record = record_for(events, subject, type, reason, message);
     record->count++;
     record->last_at = clock_wall();
-    if (record->queued.list || !spend(subject))
-        return;
-    list_append(&events->queue, &record->queued);
+    if (!record->changed && spend(subject)) {
+        record->changed = true;
+        if (!record->call)
+            enqueue(record);
+    }
     timer_start_by(&events->timer, SEND_DELAY);
 }
 
@@ -219,6 +243,7 @@ struct kube_events *kube_events_new(struct kube_client *client, const char *comp
 {
     struct kube_events *events = memory_new(struct kube_events);
     *events = (struct kube_events){client, fence, text_copy(component)};
+    events->scheduler.limits = (struct scheduler_limits){QUEUE_LIMIT, .slots = 1, .reserve = RESERVED_SLOTS};
     timer_init(&events->timer, kube_client_loop(client), send_next);
     return events;
 }
@@ -227,7 +252,6 @@ void kube_events_free(struct kube_events *events)
 {
     if (!events)
         return;
-    kube_call_cancel(events->call);
     timer_stop(&events->timer);
     list_for_each(subject, &events->subjects_by_age, struct subject, by_age)
         forget_subject(events, subject);

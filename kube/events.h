@@ -1,4 +1,7 @@
-/* Kubernetes Events, at best effort: repeats are counted, each object is rate-limited, and a full queue drops. */
+/*
+ * Kubernetes Events, at best effort: repeats are counted, each object is rate-limited, and a full queue drops.
+ * Namespaces, and the kinds in each, share the queue fairly.
+ */
 #pragma once
 
 #include "kube/client.h"

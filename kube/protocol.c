@@ -20,6 +20,10 @@ static void append_segment(struct buffer *out, const char *segment)
 
 void protocol_target(struct buffer *out, const struct kube_request *request)
 {
+    if (!request->type) {
+        buffer_append_text(out, "/version");
+        return;
+    }
     buffer_append_text(out, strchr(request->type->api_version, '/') ? "/apis/" : "/api/");
     buffer_append_text(out, request->type->api_version);
     if (request->namespace && *request->namespace) {
@@ -47,6 +51,11 @@ const char *protocol_method(enum kube_verb verb)
     return methods[verb];
 }
 
+bool protocol_is_webhook_denial(const char *message)
+{
+    return text_has_prefix(message, "admission webhook \"") && strstr(message, "\" denied the request");
+}
+
 enum kube_outcome protocol_outcome(int status, struct slice body, struct error *message)
 {
     if (status >= 200 && status < 300)
@@ -61,6 +70,8 @@ enum kube_outcome protocol_outcome(int status, struct slice body, struct error *
     }
     error_set(message, "%s", words.data ? words.data : json_at(json, "message")->valuestring);
 
+    if (protocol_is_webhook_denial(message->message))
+        return KUBE_FORBIDDEN;
     /* The server has not heard of a version that we have: only listing again helps. */
     if (status == 410 || (status == 504 && strstr(message->message, "Too large resource version")))
         return KUBE_EXPIRED;

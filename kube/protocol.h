@@ -12,3 +12,5 @@ enum kube_outcome protocol_outcome(int status, struct slice body, struct error *
 bool protocol_server_is_away(const struct kube_response *response);
 /* What the Status on an exec's status channel says. */
 enum kube_exec_outcome protocol_exec_outcome(const cJSON *status, int *exit_code);
+/* A webhook may deny with any code, so only the message tells. */
+bool protocol_is_webhook_denial(const char *message);

@@ -36,12 +36,16 @@ void session_close(struct session *session)
     curl_global_cleanup();
 }
 
+void session_reconnect_lane(struct session *session, enum lane lane)
+{
+    connections_retire(session->lanes[lane]);
+    session->lanes[lane] = NULL;
+}
+
 void session_reconnect(struct session *session)
 {
-    for (int lane = 0; lane < LANE_COUNT; lane++) {
-        connections_retire(session->lanes[lane]);
-        session->lanes[lane] = NULL;
-    }
+    for (enum lane lane = 0; lane < LANE_COUNT; lane++)
+        session_reconnect_lane(session, lane);
 }
 
 struct connections *session_lane(struct session *session, enum lane lane)

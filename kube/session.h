@@ -27,6 +27,7 @@ void session_close(struct session *session);
 struct connections *session_lane(struct session *session, enum lane lane);
 /* Later transfers get new connections. */
 void session_reconnect(struct session *session);
+void session_reconnect_lane(struct session *session, enum lane lane);
 
 /* A handle with the server's TLS, proxy and keepalive settings. */
 CURL *session_new_handle(struct session *session);

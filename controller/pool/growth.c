@@ -1,8 +1,15 @@
+/*
+ * Creates pods. Pools take turns, and one whose creates hang holds back no other.
+ *
+ * A create whose outcome is unknown may commit at any later time. Its name is kept, and the pool's next create uses it
+ * again, so that only one of the two can make a pod (G3).
+ */
 #include "base/random.h"
 #include "base/text.h"
 #include "controller/pool/internal.h"
 #include "controller/pool/manifest.h"
 #include "controller/write.h"
+#include "kube/scheduler.h"
 
 /* After this many the pool is looked at again, so its status and any change of need are not left waiting. */
 #define RUN_LIMIT 256
@@ -10,23 +17,73 @@
  * Over all pools. It leaves the API client room for the writes that requests are waiting on, and libcurl's cost per
  * answer grows with the calls in flight.
  */
-#define CREATES_IN_FLIGHT_LIMIT 8
-/* While none answers, one more pool gets a turn this often: one namespace's slow webhook must not stop the others. */
-#define STALLED_AFTER 50
+#define SLOTS 8
+#define RESERVED_SLOTS 2
+/* A create that takes longer gives its slot to the next. */
+#define STALLED_AFTER 200
+/* With stalled creates. Half of what the API client allows, so that they leave room for other writes. */
+#define IN_FLIGHT_LIMIT 128
+
+struct growths {
+    struct scheduler scheduler;
+    struct list running, unsettled;
+};
+
+/* The name of a pod whose create has had no verdict. */
+struct unsettled {
+    struct list_node node;
+    const struct pool *pool;
+    char *name;
+};
 
 struct growth {
     struct list_node node;
     struct pools *pools;
     const struct pool *pool;
     struct work *work;
+    struct list creates; /* until the cache shows their outcome */
+    struct create *next; /* the one of them that waits for its turn */
     int left;
     int window; /* grows by one with each success, which doubles it each round */
-    int unanswered, unseen;
+    int unanswered;
     bool noteworthy; /* refilling after each key or Task is not */
 };
 
+struct create {
+    struct list_node node;
+    struct growth *growth;
+    struct scheduler_entry entry;
+    struct timer stall;
+    char *name;
+    bool name_was_unsettled;
+};
+
+static void unsettled_free(struct unsettled *unsettled)
+{
+    list_remove(&unsettled->node);
+    object_release(unsettled->pool);
+    free(unsettled->name);
+    free(unsettled);
+}
+
+static void release_turn(struct create *create)
+{
+    scheduler_remove(&create->growth->pools->growths->scheduler, &create->entry);
+    timer_stop(&create->stall);
+}
+
+static void create_free(struct create *create)
+{
+    release_turn(create);
+    list_remove(&create->node);
+    free(create->name);
+    free(create);
+}
+
 static void growth_free(struct growth *growth)
 {
+    list_for_each(create, &growth->creates, struct create, node)
+        create_free(create);
     list_remove(&growth->node);
     object_release(growth->pool);
     free(growth);
@@ -34,9 +91,51 @@ static void growth_free(struct growth *growth)
 
 void growths_free(struct pools *pools)
 {
-    timer_stop(&pools->growth_stalled);
-    list_for_each(growth, &pools->growths, struct growth, node)
+    list_for_each(growth, &pools->growths->running, struct growth, node)
         growth_free(growth);
+    list_for_each(unsettled, &pools->growths->unsettled, struct unsettled, node)
+        unsettled_free(unsettled);
+    free(pools->growths);
+}
+
+/* Only right after a pool's pods were counted: a pod that the cache shows later has not been. */
+static void forget_settled_names(const struct pools *pools, const struct pool *counted)
+{
+    const struct caches *caches = &pools->term->caches;
+    list_for_each(unsettled, &pools->growths->unsettled, struct unsettled, node) {
+        const struct object *owner = &unsettled->pool->object;
+        const struct object *current = informer_get(caches->pools, owner->key);
+        if (!current || !text_equal(current->uid, owner->uid) ||
+            (text_equal(owner->uid, counted->object.uid) &&
+             informer_get(caches->pods, object_key(owner->namespace, unsettled->name).text)))
+            unsettled_free(unsettled);
+    }
+}
+
+static void choose_name(struct create *create, cJSON *pod)
+{
+    const struct growth *growth = create->growth;
+    cJSON *metadata = json_member(pod, "metadata");
+    list_for_each(unsettled, &growth->pools->growths->unsettled, struct unsettled, node) {
+        if (text_equal(unsettled->pool->object.uid, growth->pool->object.uid)) {
+            json_set_string(metadata, "name", unsettled->name);
+            create->name_was_unsettled = true;
+            unsettled_free(unsettled);
+            break;
+        }
+    }
+    create->name = text_copy(json_string(json_at(metadata, "name"), NULL));
+}
+
+/* A refusal speaks only for the try that got it. */
+static void keep_name_if_unsettled(const struct create *create, const struct kube_response *response)
+{
+    bool exists = response->outcome == KUBE_OK || response->outcome == KUBE_ALREADY_EXISTS;
+    if (exists || !(response->repeated || create->name_was_unsettled))
+        return;
+    struct unsettled *unsettled = memory_new(struct unsettled);
+    *unsettled = (struct unsettled){.pool = object_retain(create->growth->pool), .name = text_copy(create->name)};
+    list_append(&create->growth->pools->growths->unsettled, &unsettled->node);
 }
 
 /* NULL once the Pool that the count was for has changed or gone. */
@@ -69,28 +168,61 @@ static void note_refusal(const struct growth *growth, struct sizing *sizing, con
         sizing->create_after = clock_monotonic() + random_backoff(++sizing->refusals, SECOND / 2, 30 * SECOND);
 }
 
-static void take_turns(struct pools *pools, bool stalled);
+static void take_turns(struct pools *pools);
+
+static void on_stalled(struct timer *timer)
+{
+    struct create *create = container_of(timer, struct create, stall);
+    struct pools *pools = create->growth->pools;
+    scheduler_stall(&pools->growths->scheduler, &create->entry);
+    take_turns(pools);
+}
+
+static void ask_for_turn(struct growth *growth)
+{
+    if (growth->next || !growth->left || growth->unanswered >= growth->window)
+        return;
+    struct create *create = growth->next = memory_new(struct create);
+    create->growth = growth;
+    timer_init(&create->stall, growth->pools->term->loop, on_stalled);
+    list_append(&growth->creates, &create->node);
+    const struct object *pool = &growth->pool->object;
+    scheduler_add(&growth->pools->growths->scheduler, &create->entry,
+                  (struct scheduler_share){pool->namespace, pool->name});
+}
+
+static void stop_growing(struct growth *growth)
+{
+    if (growth->next)
+        create_free(growth->next);
+    growth->next = NULL;
+    growth->left = 0;
+}
 
 static void on_answered(void *context, const struct kube_response *response)
 {
-    struct growth *growth = context;
+    struct create *create = context;
+    struct growth *growth = create->growth;
     struct sizing *sizing = sizing_of(growth);
     growth->unanswered--;
     growth->pools->creates_in_flight--;
+    release_turn(create);
+    keep_name_if_unsettled(create, response);
     if (sizing && response->outcome == KUBE_OK) {
         growth->window++;
         sizing->refusals = 0;
+        ask_for_turn(growth);
     } else {
-        growth->left = 0;
+        stop_growing(growth);
         if (sizing)
             note_refusal(growth, sizing, response);
     }
-    take_turns(growth->pools, false);
+    take_turns(growth->pools);
 }
 
 static void finish_if_over(struct growth *growth)
 {
-    if (growth->unseen || growth->left)
+    if (growth->creates.length)
         return;
     if (growth->noteworthy && growth->window > 1)
         kube_event(growth->pools->term->events, &growth->pool->object, EVENT_NORMAL, "ScaledUp", "Created %d instances",
@@ -101,59 +233,44 @@ static void finish_if_over(struct growth *growth)
 
 static void on_seen(void *context, UNUSED enum write_outcome outcome, UNUSED const char *message)
 {
-    struct growth *growth = context;
-    growth->unseen--;
+    struct create *create = context;
+    struct growth *growth = create->growth;
+    create_free(create);
     finish_if_over(growth);
 }
 
-static void send_create(struct growth *growth)
+static void send_create(struct create *create)
 {
+    struct growth *growth = create->growth;
     struct pools *pools = growth->pools;
     if (pools->term->settled_at || !sizing_of(growth)) {
-        growth->left = 0;
+        stop_growing(growth);
         finish_if_over(growth);
         return;
     }
+    growth->next = NULL;
     growth->left--;
     growth->unanswered++;
-    growth->unseen++;
     pools->creates_in_flight++;
-    list_append(&pools->growths, &growth->node);
+    timer_start(&create->stall, STALLED_AFTER);
     struct write write = {WRITE_CREATE, pools->term->caches.pods, .body = manifest_pod(growth->pool),
                           .validated = growth->window > 1, .answered = on_answered};
-    write_start(pools->term, write, on_seen, growth);
+    choose_name(create, write.body);
+    write_start(pools->term, write, on_seen, create);
+    ask_for_turn(growth);
 }
 
-static struct growth *next_in_turn(const struct pools *pools, bool only_idle)
+static void take_turns(struct pools *pools)
 {
-    list_for_each(growth, &pools->growths, struct growth, node) {
-        if (growth->left && growth->unanswered < (only_idle ? 1 : growth->window))
-            return growth;
-    }
-    return NULL;
-}
-
-static void take_turns(struct pools *pools, bool stalled)
-{
-    struct growth *growth = stalled ? next_in_turn(pools, true) : NULL;
-    if (growth)
-        send_create(growth);
-    while (pools->creates_in_flight < CREATES_IN_FLIGHT_LIMIT && (growth = next_in_turn(pools, false)))
-        send_create(growth);
-    if (next_in_turn(pools, true))
-        timer_start(&pools->growth_stalled, STALLED_AFTER);
-    else
-        timer_stop(&pools->growth_stalled);
-}
-
-static void on_stalled(struct timer *timer)
-{
-    take_turns(container_of(timer, struct pools, growth_stalled), true);
+    for (struct scheduler_entry *entry; (entry = scheduler_take(&pools->growths->scheduler));)
+        send_create(container_of(entry, struct create, entry));
 }
 
 void growths_init(struct pools *pools)
 {
-    timer_init(&pools->growth_stalled, pools->term->loop, on_stalled);
+    pools->growths = memory_new(struct growths);
+    pools->growths->scheduler.limits =
+        (struct scheduler_limits){.running = IN_FLIGHT_LIMIT, .slots = SLOTS, .reserve = RESERVED_SLOTS};
 }
 
 void growth_start(struct pools *pools, const struct group *group, int count, struct work *work)
@@ -167,7 +284,9 @@ void growth_start(struct pools *pools, const struct group *group, int count, str
         .window = 1,
         .noteworthy = !group->instance_count || group->sizing->load_instances > 1,
     };
-    list_prepend(&pools->growths, &growth->node);
+    list_append(&pools->growths->running, &growth->node);
     problem_set(&group->sizing->refusal, NULL, NULL);
-    take_turns(pools, false);
+    forget_settled_names(pools, group->pool);
+    ask_for_turn(growth);
+    take_turns(pools);
 }

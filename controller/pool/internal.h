@@ -16,8 +16,7 @@ struct pools {
     struct informer_subscription pool_events, resource_events;
     struct fleet_listener listener;
     struct metrics_collector collector;
-    struct list growths; /* in the order of their turns */
-    struct timer growth_stalled;
+    struct growths *growths;
     int creates_in_flight;
 };
 

@@ -92,7 +92,9 @@ def test_readers_that_arrive_together_share_one_list(kube, proxy, driver):
         eventually(lambda: driver.metric(WAITING), equals=101)
     assert {future.result(60)["failure"] for future in early + late} == {None}
     probes = proxy.seen(verb="list", status=200)[1:]
-    assert len(probes) - held.hits in (0, 1) and len(probes) >= 2, "a LIST serves no reader that came after it"
+    pages = [probe for probe in probes if "labelSelector" in probe.query]
+    assert len(pages) - held.hits in (0, 1) and len(pages) >= 2, "a LIST serves no reader that came after it"
+    assert len(probes) - len(pages) <= held.hits, "the unrelated objects are counted once"
     assert all("PartialObjectMetadataList" in probe.headers["accept"] for probe in probes)
     assert driver.metric(BOOKMARKS) == 0
 

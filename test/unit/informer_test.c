@@ -158,19 +158,25 @@ TEST(the_requester_acts_only_for_readers)
         {"at rest, no timer", {5000, .paused_until = 5050}, {0}},
         {"a reader is probed at once", {5000, .unprobed_since = 5000}, {start}},
         {"but once a period", {5000, 5040, .unprobed_since = 5000}, {.wake_at = 5040}},
-        {"and not beside another probe", {5000, .unprobed_since = 5000, .probing = true, .probe_wanted = true}, {0}},
+        {"and not beside another probe", {5000, .unprobed_since = 5000, .probing = true}, {0}},
         {"an own write gets a period", {5000, .own_write_since = 4990}, {.wake_at = 5090}},
         {"and then a probe", {5090, .own_write_since = 4990}, {start}},
         {"an unmet target asks for a bookmark", {5000, .behind_since = 4900}, {leave, start, leave, 6900}},
         {"once", {5000, .behind_since = 4900, .watching = true}, {.wake_at = 6900}},
+        {"and again if that was too old",
+         {6000, .behind_since = 4900, .watching = true, .bookmarked = true},
+         {leave, start, leave, 6900}},
         {"after 2 s, everything is compared", {6900, .behind_since = 4900, .watching = true}, {leave, leave, start}},
         {"not back to back", {7000, .behind_since = 4900, .watching = true, .audited_at = 6900}, {.wake_at = 7400}},
-        {"the last reader ends it all",
+        {"among many unrelated objects, much later",
+         {6900, .behind_since = 4900, .watching = true, .crowded = true},
+         {.wake_at = 11900}},
+        {"the last reader ends all but the probe",
          {7000, .probing = true, .watching = true, .auditing = true},
-         {stop, stop, stop}},
+         {leave, stop, stop}},
         {"a relist takes over",
-         {7000, .relisting = true, .unprobed_since = 1, .behind_since = 1, .watching = true},
-         {leave, stop}},
+         {7000, .relisting = true, .unprobed_since = 1, .behind_since = 1, .probing = true, .watching = true},
+         {stop, stop}},
     };
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
         struct progress_plan plan = progress_decide(&cases[i].view);
@@ -181,6 +187,23 @@ TEST(the_requester_acts_only_for_readers)
     }
 }
 
+TEST(a_selector_is_listed_only_after_a_recent_count_found_few_unrelated_objects)
+{
+    static const struct {
+        struct progress_view view;
+        enum probe_kind kind;
+    } cases[] = {
+        {{5000}, PROBE_PAGE},
+        {{5000, .selective = true}, PROBE_COUNT},
+        {{5000, .selective = true, .counted_at = 4000}, PROBE_PAGE},
+        {{5000, .selective = true, .counted_at = 4000, .crowded = true}, PROBE_VERSION},
+        {{14000, .selective = true, .counted_at = 4000}, PROBE_COUNT},
+        {{14000, .selective = true, .counted_at = 4000, .crowded = true}, PROBE_COUNT},
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(cases); i++)
+        assert_int_equal(progress_choose_probe(&cases[i].view), cases[i].kind);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -189,6 +212,7 @@ int main(void)
         cmocka_unit_test(an_endless_object_is_refused),
         cmocka_unit_test(subscribers_hear_of_changes_after_the_indexes_show_them),
         cmocka_unit_test(the_requester_acts_only_for_readers),
+        cmocka_unit_test(a_selector_is_listed_only_after_a_recent_count_found_few_unrelated_objects),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

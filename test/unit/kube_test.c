@@ -46,6 +46,9 @@ TEST(answers_have_outcomes_and_words)
         {422, KUBE_INVALID, "{\"message\": \"%s\"}", "%s"},
         {429, KUBE_UNAVAILABLE, "", "HTTP 429"},
         {500, KUBE_FORBIDDEN, "{\"message\": \"failed calling webhook\"}", "failed calling webhook"},
+        {500, KUBE_FORBIDDEN, "{\"message\": \"admission webhook \\\"a\\\" denied the request: no\"}",
+         "admission webhook \"a\" denied the request: no"},
+        {422, KUBE_INVALID, "{\"message\": \"bad value: denied the request\"}", "bad value: denied the request"},
         {504, KUBE_UNAVAILABLE, "{\"message\": \"Timeout\"}", "Timeout"},
         {504, KUBE_EXPIRED, "{\"message\": \"Too large resource version\"}", "Too large resource version"},
     };

@@ -60,7 +60,7 @@ class Request:
         if steps[:1] == ["namespaces"] and len(steps) > 2:
             self.namespace, steps = steps[1], steps[2:]
         self.resource, self.name, self.subresource = [*steps, "", "", ""][:3]
-        reading = "watch" if "watch" in self.query else "get" if self.name else "list"
+        reading = "watch" if "watch" in self.query else "list" if self.resource and not self.name else "get"
         self.verb = "exec" if self.subresource == "exec" else _VERBS.get(self.method, reading)
         if self.verb == "create" and not self.name:
             self.name = dig(self.json, "metadata.name", "")

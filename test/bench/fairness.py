@@ -1,0 +1,94 @@
+"""What one pool's flood costs another."""
+
+import statistics
+import time
+
+from harness import Launcher, eventually, keyed_resource
+from harness.fault_proxy import FaultProxy
+from harness.instances import nodeless_keyed_pool, started
+from harness.loopback import LoopbackServer
+
+from .client import send_all
+from .frame import Figure, row
+from .scale import empty_cluster, until_quiet
+
+FLOOD = 2000
+WRITE_SECONDS = 0.05
+
+
+class App(LoopbackServer):
+    """Stands in for pods that have no node."""
+
+    async def serve(self, reader, writer):
+        while await reader.readuntil(b"\r\n\r\n"):
+            writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
+
+
+def shared_pool(name, pods, port):
+    keys = {"perInstance": 100, "idleTimeout": "1h"}
+    scaling = {"minInstances": pods, "maxInstances": pods}
+    return nodeless_keyed_pool(name, reuse=True, port=port, keys=keys, scaling=scaling)
+
+
+def measure_flood(kube, berth, proxy, app):
+    """Returns the milliseconds that the small pool's new keys took: when quiet, during the binds, and the closes."""
+    sizes = {"big": FLOOD // 100, "small": 5}
+    controller = berth.controller("--leader-elect=false", kubeconfig=proxy.kubeconfig)
+    gateway = berth.gateway(kubeconfig=proxy.kubeconfig)
+    for name, pods in sizes.items():
+        kube.create(shared_pool(name, pods, app.port))
+        started(kube, pods, name)
+    proxy.delay_writes(WRITE_SECONDS)
+    small_keys = []
+
+    def new_key():
+        time.sleep(0.2)
+        small_keys.append(f"key-{len(small_keys)}")
+        began = time.perf_counter()
+        answer = gateway.get(f"/{kube.namespace}/small/{small_keys[-1]}/", timeout=120)
+        assert answer.status == 200, answer.text
+        return (time.perf_counter() - began) * 1000
+
+    def new_keys_until_all_are(phase):
+        def reached():
+            of_small = len(small_keys) if phase == "Ready" else 0
+            return controller.metric("berth_resource_transitions_total", phase=phase) - of_small
+
+        times = [new_key()]
+        while reached() < FLOOD:
+            times.append(new_key())
+        return times
+
+    new_key()
+    quiet = [new_key() for _ in range(9)]
+    # Paused, so that it finds all the keys at once.
+    controller.pause()
+    send_all(kube, (("POST", kube.path("kr"), keyed_resource("big", f"key-{n}")) for n in range(FLOOD)))
+    controller.resume()
+    binding = new_keys_until_all_are("Ready")
+    until_quiet(controller.pid)
+    kube.patch("pool", "big", {"spec": {"keys": {"idleTimeout": "2s"}}})
+    eventually(lambda: controller.metric("berth_resource_transitions_total", phase="Closing"))
+    return quiet, binding, new_keys_until_all_are("Released")
+
+
+@row("fairness")
+def fairness(_, repeat):
+    """A new key's first answer while 2,000 keys of another pool bind and go idle, at 50 ms a write."""
+    turns = []
+    for _ in range(repeat):
+        with empty_cluster() as kube, FaultProxy(kube) as proxy, App() as app, Launcher(kube) as berth:
+            turns.append(measure_flood(kube, berth, proxy, app))
+    quiet = [statistics.median(turn[0]) for turn in turns]
+    return [
+        Figure(
+            f"{which} new key while 2,000 others {what}",
+            "ms",
+            [pick(turn[index]) for turn in turns],
+            "quiet",
+            quiet,
+            at_most=3,
+        )
+        for index, what in [(1, "bind"), (2, "go idle")]
+        for which, pick in [("the median", statistics.median), ("the slowest", max)]
+    ]
