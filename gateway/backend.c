@@ -36,7 +36,8 @@ bool backend_exists(const struct backend *backend)
 
 bool backend_reachable(const struct backend *backend)
 {
-    return backend_exists(backend) && !backend->trial && !timer_active(&backend->rest);
+    return backend_exists(backend) && !backend->trial && !timer_active(&backend->rest) &&
+           !crash_watch_in_doubt(&backend->crash_watch);
 }
 
 bool backend_has_room(const struct backend *backend)
@@ -45,7 +46,7 @@ bool backend_has_room(const struct backend *backend)
     return backend_reachable(backend) && (!limit || backend->load < limit);
 }
 
-static void rank(struct backend *backend)
+void backend_rank(struct backend *backend)
 {
     struct site *site = backend->site;
     if (site->pool->keys.present)
@@ -68,7 +69,7 @@ static struct tenant *longest_waiting(const struct backend *backend)
 
 void backend_serve(struct backend *backend)
 {
-    rank(backend);
+    backend_rank(backend);
     site_serve(backend->site);
     while (backend->line.length && backend_has_room(backend))
         tenant_serve_next(longest_waiting(backend));
@@ -85,6 +86,7 @@ void backend_add(struct site *site, const struct pod *pod)
     backend->site = site;
     backend->uid = text_copy(pod->object.uid);
     timer_init(&backend->rest, site->router->loop, on_rested);
+    backend_init_health(backend);
     dialer_init(&backend->dialer, site->router->loop);
     if (!site->pool->keys.present)
         stamp_set(&backend->stamp, pod, 0);
@@ -113,6 +115,8 @@ void backend_update(struct backend *backend, const struct pod *pod)
     int old_port = address_port(&backend->address);
     if (!pod->ip || pod->stopped || !address_from_ip(pod->ip, pod_port(pod, backend->site->pool), &backend->address))
         memset(&backend->address, 0, sizeof backend->address);
+    if (moved || old_port != address_port(&backend->address))
+        backend_reset_health(backend);
     if (moved || leaving || old_port != address_port(&backend->address))
         upstream_clear_shelf(&backend->shelf);
     if (leaving)
@@ -134,7 +138,7 @@ void backend_free(struct backend *backend)
     map_remove(&backend->site->router->backends, &backend->node);
     list_remove(&backend->in_site);
     backend->outdated = true;
-    rank(backend);
+    backend_reset_health(backend);
     list_for_each(ticket, &backend->tickets, struct ticket, in_holder)
         ticket_revoke(ticket, true);
     list_for_each(tenant, &backend->tenants, struct tenant, in_place)
@@ -157,7 +161,7 @@ void backend_enter(struct backend *backend, const struct ticket *ticket)
     backend->last_ticket = ticket->number;
     if (!ticket->passive && ++backend->load == 1 && backend->in_leaving.list)
         reporter_note(backend->site->router->reporter, REPORT_SOON);
-    rank(backend);
+    backend_rank(backend);
 }
 
 void backend_leave(struct backend *backend, const struct ticket *ticket)
@@ -171,6 +175,7 @@ void backend_leave(struct backend *backend, const struct ticket *ticket)
 
 void backend_connected(struct backend *backend)
 {
+    backend->listened = true;
     if (!backend->failures)
         return;
     backend->failures = 0;
@@ -201,6 +206,9 @@ static void on_confirmation(void *context, const struct kube_response *response)
     else if (!pod)
         router_warn(backend->site->router, "cannot confirm a pod that refuses connections", response->message);
     object_release(pod);
+    /* The address may be another pod's by now, so it is not even probed. */
+    if (backend->outdated)
+        backend_reset_health(backend);
     /* Waiting for the cache is what makes a stalled watch catch up. */
     if (backend->outdated && !backend->catch_up)
         backend->catch_up = freshness_wait_change(backend->site->router->options.pods, &cached->object,
@@ -215,7 +223,7 @@ void backend_refused(struct backend *backend)
     timer_start(&backend->rest, random_backoff(++backend->failures, SHORTEST_REST, LONGEST_REST));
     upstream_clear_shelf(&backend->shelf);
     dialer_dismiss(&backend->dialer);
-    rank(backend);
+    backend_rank(backend);
     if (backend->failures > 1 || backend->confirmation)
         return;
     const struct kube_request request = {
@@ -223,6 +231,7 @@ void backend_refused(struct backend *backend)
         .type = &pod_type,
         .namespace = backend->pod->object.namespace,
         .name = backend->pod->object.name,
+        .pool = backend->site->pool->object.name,
     };
     backend->confirmation = kube_send(backend->site->router->options.client, &request, on_confirmation, backend);
 }

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "gateway/crash_watch.h"
 #include "gateway/dialer.h"
 #include "gateway/site.h"
 
@@ -16,7 +17,7 @@ struct stamp {
 
 struct backend {
     struct map_node node;
-    struct list_node in_site, in_leaving;
+    struct list_node in_site, in_leaving, in_suspects;
     struct heap_node in_available;
     struct site *site;
     const struct pod *pod;
@@ -37,6 +38,12 @@ struct backend {
     struct kube_call *confirmation;
     struct freshness_wait *catch_up;
     bool outdated; /* the API server's Pod is no longer the one in the cache */
+
+    /* About the present run of its app. */
+    bool listened;
+    struct crash_watch crash_watch; /* in a pool with keys */
+    struct health health;
+    struct timer passed_over; /* a suspect gets no trial while this runs */
 };
 
 void backend_add(struct site *site, const struct pod *pod);
@@ -46,7 +53,7 @@ void backend_free(struct backend *backend);
 
 /* Whether its pod has an address, and is not known to have left it. */
 bool backend_exists(const struct backend *backend);
-/* Whether a connection is worth trying now. */
+/* Whether a connection is worth trying now, and would reach the app that its keys were constructed in. */
 bool backend_reachable(const struct backend *backend);
 /* The same, and it is below maxConcurrency. */
 bool backend_has_room(const struct backend *backend);
@@ -59,6 +66,19 @@ void backend_leave(struct backend *backend, const struct ticket *ticket);
 /* The outcome of a new connection. */
 void backend_connected(struct backend *backend);
 void backend_refused(struct backend *backend);
+
+/* Evidence about its app. A drop is any connection that the instance has ended without warning. */
+void backend_note_answer(struct backend *backend, const struct ticket *ticket);
+void backend_note_no_answer(struct backend *backend, const struct ticket *ticket);
+void backend_note_unreachable(struct backend *backend, const struct ticket *ticket, bool refused);
+void backend_note_drop(struct backend *backend);
+/* Starts a suspect's rest anew. */
+void backend_pass_over(struct backend *backend);
+
+/* Between backend.c and backend_health.c. */
+void backend_init_health(struct backend *backend);
+void backend_reset_health(struct backend *backend);
+void backend_rank(struct backend *backend);
 
 /* `epoch` is 0 in a pool without keys. */
 void stamp_set(struct stamp *stamp, const struct pod *pod, int64_t epoch);

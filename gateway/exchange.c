@@ -116,11 +116,11 @@ static void attach(struct exchange *exchange, struct upstream *upstream)
     relay_begin(exchange);
 }
 
-/* A kept connection that the instance closed before the request reached it, or a request that can safely run twice. */
+/* Whether the instance closed before the request reached it, or the request can safely run twice. */
 static bool may_repeat(const struct exchange *exchange)
 {
     const struct wire *wire = &exchange->upstream->wire;
-    if (!exchange->sent_before || !exchange->replay.length)
+    if (!exchange->replay.length)
         return false;
     /* An orderly close acknowledges all that has arrived, and a reset does not. */
     return exchange->idempotent || !bytes_sent(exchange) ||
@@ -180,7 +180,8 @@ static enum progress step_when_unconnected(struct exchange *exchange)
 {
     struct ticket *ticket = &exchange->ticket;
     struct backend *backend = ticket->backend;
-    if (!backend_exists(backend) || (backend->failures && backend->trial != ticket)) {
+    if (!backend_exists(backend) || (backend->failures && backend->trial != ticket) ||
+        crash_watch_in_doubt(&backend->crash_watch)) {
         request_again(exchange);
         return PROGRESS_AGAIN;
     }
@@ -211,6 +212,36 @@ static enum progress step_when_unconnected(struct exchange *exchange)
     return PROGRESS_AGAIN;
 }
 
+/* Whether the instance has closed the connection without having said that it would. */
+static bool was_dropped(const struct exchange *exchange, enum relay_result result)
+{
+    if (!exchange->upstream->wire.peer_closed)
+        return false;
+    return exchange->tunnel ? !exchange->socket.to_client.closed
+                            : result == RELAY_BROKE_OFF || exchange->upstream_keeps;
+}
+
+static enum progress step_when_broken_off(struct exchange *exchange)
+{
+    struct ticket *ticket = &exchange->ticket;
+    bool repeatable = may_repeat(exchange);
+    /* A kept connection may only have been idle for too long. */
+    if (repeatable && exchange->sent_before) {
+        exchange->needs_new = true;
+        drop_upstream(exchange);
+        return PROGRESS_AGAIN;
+    }
+    if (!exchange->heard)
+        backend_note_no_answer(ticket->backend, ticket);
+    /* Only once, because it may be the request that brings instances down. */
+    if (!repeatable || ticket->failed_at || !site_has_other(ticket->site, ticket->backend) ||
+        now_of(exchange) >= ticket->hold_until)
+        return ended_if(fail_upstream(exchange, "the instance closed the connection without an answer"));
+    ticket->failed_at = ticket->backend;
+    request_again(exchange);
+    return PROGRESS_AGAIN;
+}
+
 static enum progress step_when_connected(struct exchange *exchange)
 {
     struct refusal fault;
@@ -219,12 +250,15 @@ static enum progress step_when_connected(struct exchange *exchange)
         exchange->connecting = false;
         backend_connected(exchange->ticket.backend);
     } else if (exchange->connecting && (wire->broken || wire->ended)) {
+        backend_note_unreachable(exchange->ticket.backend, &exchange->ticket, wire->refused);
         backend_refused(exchange->ticket.backend);
         request_again(exchange);
         return PROGRESS_AGAIN;
     }
     enum relay_result result = relay_advance(exchange, &fault);
-    const struct backend *backend = exchange->ticket.backend;
+    struct backend *backend = exchange->ticket.backend;
+    if (backend && result != RELAY_WAITING && was_dropped(exchange, result))
+        backend_note_drop(backend);
     /* Most apps just exit when their pod is stopped. */
     if (result != RELAY_WAITING && exchange->tunnel && (!backend || backend->in_leaving.list))
         return cut(exchange);
@@ -241,11 +275,7 @@ static enum progress step_when_connected(struct exchange *exchange)
         return ended_if(fail_upstream(exchange, error.message));
     }
     default:
-        if (!may_repeat(exchange))
-            return ended_if(fail_upstream(exchange, "the instance closed the connection without an answer"));
-        exchange->needs_new = true;
-        drop_upstream(exchange);
-        return PROGRESS_AGAIN;
+        return step_when_broken_off(exchange);
     }
 }
 
@@ -378,6 +408,7 @@ bool exchange_begin(struct client *client, struct site *site, const struct head 
     client->said_all = !request->keep_alive && !request->websocket && body_done(&body);
     client->exchange = exchange;
     ticket_open(&exchange->ticket, site, route->passive);
+    exchange->ticket.fingerprint = fingerprint_of(request->method, route->own_path, request->query);
     ticket_request(&exchange->ticket, exchange->key);
     exchange->ticket.changed = on_ticket;
     return true;

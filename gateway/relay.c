@@ -91,6 +91,7 @@ static void begin_answer(struct exchange *exchange, const struct head *response)
     syntax_append(&server->head, CRLF);
     if (exchange->tunnel)
         exchange->request_body = body_begin(FRAMING_UNTIL_CLOSE, 0, false);
+    backend_note_answer(exchange->ticket.backend, &exchange->ticket);
     if (exchange->outcome.stream)
         ticket_mark_stream(&exchange->ticket);
 }

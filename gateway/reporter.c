@@ -109,13 +109,30 @@ static void list_leaving(const struct router *router, struct report_spec *spec)
     }
 }
 
+/* The same goes for this array. */
+static char **list_failing(const struct router *router)
+{
+    size_t suspect_count = 0, count = 0;
+    map_for_each(site, &router->sites, struct site, node)
+        suspect_count += site->suspects.length;
+    char **failing = memory_new_array(char *, suspect_count + 1);
+    map_for_each(site, &router->sites, struct site, node) {
+        list_for_each(backend, &site->suspects, struct backend, in_suspects) {
+            if (backend->health.failing)
+                failing[count++] = backend->uid;
+        }
+    }
+    return failing;
+}
+
 /* `delivered` tells whether the last write went through. */
 static cJSON *describe(struct router *router, instant now, bool delivered)
 {
     AUTO_FREE struct report_pool *pools = memory_new_array(struct report_pool, router->sites.count + 1);
     AUTO_FREE char *namespace = text_copy(router->options.namespace);
     AUTO_FREE char *pod_version = text_copy(informer_version(router->options.pods));
-    struct report_spec spec = {namespace, pod_version, clock_wall(), .pools = pools};
+    AUTO_FREE char **failing = list_failing(router);
+    struct report_spec spec = {namespace, pod_version, clock_wall(), .pools = pools, .failing = failing};
     list_leaving(router, &spec);
     map_for_each(site, &router->sites, struct site, node) {
         age_listing(site, now, delivered);

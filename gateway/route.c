@@ -188,6 +188,7 @@ bool route_find_key(struct route *route, const struct head *request, const struc
 {
     if (!read_key(route, request, pool, refusal))
         return false;
+    route->own_path = route->path;
     for (char *const *prefix = pool->gateway.passive_prefixes; prefix && *prefix; prefix++)
         route->passive |= lies_under(route->path, slice_of(*prefix));
     /* Or real work could pass for passive, and get around every count. */

@@ -12,8 +12,9 @@ struct route {
     char subdomain[ROUTE_LABEL_SIZE];
     bool by_host;
     bool passive;
-    struct slice prefix; /* what was stripped from the path */
-    struct slice path;   /* for the instance; may be empty */
+    struct slice prefix;   /* what was stripped from the path */
+    struct slice path;     /* for the instance; may be empty */
+    struct slice own_path; /* the part of it below the pool and the key */
 };
 
 /* Whether it asks for the gateway's own /readyz, which no pool's route can be. `domain` may be NULL. */

@@ -79,8 +79,13 @@ static void on_resource(void *context, const void *before, const void *after)
 static const char *pool_key_if_pending(const void *object)
 {
     const struct resource *resource = object;
-    bool woken = resource->status.phase == RESOURCE_RELEASED && !tenant_is_released(resource);
-    return resource->status.phase == RESOURCE_PENDING || woken ? resource->pool_key : NULL;
+    bool unbound = resource->status.phase == RESOURCE_PENDING || resource->status.phase == RESOURCE_RELEASED;
+    return unbound && !tenant_is_unwanted(resource) ? resource->pool_key : NULL;
+}
+
+static void on_idle_dropped(struct list *shelf)
+{
+    backend_note_drop(container_of(shelf, struct backend, shelf));
 }
 
 void router_init(struct router *router, const struct gateway_options *options, size_t connection_limit)
@@ -92,7 +97,7 @@ void router_init(struct router *router, const struct gateway_options *options, s
         .pending_by_pool = informer_index(options->resources, pool_key_if_pending),
         .connection_limit = connection_limit,
     };
-    upstreams_init(&router->upstreams, router->loop, connection_limit);
+    upstreams_init(&router->upstreams, router->loop, connection_limit, on_idle_dropped);
     informer_subscribe(options->pools, &router->pool_changes, on_pool, router);
     informer_subscribe(options->pods, &router->pod_changes, on_pod, router);
     informer_subscribe(options->resources, &router->resource_changes, on_resource, router);

@@ -1,14 +1,20 @@
 #include "gateway/site.h"
 
+#include "base/random.h"
 #include "base/text.h"
 #include "gateway/reporter.h"
 #include "gateway/tenant.h"
+
+/* Which request tries a suspect is left to chance, or a bad one that comes at intervals could be it every time. */
+#define TRIAL_ODDS 4
 
 /* Equally loaded instances take turns. */
 static bool less_loaded(const struct heap_node *a, const struct heap_node *b)
 {
     const struct backend *first = container_of(a, struct backend, in_available);
     const struct backend *second = container_of(b, struct backend, in_available);
+    if (first->in_suspects.list != second->in_suspects.list)
+        return !first->in_suspects.list;
     return first->load != second->load ? first->load < second->load : first->last_ticket < second->last_ticket;
 }
 
@@ -107,10 +113,50 @@ static struct backend *least_loaded(const struct site *site)
     return heap_first(&site->available, struct backend, in_available);
 }
 
+bool site_has_other(const struct site *site, const struct backend *backend)
+{
+    return site->available.count > (backend->in_available.position ? 1U : 0U);
+}
+
+static struct backend *second_least_loaded(struct site *site, struct backend *first)
+{
+    heap_remove(&site->available, &first->in_available);
+    struct backend *second = least_loaded(site);
+    heap_put(&site->available, &first->in_available);
+    return second;
+}
+
+static struct backend *take_trial(const struct site *site, bool needed)
+{
+    list_for_each(suspect, &site->suspects, struct backend, in_suspects) {
+        if (timer_active(&suspect->passed_over) || !suspect->in_available.position || !backend_has_room(suspect))
+            continue;
+        if (!needed && random_number() % TRIAL_ODDS)
+            return NULL;
+        backend_pass_over(suspect);
+        return suspect;
+    }
+    return NULL;
+}
+
+/* NULL if the ticket has to wait. */
+static struct backend *choose(struct site *site, const struct ticket *ticket)
+{
+    struct backend *best = least_loaded(site);
+    if (!best)
+        return NULL;
+    struct backend *other = ticket->failed_at == best ? second_least_loaded(site, best) : NULL;
+    if (ticket->passive)
+        return other ? other : best;
+    if (site->suspects.length && !best->in_suspects.list && !ticket->failed_at)
+        other = take_trial(site, !backend_has_room(best));
+    return other && backend_has_room(other) ? other : backend_has_room(best) ? best : NULL;
+}
+
 void site_admit(struct site *site, struct ticket *ticket)
 {
-    struct backend *backend = least_loaded(site);
-    if (backend && (ticket->passive || (!site->queue.count && backend_has_room(backend))))
+    struct backend *backend = ticket->passive || !site->queue.count ? choose(site, ticket) : NULL;
+    if (backend)
         ticket_grant(ticket, backend);
     else if (ticket_hold(ticket, &site->queue) && site->held == 1)
         reporter_note(site->router->reporter, REPORT_AT_ONCE);
@@ -118,8 +164,12 @@ void site_admit(struct site *site, struct ticket *ticket)
 
 void site_serve(struct site *site)
 {
-    for (struct backend *backend; site->queue.count && (backend = least_loaded(site)) && backend_has_room(backend);)
-        ticket_grant(heap_first(&site->queue, struct ticket, in_queue), backend);
+    for (struct ticket *first; (first = heap_first(&site->queue, struct ticket, in_queue));) {
+        struct backend *backend = choose(site, first);
+        if (!backend)
+            return;
+        ticket_grant(first, backend);
+    }
 }
 
 void site_touch(struct site *site)

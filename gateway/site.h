@@ -3,9 +3,11 @@
 
 #include "api/pod.h"
 #include "api/report.h"
+#include "gateway/health.h"
 #include "gateway/meter.h"
 #include "gateway/router.h"
 
+struct backend;
 struct ticket;
 
 struct site {
@@ -18,16 +20,20 @@ struct site {
     struct list backends, tickets;
     int in_flight, held; /* without passive requests */
     struct meter meter;
+    struct pool_health health;
+    struct list suspects; /* backends */
 
     /* Without keys. */
-    struct heap available; /* backends, least loaded first */
+    struct heap available; /* backends, least loaded first and suspects last */
     struct heap queue;     /* held tickets */
 
     /* With keys. */
     struct map tenants;
-    struct list unplaced; /* tenants that are bound to a Pod which the cache does not hold yet */
-    struct list writers;  /* tenants that wait for their turn to write */
-    int writing, creating;
+    struct list unplaced;                  /* tenants that are bound to a Pod which the cache does not hold yet */
+    struct list expiring, waking, routine; /* tenants that wait for their turn to write */
+    int writing, writing_routine;
+    int creating, deserted; /* tenants, by which the cache's count of pending keys is too low and too high */
+    instant deserted_at;    /* monotonic; when a new key last lost its last waiting request */
 
     /* For the report. */
     instant since;      /* 0 while it is not listed */
@@ -45,5 +51,7 @@ void site_add_pod(struct site *site, const struct pod *pod);
 /* In a pool without keys: grants, holds or refuses a ticket, and grants held ones while there is room. */
 void site_admit(struct site *site, struct ticket *ticket);
 void site_serve(struct site *site);
+/* Whether a request that this instance has failed could go to another. */
+bool site_has_other(const struct site *site, const struct backend *backend);
 /* Its load has changed. */
 void site_touch(struct site *site);

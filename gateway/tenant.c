@@ -7,6 +7,11 @@
 #define LINGER SECOND
 /* The clocks are read at different moments, which is no reason to move a timer. */
 #define TIMER_SLACK 10
+/* After a 504 the key keeps its place for this long, for the client's next try. */
+#define RETRY_GRACE (10 * SECOND)
+/* While clients leave their new keys at once, a key is created only after its client has stayed for a moment. */
+#define WARY_FOR SECOND
+#define CREATE_DELAY_WHEN_WARY 100
 
 static struct tenant_view view_of(const struct tenant *tenant, bool arriving)
 {
@@ -21,6 +26,8 @@ static struct tenant_view view_of(const struct tenant *tenant, bool arriving)
         .active_at = waiting || tenant->open ? now : tenant->active_at,
         .waiting = waiting,
         .flushing = tenant->site->router->flushing,
+        .provisional = !waiting && tenant->resource && text_equal(tenant->provisional, tenant->resource->object.uid),
+        .wanted_until = tenant->wanted_until,
     };
 }
 
@@ -29,8 +36,10 @@ void tenant_adopt(struct tenant *tenant, const struct resource *resource)
     object_retain(resource);
     object_release(tenant->resource);
     tenant->resource = resource;
-    if (resource)
+    if (resource && !tenant_is_unwanted(resource))
         tenant_stop_counting(tenant);
+    if (resource && resource->abandoned)
+        text_replace(&tenant->provisional, NULL);
 }
 
 static void unbind(struct tenant *tenant)
@@ -116,11 +125,14 @@ static bool advance(struct tenant *tenant)
         backend_serve(tenant->backend);
     }
 
+    tenant_reconsider(tenant, &step, view.now);
+    if (step.urgent_at > view.now && step.urgent_at != NEVER)
+        timer_start_by(&tenant->timer, step.urgent_at - view.now);
     duration backoff = tenant->retry_at - loop_now(tenant->site->router->loop);
     if (step.action != TENANT_REST && backoff > 0)
         timer_start_by(&tenant->timer, backoff);
     else if (step.action != TENANT_REST && !is_acting(tenant))
-        tenant_act(tenant, &step);
+        tenant_act(tenant, &step, view.now);
     else if (step.decide_again_at != NEVER)
         timer_start_by(&tenant->timer, step.decide_again_at - view.now);
     return step.action != TENANT_REST || step.decide_again_at != NEVER || is_acting(tenant) || tenant->queue.count ||
@@ -167,6 +179,9 @@ static struct tenant *tenant_new(struct site *site, const char *key)
     map_insert(&router->tenants, &tenant->by_resource, tenant->resource_key);
     tenant_adopt(tenant, informer_get(router->options.resources, tenant->resource_key));
     follow_binding(tenant);
+    instant now = loop_now(router->loop);
+    if (!tenant->resource && site->pool->keys.create_on_request && now - site->deserted_at < WARY_FOR)
+        tenant->retry_at = now + CREATE_DELAY_WHEN_WARY;
     return tenant;
 }
 
@@ -180,6 +195,7 @@ void tenant_free(struct tenant *tenant)
     object_release(tenant->resource);
     stamp_destroy(&tenant->stamp);
     free(tenant->resource_key);
+    free(tenant->provisional);
     free(tenant->key);
     free(tenant);
 }
@@ -241,8 +257,21 @@ void tenant_serve_next(struct tenant *tenant)
         list_remove(&tenant->in_line);
 }
 
+static void note_unserved(struct tenant *tenant, const struct ticket *ticket)
+{
+    instant now = loop_now(tenant->site->router->loop);
+    if (now >= ticket->hold_until)
+        tenant->wanted_until = clock_wall() + RETRY_GRACE;
+    else if (!tenant->resource || (tenant->provisional && !tenant->resource->status.epoch))
+        tenant->site->deserted_at = now;
+    if (!tenant->queue.count)
+        timer_start_by(&tenant->timer, 0);
+}
+
 void tenant_left(struct tenant *tenant, const struct ticket *ticket, bool granted)
 {
+    if (!granted)
+        note_unserved(tenant, ticket);
     if (!tenant->queue.count)
         list_remove(&tenant->in_line);
     if (!ticket->passive) {

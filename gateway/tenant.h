@@ -14,18 +14,20 @@ struct tenant {
     struct map_node by_key, by_resource;
     struct list_node in_place;   /* its backend's tenants, or its site's unplaced ones */
     struct list_node in_line;    /* its backend's line; only with a ticket in `queue` */
-    struct list_node in_writers; /* its site's */
+    struct list_node in_writers; /* one of its site's three lines */
     struct site *site;
     char *key, *resource_key;
     const struct resource *resource; /* the newest known, from the cache or from its own renewal; or NULL */
     struct backend *backend;         /* while the resource is Ready and its Pod is known */
     int64_t epoch;
     struct stamp stamp;
-    struct heap queue;   /* held tickets */
-    struct list tickets; /* granted */
-    int open;            /* those of them that are not passive */
-    int streams;         /* those of the open ones that are sockets or streams */
-    instant active_at;   /* since 1970 */
+    struct heap queue;    /* held tickets */
+    struct list tickets;  /* granted */
+    int open;             /* those of them that are not passive */
+    int streams;          /* those of the open ones that are sockets or streams */
+    instant active_at;    /* since 1970 */
+    instant wanted_until; /* likewise */
+    char *provisional;    /* the UID of a resource that it has created, or taken back after an abandonment */
     struct timer timer;
 
     /* The write in progress, or the wait for the cache that follows it. */
@@ -36,6 +38,8 @@ struct tenant {
     instant called_at, retry_at;  /* monotonic */
     unsigned failures;
     bool creating; /* it counts toward maxPending, and the cache does not show it yet */
+    bool deserted; /* the other way round: it is about to be abandoned */
+    bool routine;  /* the call is housekeeping */
 };
 
 /* Grants, holds or refuses the ticket. */
@@ -56,7 +60,9 @@ bool tenant_awaits_api(const struct tenant *tenant);
 void tenant_free(struct tenant *tenant);
 
 /* Between tenant.c and tenant_write.c. */
-void tenant_act(struct tenant *tenant, const struct tenant_step *step);
+void tenant_act(struct tenant *tenant, const struct tenant_step *step, instant now);
+/* Takes back a write that is no longer needed or has become urgent, and corrects the count of pending keys. */
+void tenant_reconsider(struct tenant *tenant, const struct tenant_step *step, instant now);
 void tenant_stop_acting(struct tenant *tenant);
 void tenant_stop_counting(struct tenant *tenant);
 /* Takes NULL. */

@@ -3,10 +3,24 @@
 #include "base/text.h"
 
 #define MAX_MARGIN (5 * SECOND)
+/* A renewal stops being routine when a third of the idle timeout is left, or this much. */
+#define URGENT_WITHIN (5 * SECOND)
 
 static bool is_usable(const struct tenant_view *view)
 {
     return !view->resource->object.error && text_equal(view->resource->key, view->key);
+}
+
+static bool app_is_unchanged(const struct tenant_view *view)
+{
+    const struct resource_status *status = &view->resource->status;
+    if (app_change_since(view->pod, status->containers, status->restarts) != APP_UNCHANGED)
+        return false;
+    if (status->containers || view->pod->ready)
+        return true;
+    /* Without a record, a restart shows only once the new container has started. */
+    struct app_census census = app_census(view->pod, view->pool);
+    return census.stopped == census.ended;
 }
 
 bool tenant_is_awake(const struct tenant_view *view)
@@ -15,12 +29,13 @@ bool tenant_is_awake(const struct tenant_view *view)
     const struct pod *pod = view->pod;
     return resource && is_usable(view) && resource->status.phase == RESOURCE_READY && !resource->object.deleting &&
            pod && text_equal(pod->object.uid, resource->status.instance_uid) && pod->ip && !pod->stopped &&
-           !pod_is_leaving(pod) &&
-           app_change_since(pod, resource->status.containers, resource->status.restarts) == APP_UNCHANGED;
+           !pod_is_leaving(pod) && app_is_unchanged(view);
 }
 
-bool tenant_is_released(const struct resource *resource)
+bool tenant_is_unwanted(const struct resource *resource)
 {
+    if (resource && resource->status.phase == RESOURCE_PENDING)
+        return resource->abandoned;
     return resource && resource->status.phase == RESOURCE_RELEASED &&
            resource->last_active <= resource->status.closed_activity;
 }
@@ -35,6 +50,15 @@ static struct tenant_step step_act(enum tenant_verdict verdict, enum tenant_acti
     return (struct tenant_step){verdict, action, renew_to, NEVER};
 }
 
+static struct tenant_step step_renew(const struct tenant_view *view, enum tenant_verdict verdict)
+{
+    duration idle_timeout = resource_idle_timeout(view->resource, view->pool);
+    struct tenant_step step = step_act(verdict, TENANT_RENEW, view->active_at);
+    if (!view->flushing)
+        step.urgent_at = view->resource->last_active + idle_timeout - MAX(idle_timeout / 3, URGENT_WITHIN);
+    return step;
+}
+
 /* The keep-alive buffer: newer activity is written once the recorded value is half an idle timeout old. */
 static struct tenant_step step_record(const struct tenant_view *view, enum tenant_verdict verdict)
 {
@@ -42,7 +66,7 @@ static struct tenant_step step_record(const struct tenant_view *view, enum tenan
     instant due = recorded + MAX(resource_idle_timeout(view->resource, view->pool) / 2, 1);
     bool ongoing = view->active_at >= view->now;
     if (view->active_at > recorded && (view->now >= due || view->flushing))
-        return step_act(verdict, TENANT_RENEW, view->active_at);
+        return step_renew(view, verdict);
     if (view->flushing || (view->active_at <= recorded && !ongoing))
         return step_rest(verdict);
     return (struct tenant_step){.verdict = verdict, .decide_again_at = due};
@@ -64,6 +88,29 @@ static struct tenant_step step_when_closed(const struct tenant_view *view)
     if (view->resource->last_active <= closed)
         return step_act(TENANT_HOLD, TENANT_RENEW, MAX(view->now, closed + 1));
     return step_record(view, TENANT_HOLD);
+}
+
+/* Another gateway gave it up, or this one did before the request came. Any later activity takes that back. */
+static struct tenant_step step_when_abandoned(const struct tenant_view *view)
+{
+    if (!view->waiting)
+        return step_rest(TENANT_HOLD);
+    return step_act(TENANT_HOLD, TENANT_RENEW, MAX(view->now, view->resource->last_active + 1));
+}
+
+/* A key that has had an instance is kept, and with it its backoff after a failed construct. */
+static bool is_deserted(const struct tenant_view *view)
+{
+    const struct resource_status *status = &view->resource->status;
+    return view->provisional && !view->waiting && !view->flushing && status->phase == RESOURCE_PENDING &&
+           !status->epoch && !status->failures;
+}
+
+static struct tenant_step step_when_deserted(const struct tenant_view *view)
+{
+    if (view->now < view->wanted_until)
+        return (struct tenant_step){.verdict = TENANT_HOLD, .decide_again_at = view->wanted_until};
+    return (struct tenant_step){TENANT_HOLD, TENANT_ABANDON, .decide_again_at = NEVER, .urgent_at = NEVER};
 }
 
 static bool waiting_is_futile(const struct tenant_view *view, struct refusal *refusal)
@@ -95,6 +142,10 @@ struct tenant_step tenant_decide(const struct tenant_view *view, struct refusal 
         return step_rest(TENANT_REFUSE);
     if (resource->status.phase == RESOURCE_CLOSING || resource->status.phase == RESOURCE_RELEASED)
         return step_when_closed(view);
+    if (tenant_is_unwanted(resource))
+        return step_when_abandoned(view);
+    if (is_deserted(view))
+        return step_when_deserted(view);
     duration idle_timeout = resource_idle_timeout(resource, view->pool);
     bool safe = resource->last_active + idle_timeout - view->now > MIN(idle_timeout / 4, MAX_MARGIN);
     return step_record(view, safe && tenant_is_awake(view) ? TENANT_FORWARD : TENANT_HOLD);

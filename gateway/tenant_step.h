@@ -18,24 +18,27 @@ struct tenant_view {
     const struct resource *resource; /* or NULL */
     const struct pod *pod;           /* the one that the resource names, or NULL */
     instant now;
-    instant active_at; /* the latest activity that this gateway saw, which is now while a request is open */
-    bool waiting;      /* a request wants to go through */
-    bool flushing;     /* the gateway is about to exit */
+    instant active_at;    /* the latest activity that this gateway saw, which is now while a request is open */
+    bool waiting;         /* a request wants to go through */
+    bool flushing;        /* the gateway is about to exit */
+    bool provisional;     /* the resource is there only for requests at this gateway, so it may give it up */
+    instant wanted_until; /* a client that was told to try again may do so until then */
 };
 
 enum tenant_verdict { TENANT_FORWARD, TENANT_HOLD, TENANT_REFUSE };
-enum tenant_action { TENANT_REST, TENANT_CREATE, TENANT_CONFIRM_ABSENCE, TENANT_RENEW };
+enum tenant_action { TENANT_REST, TENANT_CREATE, TENANT_CONFIRM_ABSENCE, TENANT_RENEW, TENANT_ABANDON };
 
 struct tenant_step {
     enum tenant_verdict verdict;
     enum tenant_action action;
     instant renew_to;
     instant decide_again_at; /* NEVER if there is no activity left to record */
+    instant urgent_at;       /* until then the write is housekeeping */
 };
 
 /* `refusal` is set with TENANT_REFUSE. */
 struct tenant_step tenant_decide(const struct tenant_view *view, struct refusal *refusal);
-/* Whether the resource is Released and nobody has asked for it since. Takes NULL. */
-bool tenant_is_released(const struct resource *resource);
+/* Whether the resource is Released or abandoned, and nobody has asked for it since. Takes NULL. */
+bool tenant_is_unwanted(const struct resource *resource);
 /* Whether the key is constructed in an app that runs and is not leaving, however near its idle close is. */
 bool tenant_is_awake(const struct tenant_view *view);

@@ -170,6 +170,8 @@ void ticket_request(struct ticket *ticket, const char *key)
 
 static const char *describe_backend(const struct backend *backend)
 {
+    if (crash_watch_in_doubt(&backend->crash_watch))
+        return "the instance stopped accepting connections, and its app may have restarted";
     if (backend->failures)
         return "the instance does not accept connections on the pool's port";
     return backend_reachable(backend) ? "the instance is at maxConcurrency" : NULL;
@@ -178,7 +180,8 @@ static const char *describe_backend(const struct backend *backend)
 static const char *describe_backends(const struct site *site)
 {
     if (site->available.count)
-        return "every instance is at maxConcurrency";
+        return site->suspects.length ? "every instance is at maxConcurrency or fails its connections"
+                                     : "every instance is at maxConcurrency";
     list_for_each(backend, &site->backends, struct backend, in_site) {
         if (backend->failures && pod_takes_requests(backend->pod))
             return describe_backend(backend);

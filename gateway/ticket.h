@@ -28,7 +28,9 @@ struct ticket {
     struct tenant *tenant;
     struct backend *backend;
     const struct stamp *stamp;
-    struct dial dial; /* ends with the grant */
+    struct dial dial;               /* ends with the grant */
+    struct fingerprint fingerprint; /* its owner sets it */
+    const void *failed_at;          /* likewise: a backend to avoid, which may have been freed */
     struct refusal *refusal;
     uint64_t number;    /* in order of arrival */
     instant hold_until; /* monotonic */

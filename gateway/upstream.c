@@ -20,9 +20,9 @@ static void on_expiry(struct timer *timer)
     }
 }
 
-void upstreams_init(struct upstreams *upstreams, struct loop *loop, size_t limit)
+void upstreams_init(struct upstreams *upstreams, struct loop *loop, size_t limit, void (*dropped)(struct list *shelf))
 {
-    *upstreams = (struct upstreams){.loop = loop, .limit = limit};
+    *upstreams = (struct upstreams){.loop = loop, .limit = limit, .dropped = dropped};
     timer_init(&upstreams->expiry, loop, on_expiry);
 }
 
@@ -36,10 +36,12 @@ bool upstreams_shed(struct upstreams *upstreams)
 static void on_changed(struct wire *wire)
 {
     struct upstream *upstream = container_of(wire, struct upstream, wire);
-    if (upstream->user)
+    if (upstream->user) {
         upstream->changed(upstream->user);
-    else if (wire->input.length || wire->peer_closed || wire->broken)
+    } else if (wire->input.length || wire->peer_closed || wire->broken) {
+        upstream->upstreams->dropped(upstream->in_shelf.list);
         upstream_close(upstream);
+    }
 }
 
 struct upstream *upstream_connect(struct upstreams *upstreams, const union address *address)
@@ -62,8 +64,10 @@ struct upstream *upstream_connect(struct upstreams *upstreams, const union addre
     setsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     wire_keep_alive(descriptor);
     socklen_t size = address->any.sa_family == AF_INET ? sizeof address->v4 : sizeof address->v6;
-    if (connect(descriptor, &address->any, size) != 0 && errno != EINPROGRESS)
+    if (connect(descriptor, &address->any, size) != 0 && errno != EINPROGRESS) {
         upstream->wire.broken = true;
+        upstream->wire.refused = errno == ECONNREFUSED;
+    }
     return upstream;
 }
 

@@ -11,7 +11,8 @@ struct upstreams {
     struct loop *loop;
     struct list idle; /* oldest first */
     struct timer expiry;
-    size_t count, limit; /* at the limit, an idle one makes way for a new one */
+    size_t count, limit;                 /* at the limit, an idle one makes way for a new one */
+    void (*dropped)(struct list *shelf); /* the instance has closed an idle connection */
 };
 
 struct upstream {
@@ -22,7 +23,7 @@ struct upstream {
     void *user;
 };
 
-void upstreams_init(struct upstreams *upstreams, struct loop *loop, size_t limit);
+void upstreams_init(struct upstreams *upstreams, struct loop *loop, size_t limit, void (*dropped)(struct list *shelf));
 /* Closes the connection that has been idle for longest, if there is one. */
 bool upstreams_shed(struct upstreams *upstreams);
 

@@ -41,6 +41,7 @@ static void receive(struct wire *wire)
         wire->ended = wire->peer_closed = true;
         wire->broken |= count < 0;
         wire->reset |= count < 0 && errno != EPIPE;
+        wire->refused |= count < 0 && errno == ECONNREFUSED;
     } else if (!wire->input.length) {
         buffer_free(&wire->backlog);
         wire->input = (struct slice){shared_input, (size_t)count};
@@ -64,6 +65,7 @@ static size_t account(struct wire *wire, ssize_t count, size_t wanted)
     wire->broken = true;
     /* EPIPE is a reset that came after the peer's orderly close. */
     wire->reset |= errno != EPIPE;
+    wire->refused |= errno == ECONNREFUSED;
     return wanted;
 }
 
@@ -204,6 +206,12 @@ void wire_shut(struct wire *wire)
         return;
     wire->shut = true;
     shutdown(wire->descriptor, SHUT_WR);
+}
+
+bool wire_connected(const struct wire *wire)
+{
+    struct sockaddr_storage peer;
+    return getpeername(wire->descriptor, (struct sockaddr *)&peer, &(socklen_t){sizeof peer}) == 0;
 }
 
 uint64_t wire_delivered(const struct wire *wire)

@@ -33,6 +33,7 @@ struct wire {
     bool ended;       /* nothing follows `input` */
     bool broken;      /* nothing more can be sent */
     bool reset;       /* the connection did not end in good order */
+    bool refused;     /* nothing listened at the address */
     bool parked, deaf, shut;
 };
 
@@ -47,6 +48,8 @@ void wire_send(struct wire *wire, const struct slice *parts, size_t count);
 void wire_shut(struct wire *wire);
 /* Call it after taking input, sending or pausing outside the wire's own callback. */
 void wire_update(struct wire *wire);
+/* Whether its handshake is complete, and it has not been reset. */
+bool wire_connected(const struct wire *wire);
 /* Whether the budget is spent. */
 bool wire_congested(void);
 /* How many of the bytes sent the peer has acknowledged. */

@@ -108,6 +108,60 @@ TEST(nothing_goes_to_a_key_that_is_not_awake)
         expect(request_at(T + 30000), TENANT_HOLD, TENANT_RENEW, T + 30000);
 }
 
+TEST(only_the_containers_that_a_key_was_constructed_in_count)
+{
+    char app[] = "app", sidecar[] = "sidecar", record[] = "app=a1";
+    struct container containers[] = {{app, "a1", .own = true, .running = true}, {sidecar, "s2"}};
+    pod.containers = (struct containers){containers, ARRAY_LENGTH(containers)};
+    pod.restarts = 1;
+    const struct tenant_view view = request_at(T);
+    resource.status.containers = record;
+    assert_true(tenant_is_awake(&view));
+    containers[0].running = false;
+    assert_false(tenant_is_awake(&view));
+    containers[0] = (struct container){app, "a2", .own = true, .running = true};
+    assert_false(tenant_is_awake(&view));
+
+    resource.status.containers = NULL;
+    assert_false(tenant_is_awake(&view));
+    resource.status.restarts = 1;
+    assert_true(tenant_is_awake(&view));
+    containers[0].running = false;
+    assert_false(tenant_is_awake(&view));
+}
+
+static instant urgent_at(struct tenant_view view)
+{
+    return tenant_decide(&view, &refusal).urgent_at;
+}
+
+TEST(a_renewal_is_routine_until_its_key_nears_expiry)
+{
+    assert_int_equal(urgent_at(request_at(T + 30000)), T + 40000);
+    resource.idle_timeout = 10 * SECOND;
+    assert_int_equal(urgent_at(request_at(T + 5000)), T + 5000);
+    resource.status = (struct resource_status){.phase = RESOURCE_RELEASED, .closed_activity = T};
+    assert_int_equal(urgent_at(request_at(T + 1)), 0);
+}
+
+TEST(a_new_key_that_nobody_waits_for_is_given_up_and_a_waiter_takes_it_back)
+{
+    resource.status = (struct resource_status){0};
+    struct tenant_view view = quiet_at(T + 5, T + 1);
+    expect(view, TENANT_HOLD, .decide_again_at = T + 30000);
+    view.provisional = true;
+    expect(view, TENANT_HOLD, TENANT_ABANDON);
+    view.wanted_until = T + 6;
+    expect(view, TENANT_HOLD, .decide_again_at = T + 6);
+    view.wanted_until = 0;
+    resource.status.epoch = 1;
+    expect(view, TENANT_HOLD, .decide_again_at = T + 30000);
+
+    resource.abandoned = true;
+    expect(quiet_at(T + HOUR, T + 1), TENANT_HOLD);
+    expect(request_at(T - 5), TENANT_HOLD, TENANT_RENEW, T + 1);
+}
+
 TEST(waiting_that_cannot_help_is_refused)
 {
     char failed[] = REASON_CONSTRUCT_FAILED, message[] = "exit 3", bob[] = "bob";
@@ -135,6 +189,9 @@ int main(void)
         cmocka_unit_test_setup(past_activity_is_buffered_and_never_written_backwards, reset),
         cmocka_unit_test_setup(only_a_waiting_request_creates_or_wakes, reset),
         cmocka_unit_test_setup(nothing_goes_to_a_key_that_is_not_awake, reset),
+        cmocka_unit_test_setup(only_the_containers_that_a_key_was_constructed_in_count, reset),
+        cmocka_unit_test_setup(a_renewal_is_routine_until_its_key_nears_expiry, reset),
+        cmocka_unit_test_setup(a_new_key_that_nobody_waits_for_is_given_up_and_a_waiter_takes_it_back, reset),
         cmocka_unit_test_setup(waiting_that_cannot_help_is_refused, reset),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

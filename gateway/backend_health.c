@@ -1,0 +1,123 @@
+/* What a backend makes of its connections' outcomes: it feeds its crash watch and its health, and acts on them. */
+#include "base/log.h"
+#include "gateway/reporter.h"
+#include "gateway/tenant.h"
+
+static bool has_keys(const struct backend *backend)
+{
+    return backend->site->pool->keys.present;
+}
+
+/* After any change to its health. */
+static void follow_health(struct backend *backend, bool was_failing)
+{
+    struct site *site = backend->site;
+    if (!health_is_suspect(&backend->health)) {
+        list_remove(&backend->in_suspects);
+        timer_stop(&backend->passed_over);
+    } else if (!backend->in_suspects.list) {
+        list_append(&site->suspects, &backend->in_suspects);
+    }
+    if (backend->health.failing != was_failing)
+        reporter_note(site->router->reporter, REPORT_SOON);
+    if (backend->health.failing && !was_failing)
+        log_warn("an instance fails where others succeed", "pod", backend->pod->object.key);
+    backend_rank(backend);
+}
+
+static void note_failure(struct backend *backend, const struct tenant *tenant, const struct fingerprint *request)
+{
+    struct health *health = &backend->health;
+    bool was_failing = health->failing;
+    instant now = loop_now(backend->site->router->loop);
+    health_note_failure(health, &backend->site->health, (struct failure){tenant ? tenant->key : NULL, request}, now);
+    if (health_is_suspect(health) && !has_keys(backend))
+        backend_pass_over(backend);
+    follow_health(backend, was_failing);
+}
+
+/* Keys that wait for the port to open fail with the one that tried it. */
+static void note_waiting_keys(struct backend *backend)
+{
+    int count = 0;
+    list_for_each(tenant, &backend->line, struct tenant, in_line) {
+        if (count++ == HEALTH_SEVERAL)
+            break;
+        note_failure(backend, tenant, NULL);
+    }
+}
+
+static void on_crash_news(struct crash_watch *watch, enum crash_news news)
+{
+    struct backend *backend = container_of(watch, struct backend, crash_watch);
+    if (news == CRASH_RULED_OUT)
+        backend_serve(backend);
+    else
+        note_waiting_keys(backend);
+}
+
+static void on_trial_due(struct timer *timer)
+{
+    backend_serve(container_of(timer, struct backend, passed_over));
+}
+
+void backend_init_health(struct backend *backend)
+{
+    crash_watch_init(&backend->crash_watch, backend->site->router, &backend->address, on_crash_news);
+    timer_init(&backend->passed_over, backend->site->router->loop, on_trial_due);
+}
+
+void backend_reset_health(struct backend *backend)
+{
+    bool was_failing = backend->health.failing;
+    crash_watch_reset(&backend->crash_watch);
+    backend->listened = false;
+    backend->health = (struct health){0};
+    follow_health(backend, was_failing);
+}
+
+void backend_pass_over(struct backend *backend)
+{
+    timer_start(&backend->passed_over, health_rest(&backend->health));
+}
+
+void backend_note_answer(struct backend *backend, const struct ticket *ticket)
+{
+    bool was_failing = backend->health.failing;
+    health_note_answer(&backend->health, &backend->site->health, &ticket->fingerprint);
+    if (backend->in_suspects.list) {
+        follow_health(backend, was_failing);
+        timer_start(&backend->passed_over, 0);
+    }
+}
+
+void backend_note_no_answer(struct backend *backend, const struct ticket *ticket)
+{
+    note_failure(backend, ticket->tenant, &ticket->fingerprint);
+}
+
+void backend_note_drop(struct backend *backend)
+{
+    if (has_keys(backend) && backend->listened && backend_exists(backend))
+        crash_watch_note_drop(&backend->crash_watch);
+}
+
+/* Whether the app is known to have been up since its container started, also to a gateway that has not used it. */
+static bool has_listened(const struct backend *backend)
+{
+    const struct pool *pool = backend->site->pool;
+    return backend->listened || pool->keys.construct.kind == HANDLER_HTTP ||
+           (backend->pod->ready && pool->probe.port == address_port(&backend->address));
+}
+
+void backend_note_unreachable(struct backend *backend, const struct ticket *ticket, bool refused)
+{
+    /* Without a readiness probe a pod is ready before its app listens, and replacing it would only start that over. */
+    duration ready_for = clock_wall() - backend->pod->readiness_changed_at;
+    if (refused && !has_listened(backend) && ready_for < backend->site->pool->rollout.progress_deadline)
+        return;
+    if (refused && has_keys(backend) && has_listened(backend) && backend_exists(backend))
+        crash_watch_note_refusal(&backend->crash_watch);
+    note_failure(backend, ticket->tenant, NULL);
+    note_waiting_keys(backend);
+}
