@@ -54,13 +54,14 @@ static void update_readiness(struct share *share)
 
 static void hold(struct slot *slot)
 {
+    struct share *share = slot->instance;
     slot->held = true;
     list_remove(&slot->node);
     /* Each has had its turn, and goes to the back. */
-    for (struct share *share = slot->instance; share; share = share->parent) {
+    do {
         share->held++;
         list_remove(&share->ready_node);
-    }
+    } while ((share = share->parent));
     update_readiness(slot->instance);
 }
 
@@ -77,14 +78,20 @@ static void grant(struct timer *timer)
     }
 }
 
+static bool has_room_and_no_queue(const struct share *share)
+{
+    do {
+        if (share->held >= share->limit || is_ready(share))
+            return false;
+    } while ((share = share->parent));
+    return true;
+}
+
 bool slot_acquire(struct slot *slot, enum slot_rank rank)
 {
     if (slot->held)
         return true;
-    const struct share *obstacle = slot->instance;
-    while (obstacle && obstacle->held < obstacle->limit && !is_ready(obstacle))
-        obstacle = obstacle->parent;
-    if (!obstacle) {
+    if (has_room_and_no_queue(slot->instance)) {
         hold(slot);
         return true;
     }

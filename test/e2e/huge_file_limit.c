@@ -8,19 +8,19 @@
 
 static struct rlimit pretended = {1 << 30, 1 << 30};
 
-int getrlimit(__rlimit_resource_t resource, struct rlimit *limit)
+int getrlimit(__rlimit_resource_t resource, struct rlimit *rlimits)
 {
     if (resource != RLIMIT_NOFILE)
-        return prlimit(0, resource, NULL, limit);
-    *limit = pretended;
+        return prlimit(0, resource, NULL, rlimits);
+    *rlimits = pretended;
     return 0;
 }
 
-int setrlimit(__rlimit_resource_t resource, const struct rlimit *limit)
+int setrlimit(__rlimit_resource_t resource, const struct rlimit *rlimits)
 {
     if (resource != RLIMIT_NOFILE)
-        return prlimit(0, resource, limit, NULL);
-    pretended = *limit;
+        return prlimit(0, resource, rlimits, NULL);
+    pretended = *rlimits;
     return 0;
 }
 

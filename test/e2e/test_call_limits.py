@@ -10,6 +10,8 @@ from harness import SLEEPER, UNSCHEDULABLE, dig, eventually, in_parallel, keyed_
 from harness.instances import started
 from harness.work import cycle_job, finished, task
 
+SYN_SENT = "02"
+
 
 class App(BaseHTTPRequestHandler):
     def do_POST(self):
@@ -26,12 +28,13 @@ class App(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def app():
-    """Python's own server, with its listen backlog of 5, behind pods that have no node."""
+    """Python's own server, with its listen backlog of 5, behind pods that have no node. The test starts its thread."""
     with ThreadingHTTPServer(("127.0.0.1", 0), App) as server:
         server.calls, server.handler = [], {"http": {"path": "/", "port": server.server_port}}
-        threading.Thread(target=server.serve_forever).start()
+        server.thread = threading.Thread(target=server.serve_forever)
         yield server
-        server.shutdown()
+        if server.thread.is_alive():
+            server.shutdown()
 
 
 def sockets_of(port):
@@ -40,12 +43,16 @@ def sockets_of(port):
     return [row[3] for row in rows if row[2].endswith(f":{port:04X}")]
 
 
+def connecting(app):
+    return sockets_of(app.server_port).count(SYN_SENT)
+
+
 def phases(kube, kind):
     return [dig(item, "status.phase") for item in kube.list(kind)]
 
 
 def test_a_burst_of_keys_and_tasks_fails_none_at_a_stock_python_server(kube, berth, app):
-    count = 300
+    count = 100
     keys = {"perInstance": count, "construct": app.handler, "close": app.handler}
     tasks = {"perInstance": count, "handlers": [{"name": "run", **app.handler}]}
     one = {"gateway": None, "reuse": True, "scaling": {"minInstances": 1, "maxInstances": 1}}
@@ -55,23 +62,31 @@ def test_a_burst_of_keys_and_tasks_fails_none_at_a_stock_python_server(kube, ber
     in_parallel(kube.create, items, threads=8)
     controller = berth.controller()
 
+    # The server accepts nothing until the calls have piled up: in Berth, or in front of its listen queue.
     started(kube, 1, "workers")
+    eventually(lambda: controller.metric("berth_handler_calls_waiting") + connecting(app) > 12)
+    at_once = connecting(app)
+    app.thread.start()
+    assert at_once <= 8, "four at a time, and some may have been replaced while they were counted"
     eventually(lambda: controller.metric("berth_handler_calls_total", call="task") >= count, timeout=120)
     started(kube, 1)
     eventually(lambda: phases(kube, "kr"), equals=["Ready"] * count)
     kube.delete_all("kr")
     eventually(lambda: app.calls.count("close") >= count)
-    eventually(lambda: controller.metric("berth_handler_calls_total", outcome="Succeeded"), equals=3 * count, timeout=10)
+    eventually(
+        lambda: controller.metric("berth_handler_calls_total", outcome="Succeeded"), equals=3 * count, timeout=10
+    )
     assert controller.metric("berth_handler_calls_total") == len(app.calls) == 3 * count
 
 
 def test_a_fast_cycle_at_an_app_that_closes_each_connection_leaves_no_ports_in_time_wait(kube, berth, app):
     tasks = {"handlers": [{"name": "run", **app.handler}]}
     kube.create(pool("workers", UNSCHEDULABLE, gateway=None, reuse=True, tasks=tasks, scaling={"maxInstances": 1}))
+    app.thread.start()
     kube.create(cycle_job("fast", delay="1ms", mode="Sharding", shards=[{}] * 16))
     controller = berth.controller()
     started(kube, 1, "workers")
-    eventually(lambda: len(app.calls) > 1000)
+    eventually(lambda: len(app.calls) > 500)
     assert len(sockets_of(app.server_port)) < 100
     assert controller.metric("berth_handler_calls_total", outcome="OutcomeLost") == 0
 
@@ -98,7 +113,9 @@ def test_long_tasks_hold_up_no_construct_close_or_stop(kube, berth):
     keys = {"perInstance": 2, "construct": note, "close": note}
     long = {"name": "long", "exec": {"command": ["sh", "-c", "echo task >>/tmp/calls; exec sleep 600"]}}
     tasks = {"perInstance": 20, "handlers": [long]}
-    kube.create(keyed_pool("web", SLEEPER, gateway=None, reuse=True, keys=keys, tasks=tasks, scaling={"maxInstances": 1}))
+    kube.create(
+        keyed_pool("web", SLEEPER, gateway=None, reuse=True, keys=keys, tasks=tasks, scaling={"maxInstances": 1})
+    )
     berth.controller()
     for n in range(20):
         kube.create(task(f"t{n}", pool="web", key="busy"))

@@ -20,8 +20,11 @@ COMMANDS = {
     "descriptors": (["ls", "/proc/self/fd"], ""),
     "kinds of streams": (["sh", "-c", "for n in 0 1 2; do [ -p /dev/fd/$n ]; echo $?; done; cat /dev/stdin"], "in"),
     "no input": (["sh", "-c", "cat; readlink /proc/self/fd/0; echo out >/dev/stdout; echo err >/dev/stderr"], ""),
-    "session": (["sh", "-c", 'read -r p _ _ _ g s _ </proc/self/stat; echo $((p - g)) $((p - s)); umask; pwd'], ""),
-    "interrupt": (["sh", "-c", "trap 'echo caught' INT QUIT; kill -INT $$; kill -QUIT $$; trap - INT; kill -INT $$"], ""),
+    "session": (["sh", "-c", "read -r p _ _ _ g s _ </proc/self/stat; echo $((p - g)) $((p - s)); umask; pwd"], ""),
+    "interrupt": (
+        ["sh", "-c", "trap 'echo caught' INT QUIT; kill -INT $$; kill -QUIT $$; trap - INT; kill -INT $$"],
+        "",
+    ),
     "own group": (["sh", "-c", "echo before; kill 0; echo after"], ""),
     "arguments": (["sh", "-c", 'printf "[%s]" "$0" "$@"; exit 200', "-n", "", "--", "a=b", "* '\"$(x)\\\n"], ""),
     "pgrep": (["pgrep", "-f", "no-such-name"], ""),
@@ -32,7 +35,9 @@ serials = itertools.count()
 
 def exec_pool(template=SLEEPER, programs=("sh",), **options):
     handlers = [{"name": name, "allowArgs": True, "exec": {"command": [name], **options}} for name in programs]
-    return pool("workers", template, gateway=None, reuse=True, scaling={"maxInstances": 1}, tasks={"handlers": handlers})
+    return pool(
+        "workers", template, gateway=None, reuse=True, scaling={"maxInstances": 1}, tasks={"handlers": handlers}
+    )
 
 
 def under_berth(kube, command, payload=""):
@@ -61,7 +66,9 @@ def test_a_command_sees_what_it_sees_under_kubectl_exec(kube, berth, shell):
     theirs = {name: under_kubectl(kube, *case) for name, case in COMMANDS.items()}
     for results, run in (ours, under_berth), (theirs, under_kubectl):
         # A Task's result has U+FFFD for NUL.
-        results["environment"] = set(run(kube, ["cat", "/proc/self/environ"])[1].replace("\0", "\ufffd").split("\ufffd"))
+        results["environment"] = set(
+            run(kube, ["cat", "/proc/self/environ"])[1].replace("\0", "\ufffd").split("\ufffd")
+        )
     told = ("BERTH_CALL=", "BERTH_TASK=", "BERTH_ATTEMPT=", "BERTH_RUN=")
     ours["environment"] = {entry for entry in ours["environment"] if not entry.startswith(told)}
     assert "a.b-c=dotted" in theirs["environment"]
@@ -70,7 +77,9 @@ def test_a_command_sees_what_it_sees_under_kubectl_exec(kube, berth, shell):
 
 @pytest.mark.parametrize("writable_tmp", [True, False])
 def test_a_full_dev_shm_fails_only_the_command_that_filled_it(kube, berth, writable_tmp):
-    kube.create(exec_pool(shell_template("exec sleep inf", securityContext={"readOnlyRootFilesystem": not writable_tmp})))
+    kube.create(
+        exec_pool(shell_template("exec sleep inf", securityContext={"readOnlyRootFilesystem": not writable_tmp}))
+    )
     berth.controller()
     code, _, errors = under_berth(kube, ["sh", "-c", "dd if=/dev/zero of=/dev/shm/batch bs=1M count=80; exit 7"])
     assert code == 7 and "No space left" in errors
