@@ -3,9 +3,25 @@
 #include "gateway/reporter.h"
 #include "gateway/tenant.h"
 
+#define LISTENS_AFTER_CONSTRUCT (5 * SECOND)
+
 static bool has_keys(const struct backend *backend)
 {
     return backend->site->pool->keys.present;
+}
+
+/* Since its container started. */
+static bool has_listened(const struct backend *backend)
+{
+    return backend->listened ||
+           (backend->pod->ready && backend->site->pool->probe.port == address_port(&backend->address));
+}
+
+/* Without a readiness probe a pod is ready before its app listens, and replacing it would only start that over. */
+static bool may_be_starting(const struct backend *backend)
+{
+    return !has_listened(backend) &&
+           clock_wall() - backend->pod->readiness_changed_at < backend->site->pool->rollout.progress_deadline;
 }
 
 /* After any change to its health. */
@@ -52,7 +68,7 @@ static void on_crash_news(struct crash_watch *watch, enum crash_news news)
     struct backend *backend = container_of(watch, struct backend, crash_watch);
     if (news == CRASH_RULED_OUT)
         backend_serve(backend);
-    else
+    else if (!may_be_starting(backend))
         note_waiting_keys(backend);
 }
 
@@ -102,22 +118,20 @@ void backend_note_drop(struct backend *backend)
         crash_watch_note_drop(&backend->crash_watch);
 }
 
-/* Whether the app is known to have been up since its container started, also to a gateway that has not used it. */
-static bool has_listened(const struct backend *backend)
+/* For a gateway that has not used the instance: an app that constructed a key some time ago was listening by now. */
+static bool has_constructed_long_ago(const struct backend *backend, const struct tenant *tenant)
 {
-    const struct pool *pool = backend->site->pool;
-    return backend->listened || pool->keys.construct.kind == HANDLER_HTTP ||
-           (backend->pod->ready && pool->probe.port == address_port(&backend->address));
+    return !backend->failures && backend->site->pool->keys.construct.kind != HANDLER_NONE &&
+           clock_wall() - tenant->resource->status.ready.changed_at > LISTENS_AFTER_CONSTRUCT;
 }
 
 void backend_note_unreachable(struct backend *backend, const struct ticket *ticket, bool refused)
 {
-    /* Without a readiness probe a pod is ready before its app listens, and replacing it would only start that over. */
-    duration ready_for = clock_wall() - backend->pod->readiness_changed_at;
-    if (refused && !has_listened(backend) && ready_for < backend->site->pool->rollout.progress_deadline)
-        return;
-    if (refused && has_keys(backend) && has_listened(backend) && backend_exists(backend))
+    if (refused && ticket->tenant && backend_exists(backend) &&
+        (has_listened(backend) || has_constructed_long_ago(backend, ticket->tenant)))
         crash_watch_note_refusal(&backend->crash_watch);
+    if (refused && may_be_starting(backend))
+        return;
     note_failure(backend, ticket->tenant, NULL);
     note_waiting_keys(backend);
 }

@@ -298,7 +298,8 @@ static enum progress step(struct exchange *exchange)
         return step_when_closing(exchange);
     switch (exchange->ticket.state) {
     case TICKET_GRANTED:
-        if (exchange->ticket.dismissed)
+        /* A stream that the instance has ended itself is only on its way to a slow client. */
+        if (exchange->ticket.dismissed && !exchange->upstream->wire.peer_closed)
             return cut(exchange);
         return exchange->upstream ? step_when_connected(exchange) : step_when_unconnected(exchange);
     case TICKET_REFUSED:

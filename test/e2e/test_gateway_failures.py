@@ -72,6 +72,22 @@ def test_an_idle_connection_that_dies_with_the_app_holds_its_keys_until_the_pod_
         assert client.response().headers["Berth-Epoch"] == ("2" if restarted else "1")
 
 
+def test_a_gateway_that_has_not_used_the_instance_takes_a_refusal_for_a_crash_only_long_after_construct(stage, gateway):
+    path = stage.keyed_pool(keys={"construct": {"exec": {"command": ["true"]}}})
+    for key, age, probes in (("old", 60, 1), ("new", -60, 0)):
+        app = stage.instance(listening=False)
+        ready = {"type": "Ready", "status": "True", "reason": "Bound", "message": ""}
+        stage.bind(key, app)
+        stage.set_status(key, epoch=2, conditions=[{**ready, "lastTransitionTime": timestamp(int(time.time()) - age)}])
+        stage.bind(f"after-{key}", stage.instance())
+        assert gateway.get(f"{path}/after-{key}").status == 200
+        with connect(gateway).send(message(f"{path}/{key}")) as client:
+            eventually(lambda: held(gateway), equals=1)
+            app.listen()
+            assert client.response().status == 200
+        assert len(app.peers) == 1 + probes
+
+
 def test_neither_a_late_listener_nor_a_key_that_drops_connections_nor_a_sidecar_holds_anyone(stage, gateway):
     path = stage.keyed_pool(gateway={"passivePaths": [{"prefix": "/probe"}]})
     app = stage.instance(listening=False, routes={"/drop": hang_up})
