@@ -120,11 +120,9 @@ static const struct container *find(const struct pod *pod, struct slice name)
     return NULL;
 }
 
-enum app_change app_change_since(const struct pod *pod, const char *record, int restarts)
+/* How many of the recorded runs have come to each end. */
+static void count_changes(const struct pod *pod, const char *record, int counts[APP_RESTARTED + 1])
 {
-    if (!record)
-        return pod->restarts == restarts ? APP_UNCHANGED : APP_RESTARTED;
-    enum app_change change = APP_UNCHANGED;
     for (const char *at = record; *at; at += *at == ',') {
         size_t name_length = strcspn(at, "=,");
         const struct container *container = find(pod, (struct slice){at, name_length});
@@ -132,11 +130,26 @@ enum app_change app_change_since(const struct pod *pod, const char *record, int 
         struct slice run = {at, strcspn(at, ",")};
         at += run.length;
         if (container && !container->running)
-            return APP_STOPPED;
-        if (!container || !slice_equal(slice_of(container->run), run))
-            change = APP_RESTARTED;
+            counts[APP_STOPPED]++;
+        else
+            counts[container && slice_equal(slice_of(container->run), run) ? APP_UNCHANGED : APP_RESTARTED]++;
     }
-    return change;
+}
+
+enum app_change app_change_since(const struct pod *pod, const char *record, int restarts)
+{
+    if (!record)
+        return pod->restarts == restarts ? APP_UNCHANGED : APP_RESTARTED;
+    int counts[APP_RESTARTED + 1] = {0};
+    count_changes(pod, record, counts);
+    return counts[APP_STOPPED] ? APP_STOPPED : counts[APP_RESTARTED] ? APP_RESTARTED : APP_UNCHANGED;
+}
+
+bool app_replaced_since(const struct pod *pod, const char *record)
+{
+    int counts[APP_RESTARTED + 1] = {0};
+    count_changes(pod, record ? record : "", counts);
+    return counts[APP_RESTARTED] && !counts[APP_STOPPED] && !counts[APP_UNCHANGED];
 }
 
 bool app_differs(const struct pod *before, const struct pod *after, const struct pool *pool)

@@ -43,6 +43,8 @@ enum app_change {
 
 /* What has become of the app since `record` was taken. Without one, the pod's sum of `restarts` then decides. */
 enum app_change app_change_since(const struct pod *pod, const char *record, int restarts);
+/* Whether every one of the runs in `record` has been replaced by another. False without a record. */
+bool app_replaced_since(const struct pod *pod, const char *record);
 /* Whether any of the app's containers has stopped, started or been replaced between two versions of a pod. */
 bool app_differs(const struct pod *before, const struct pod *after, const struct pool *pool);
 

@@ -7,6 +7,7 @@
 #define LABEL_REVISION "berth.dev/revision"
 #define LABEL_STATE "berth.dev/state"
 #define LABEL_HAS_ATTEMPTS "berth.dev/has-attempts"
+#define LABEL_PROTECTED "berth.dev/protected"
 
 #define ANNOTATION_CLAIMS "berth.dev/claims"
 #define ANNOTATION_TASK_SLOTS "berth.dev/task-slots"
@@ -15,6 +16,9 @@
 #define ANNOTATION_USED "berth.dev/used"
 #define ANNOTATION_DRAINING_SINCE "berth.dev/draining-since"
 #define ANNOTATION_PROBED "berth.dev/probed"
+#define ANNOTATION_CORDONED_SINCE "berth.dev/cordoned-since"
+#define ANNOTATION_MARKS "berth.dev/marks"
+#define ANNOTATION_UID "berth.dev/uid"
 #define ANNOTATION_PORT "berth.dev/port"
 #define ANNOTATION_CONTAINERS "berth.dev/containers"
 #define ANNOTATION_ABANDONED "berth.dev/abandoned"

@@ -86,19 +86,37 @@ static void decode_status(struct pod *pod, const cJSON *status)
         decode_container(pod, container, false);
 }
 
+static void decode_deletion(struct pod *pod, const cJSON *json)
+{
+    int grace = json_int(json_at(json, "metadata", "deletionGracePeriodSeconds"), 0);
+    pod->grace_seconds = MAX(grace, 0);
+    pod->deleted_at = json_time(json_at(json, "metadata", "deletionTimestamp")) - pod->grace_seconds * SECOND;
+    const struct container *container = pod->containers.all;
+    json_for_each(spec, json_at(json, "spec", "containers")) {
+        int sleep = json_int(json_at(spec, "lifecycle", "preStop", "sleep", "seconds"), 0);
+        if (container++->own && sleep > 0 && (!pod->sleep_seconds || sleep < pod->sleep_seconds))
+            pod->sleep_seconds = sleep;
+    }
+}
+
 static bool decode(struct object *object, const cJSON *json, struct error *error)
 {
     struct pod *pod = (struct pod *)object;
     const cJSON *metadata = json_at(json, "metadata");
     const cJSON *labels = json_at(metadata, "labels");
-    int64_t port = 0;
-    text_to_integer(member_text(json_at(metadata, "annotations"), ANNOTATION_PORT), &port);
-    pod->port = port > 0 && port <= 65535 ? (int)port : 0;
+    const char *stamp = json_string(json_at(metadata, "annotations", ANNOTATION_UID), NULL);
+    pod->stamped = text_equal(stamp, object->uid);
+    pod->foreign_uid = pod->stamped ? NULL : text_share(stamp);
+    pod->port = port_annotation(metadata);
+    pod->node = text_share(json_string(json_at(json, "spec", "nodeName"), NULL));
+    pod->marks = marks_decode(metadata);
     pod->pool_key = text_share(object_key(object->namespace, member_text(labels, LABEL_POOL)).text);
     pod->owner_uid = text_share(object_owner_uid(json, &pool_type));
     snprintf(pod->revision, sizeof pod->revision, "%s", member_text(labels, LABEL_REVISION));
     decode_status(pod, json_at(json, "status"));
     containers_decode(&pod->containers, json);
+    if (object->deleting)
+        decode_deletion(pod, json);
     bool decoded = ledger_decode(&pod->ledger, metadata, error);
 
     pod->awaits_probe = !pod->ready && pod->running && pod->ip && !pod->restarts && pod->readiness_changed_at &&
@@ -114,6 +132,8 @@ static void destroy(struct object *object)
     struct pod *pod = (struct pod *)object;
     text_unshare(pod->pool_key);
     text_unshare(pod->owner_uid);
+    text_unshare(pod->node);
+    text_unshare(pod->foreign_uid);
     free(pod->ip);
     problem_set(&pod->problem, NULL, NULL);
     ledger_destroy(&pod->ledger);
@@ -134,6 +154,12 @@ bool problem_set(struct problem *problem, const char *reason, const char *messag
 bool pod_is_instance_of(const struct pod *pod, const struct pool *pool)
 {
     return text_equal(pod->owner_uid, pool->object.uid) && text_equal(pod->pool_key, pool->object.key);
+}
+
+/* A pod is made with its Pool's UID in the annotation, because its own is not known yet. */
+bool pod_is_copy(const struct pod *pod, const struct pool *pool)
+{
+    return !pod->owner_uid && pod->foreign_uid && !text_equal(pod->foreign_uid, pool->object.uid);
 }
 
 bool pod_is_leaving(const struct pod *pod)

@@ -3,7 +3,10 @@
 
 #include "api/app.h"
 #include "api/ledger.h"
+#include "api/marks.h"
 #include "api/pool.h"
+
+#define REASON_POD_UPDATE_REFUSED "PodUpdateRefused"
 
 /* Why a pod cannot run, in Kubernetes' words. */
 struct problem {
@@ -15,16 +18,23 @@ bool problem_set(struct problem *problem, const char *reason, const char *messag
 
 struct pod {
     struct object object;
-    char *pool_key;  /* namespace/name, from the label */
-    char *owner_uid; /* of the Pool that owns it, or NULL */
-    char *ip;        /* or NULL */
+    char *pool_key;    /* namespace/name, from the label */
+    char *owner_uid;   /* of the Pool that owns it, or NULL */
+    char *ip;          /* or NULL */
+    char *node;        /* or NULL */
+    char *foreign_uid; /* what its UID annotation holds, unless that is its own UID */
     struct problem problem;
     struct ledger ledger;
     struct containers containers;
+    struct marks marks;
     instant readiness_changed_at; /* by the kubelet's clock */
+    instant deleted_at;           /* by the API server's clock, cut to whole seconds */
+    int grace_seconds;            /* from then until it is killed */
+    int sleep_seconds;            /* the shortest preStop sleep of the template's containers, or 0 */
     char revision[REVISION_SIZE];
     int port;          /* the Pool's when this pod was made */
     int restarts;      /* of all its containers together */
+    bool stamped;      /* its UID annotation holds its own UID */
     bool running;      /* every container is */
     bool ready;        /* by the kubelet's probe, or by Berth's own until the kubelet has had its say */
     bool stopped;      /* for good */
@@ -34,6 +44,8 @@ struct pod {
 extern const struct object_type pod_type;
 
 bool pod_is_instance_of(const struct pod *pod, const struct pool *pool);
+/* Whether it was made from the record of an instance, as by a restore, and was never one itself. */
+bool pod_is_copy(const struct pod *pod, const struct pool *pool);
 /* Whether it is being stopped in order: it drains or terminates, and its keys get no new request. */
 bool pod_is_leaving(const struct pod *pod);
 /* Whether a pool without keys may send it a new request. */

@@ -22,6 +22,10 @@ static void destroy(struct object *object)
     free(policy->spec);
 }
 
+const struct object_type budget_type = {
+    "policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", sizeof(struct policy), decode, destroy,
+};
+
 const struct object_type policy_type = {
     "networking.k8s.io/v1", "NetworkPolicy", "networkpolicies", sizeof(struct policy), decode, destroy,
 };

@@ -1,4 +1,4 @@
-/* The NetworkPolicy that Berth manages for a Pool. */
+/* The NetworkPolicy and the PodDisruptionBudget that Berth manages for a Pool. */
 #pragma once
 
 #include "base/object.h"
@@ -10,4 +10,4 @@ struct policy {
     char *spec;      /* JSON */
 };
 
-extern const struct object_type policy_type;
+extern const struct object_type policy_type, budget_type;

@@ -48,13 +48,52 @@ static char **pluck(const cJSON *array, const char *name)
     return strings;
 }
 
+bool template_valid(const cJSON *template, struct error *error)
+{
+    if (!cJSON_IsObject(template) || !json_first(json_at(template, "spec", "containers")))
+        return error_set(error, "spec.template.spec.containers is missing or empty");
+    return !json_is_true(json_at(template, "spec", "hostNetwork")) ||
+           error_set(error, "spec.template.spec.hostNetwork is not supported");
+}
+
+int port_annotation(const cJSON *metadata)
+{
+    int64_t port = 0;
+    text_to_integer(json_string(json_at(metadata, "annotations", ANNOTATION_PORT), ""), &port);
+    return port > 0 && port <= 65535 ? (int)port : 0;
+}
+
+static bool runs_container(const cJSON *pod_spec, const char *name)
+{
+    json_for_each(container, json_at(pod_spec, "containers")) {
+        if (says(json_at(container, "name"), name))
+            return true;
+    }
+    json_for_each(container, json_at(pod_spec, "initContainers")) {
+        if (says(json_at(container, "name"), name))
+            return says(json_at(container, "restartPolicy"), "Always");
+    }
+    return false;
+}
+
+static bool decode_app(struct pool *pool, const cJSON *spec, struct error *error)
+{
+    if (!json_first(json_at(spec, "appContainers")))
+        return true;
+    pool->app_containers = strings_decode(json_at(spec, "appContainers"));
+    for (char **name = pool->app_containers; *name; name++) {
+        if (!runs_container(json_at(spec, "template", "spec"), *name))
+            return error_set(error, "spec.appContainers: the template has no container or native sidecar \"%s\"",
+                             *name);
+    }
+    return true;
+}
+
 static bool decode_template(struct pool *pool, const cJSON *template, struct error *error)
 {
     const cJSON *pod_spec = json_at(template, "spec");
-    if (!cJSON_IsObject(template) || !json_first(json_at(pod_spec, "containers")))
-        return error_set(error, "spec.template.spec.containers is missing or empty");
-    if (json_is_true(json_at(pod_spec, "hostNetwork")))
-        return error_set(error, "spec.template.spec.hostNetwork is not supported");
+    if (!template_valid(template, error))
+        return false;
     pool->template = json_print(template);
     memcpy(pool->revision, sha256_hex(slice_of(pool->template)).text, REVISION_SIZE - 1);
     probe_decode(&pool->probe, pod_spec);
@@ -83,6 +122,16 @@ static bool decode_rollout(struct pool_rollout *rollout, const cJSON *spec, stru
     rollout->delay = read_duration(&section, "delay", 0);
     rollout->progress_deadline = read_duration(&section, "progressDeadline", 10 * MINUTE);
     rollout->busy_deadline = read_duration(&section, "busyDeadline", NEVER);
+    rollout->history_limit = read_count(&section, "historyLimit", 10, 0);
+    return !section.failed;
+}
+
+static bool decode_disruption(struct pool_disruption *disruption, const cJSON *spec, struct error *error)
+{
+    struct section section = {json_at(spec, "disruption"), "spec.disruption", error};
+    disruption->present = section.json != NULL;
+    disruption->protect_busy = json_is_true(json_at(section.json, "protectBusy"));
+    disruption->deadline = read_duration(&section, "deadline", 30 * MINUTE);
     return !section.failed;
 }
 
@@ -97,6 +146,8 @@ static bool decode_keys(struct pool *pool, const cJSON *spec, struct error *erro
     keys->idle_timeout = read_duration(&section, "idleTimeout", 3 * MINUTE);
     keys->max_lifetime = read_duration(&section, "maxLifetime", NEVER);
     keys->failover_after = read_duration(&section, "failoverAfter", NEVER);
+    if (json_at(section.json, "close"))
+        keys->close_window = read_duration(&section, "closeWindow", 10 * SECOND);
     if (section.failed)
         return false;
     if (!keys->idle_timeout || !keys->max_lifetime)
@@ -187,6 +238,7 @@ static void decode_status(struct pool_status *status, const cJSON *object)
     condition_decode(&status->ready, object, "Ready");
     condition_decode(&status->available, object, "Available");
     condition_decode(&status->progressing, object, "Progressing");
+    condition_decode(&status->disruption_ready, object, "DisruptionReady");
 }
 
 static bool decode(struct object *object, const cJSON *json, struct error *error)
@@ -194,12 +246,15 @@ static bool decode(struct object *object, const cJSON *json, struct error *error
     struct pool *pool = (struct pool *)object;
     const cJSON *spec = json_at(json, "spec");
     decode_status(&pool->status, json);
+    json_for_each(finalizer, json_at(json, "metadata", "finalizers"))
+        pool->orphans |= says(finalizer, "orphan");
     if (!text_is_dns_label(slice_of(object->name)))
         return error_set(error, "metadata.name must be a DNS label");
     pool->port = json_int(json_at(spec, "port"), 0);
     pool->reuse = json_is_true(json_at(spec, "reuse"));
     pool->managed_network_policy = !says(json_at(spec, "networkPolicy"), "None");
-    return decode_template(pool, json_at(spec, "template"), error) && decode_scaling(&pool->scaling, spec, error) &&
+    return decode_template(pool, json_at(spec, "template"), error) && decode_app(pool, spec, error) &&
+           decode_scaling(&pool->scaling, spec, error) && decode_disruption(&pool->disruption, spec, error) &&
            decode_rollout(&pool->rollout, spec, error) && decode_keys(pool, spec, error) &&
            decode_tasks(pool, spec, error) && decode_gateway(pool, spec, error);
 }
@@ -208,6 +263,7 @@ static void destroy(struct object *object)
 {
     struct pool *pool = (struct pool *)object;
     free(pool->template);
+    strings_free(pool->app_containers);
     free(pool->probe.path);
     handler_destroy(&pool->keys.construct);
     handler_destroy(&pool->keys.close);
@@ -222,9 +278,23 @@ static void destroy(struct object *object)
     condition_destroy(&pool->status.ready);
     condition_destroy(&pool->status.available);
     condition_destroy(&pool->status.progressing);
+    condition_destroy(&pool->status.disruption_ready);
 }
 
 const struct object_type pool_type = {BERTH_API_VERSION, "Pool", "pools", sizeof(struct pool), decode, destroy};
+
+const char *pool_cannot_route(const struct pool *pool, const char *key)
+{
+    struct slice text = slice_of(key);
+    enum key_source from = pool->gateway.key_from;
+    if (from == KEY_FROM_SUBDOMAIN && !text_is_dns_label(text))
+        return "the Pool takes keys from a subdomain, so spec.key must be a DNS label in lower case";
+    if (from == KEY_FROM_PATH && (text_equal(key, ".") || text_equal(key, "..")))
+        return "the Pool takes keys from the path, where . and .. are not keys";
+    if (from == KEY_FROM_HEADER && text.length && (key[0] == ' ' || key[text.length - 1] == ' '))
+        return "the Pool takes keys from a header, so spec.key cannot begin or end with a space";
+    return NULL;
+}
 
 const struct handler *pool_task_handler(const struct pool *pool, const char *name)
 {

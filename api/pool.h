@@ -15,6 +15,12 @@ struct pool_scaling {
 struct pool_rollout {
     duration delay, progress_deadline;
     duration busy_deadline; /* NEVER if unset */
+    int history_limit;
+};
+
+struct pool_disruption {
+    bool present, protect_busy;
+    duration deadline;
 };
 
 struct pool_keys {
@@ -22,6 +28,7 @@ struct pool_keys {
     bool create_on_request;
     int per_instance, max_pending;
     duration idle_timeout;
+    duration close_window;                 /* 0 without a close handler */
     duration max_lifetime, failover_after; /* NEVER if unset */
     struct handler construct, close, idle_check;
 };
@@ -67,7 +74,7 @@ struct pool_status {
     double load;
     char revision[REVISION_SIZE], ready_revision[REVISION_SIZE];
     instant rollout_started_at, rollout_stepped_at;
-    struct condition ready, available, progressing;
+    struct condition ready, available, progressing, disruption_ready;
 };
 
 struct pool {
@@ -78,9 +85,11 @@ struct pool {
     int port;
     bool reuse;
     bool managed_network_policy;
+    bool orphans; /* it is being deleted without its dependents */
     struct pool_probe probe;
     struct pool_scaling scaling;
     struct pool_rollout rollout;
+    struct pool_disruption disruption;
     struct pool_keys keys;
     struct pool_tasks tasks;
     struct pool_gateway gateway;
@@ -89,5 +98,18 @@ struct pool {
 
 extern const struct object_type pool_type;
 
+/* Whether Berth can make instances from a pod template. */
+bool template_valid(const cJSON *template, struct error *error);
+/* The port in an object's annotation, or 0. */
+int port_annotation(const cJSON *metadata);
+
+/* Whether any of its ready instances takes requests, whatever else that does. */
+static inline bool pool_serves_requests(const struct pool *pool)
+{
+    return pool->gateway.present && !pool->keys.present;
+}
+
+/* Why no request can ever name this key, as a literal; NULL if one can, or if the pool has no gateway. */
+const char *pool_cannot_route(const struct pool *pool, const char *key);
 /* The task handler of this name, or the first for NULL; NULL if there is none. */
 const struct handler *pool_task_handler(const struct pool *pool, const char *name);

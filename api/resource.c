@@ -1,5 +1,6 @@
 #include "api/resource.h"
 
+#include "api/ledger.h"
 #include "api/names.h"
 #include "base/shared_text.h"
 #include "base/text.h"
@@ -55,7 +56,7 @@ static void decode_status(struct resource_status *status, const cJSON *object)
         .instance = share_unless_empty(json_at(json, "instance")),
         .instance_uid = share_unless_empty(json_at(json, "instanceUID")),
         .containers = share_unless_empty(json_at(json, "containers")),
-        .epoch = json_integer(json_at(json, "epoch"), 0),
+        .epoch = epoch_decode(json_at(json, "epoch")),
         .observed_generation = json_integer(json_at(json, "observedGeneration"), 0),
         .bound_at = json_time(json_at(json, "boundAt")),
         .closing_at = json_time(json_at(json, "closingAt")),
@@ -114,7 +115,8 @@ static bool decode(struct object *object, const cJSON *json, struct error *error
     resource->abandoned =
         json_time(json_at(json, "metadata", "annotations", ANNOTATION_ABANDONED)) >= MAX(resource->last_active, 1);
     resource->delete_when_idle = text_equal(json_string(json_at(spec, "whenIdle"), NULL), "Delete");
-    resource->owned = json_first(json_at(json, "metadata", "ownerReferences")) != NULL;
+    if (cJSON_GetArraySize(json_at(json, "metadata", "ownerReferences")) == 1)
+        resource->owner_uid = text_share(object_owner_uid(json, &pool_type));
     json_bytes(json_at(spec, "payload"), &resource->payload);
     decode_status(&resource->status, json);
 
@@ -130,6 +132,7 @@ static void destroy(struct object *object)
 {
     struct resource *resource = (struct resource *)object;
     text_unshare(resource->pool_key);
+    text_unshare(resource->owner_uid);
     free(resource->key);
     buffer_free(&resource->payload);
     text_unshare(resource->status.instance);

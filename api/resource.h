@@ -32,14 +32,14 @@ struct resource_status {
 
 struct resource {
     struct object object;
-    char *pool_key; /* namespace/name */
+    char *pool_key;  /* namespace/name */
+    char *owner_uid; /* of a Pool that is its only owner, or NULL */
     char *key;
     struct buffer payload;
     duration idle_timeout; /* 0 for the pool's */
     instant last_active;   /* the annotation, or the creation time if there is none */
     bool delete_when_idle;
     bool abandoned; /* a gateway has said that nobody waits for it any more, and there has been no activity since */
-    bool owned;     /* by anything */
     struct resource_status status;
 };
 

@@ -38,6 +38,7 @@ static void decode_status(struct task_status *status, const cJSON *object)
     status->message = json_copy_string(json_at(json, "message"));
     status->instance = json_copy_string(json_at(json, "instance"));
     status->instance_uid = json_copy_string(json_at(json, "instanceUID"));
+    status->containers = json_copy_string(json_at(json, "containers"));
     status->location = json_copy_string(json_at(json, "location"));
     status->epoch = json_integer(json_at(json, "epoch"), 0);
     status->started_at = json_time(json_at(json, "startedAt"));
@@ -95,6 +96,7 @@ static void destroy(struct object *object)
     free(task->status.message);
     free(task->status.instance);
     free(task->status.instance_uid);
+    free(task->status.containers);
     free(task->status.location);
     condition_destroy(&task->status.scheduled);
     task_outcome_destroy(&task->recorded);

@@ -16,7 +16,8 @@ struct task_status {
     int restarts;           /* the pod's when the attempt began */
     char *reason, *message; /* or NULL */
     char *instance, *instance_uid;
-    char *location; /* from a 202 */
+    char *containers; /* the record of the app when the attempt began (api/app.h), or NULL */
+    char *location;   /* from a 202 */
     int64_t observed_generation, epoch;
     instant started_at, finished_at, retry_at;
     bool exited;

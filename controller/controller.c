@@ -44,6 +44,7 @@ static void begin_term(struct controller *controller)
         .loop = kube_client_loop(options->client),
         .client = options->client,
         .caches = options->caches,
+        .namespace = options->namespace,
         .system_namespace = options->system_namespace,
         .fence = &controller->fence,
         .last_epoch = controller->last_epoch,

@@ -26,6 +26,7 @@ struct term {
     struct kube_client *client;
     struct kube_events *events;
     struct caches caches;
+    const char *namespace; /* the only one watched, or NULL */
     const char *system_namespace;
     const struct kube_fence *fence; /* every write and every call passes it */
     bool ending;                    /* SIGTERM came: start no Task and no cycle */

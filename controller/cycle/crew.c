@@ -51,8 +51,8 @@ void crew_recruit(struct crew *crew, const struct group *group, size_t wanted, s
 bool member_died(const struct member *member)
 {
     const struct instance *instance = member->instance;
-    return !instance || instance->standing == STANDING_LEAVING || !instance_ready(instance) ||
-           instance->pod->restarts != member->pod->restarts;
+    return !instance || !instance->group || instance->standing == STANDING_LEAVING || !instance_ready(instance) ||
+           app_differs(member->pod, instance->pod, instance->group->pool);
 }
 
 static bool is_fit(const struct member *member)

@@ -103,8 +103,7 @@ static void tell_runs(struct cycles *cycles, const struct instance *instance, bo
 
 static void on_instance_changed(void *context, struct instance *instance)
 {
-    if (instance->standing == STANDING_LEAVING || !instance_ready(instance) || instance->pod->restarts)
-        tell_runs(context, instance, false);
+    tell_runs(context, instance, false);
 }
 
 static void on_instance_gone(void *context, struct instance *instance)

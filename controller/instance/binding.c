@@ -1,5 +1,7 @@
 #include "api/names.h"
+#include "base/shared_text.h"
 #include "base/text.h"
+#include "controller/instance/gateways.h"
 #include "controller/instance/internal.h"
 
 struct binding *fleet_binding(const struct fleet *fleet, const char *resource_key)
@@ -7,18 +9,51 @@ struct binding *fleet_binding(const struct fleet *fleet, const char *resource_ke
     return map_get(&fleet->bindings, resource_key, struct binding, node);
 }
 
-static void note_epoch(struct term *term, int64_t epoch)
+/* No leader's clock is this far ahead, so a higher epoch is forged. It then binds only the key that shows it. */
+#define PLAUSIBLE_LEAD (24 * HOUR)
+
+/* Whoever may edit a pool's objects can write any epoch there, so what they show never counts beyond that pool. */
+static void note_epoch(struct group *group, int64_t epoch)
 {
-    /* Far beyond any clock: a forged value must not push later epochs into overflow. */
-    if (epoch < (int64_t)1 << 53)
-        term->last_epoch = MAX(term->last_epoch, epoch);
+    if (group && epoch > group->last_epoch &&
+        epoch < MAX(clock_wall(), group->fleet->term->last_epoch) + PLAUSIBLE_LEAD)
+        group->last_epoch = epoch;
 }
 
-static int64_t next_epoch(struct term *term, int64_t floor)
+static int64_t next_epoch(struct instance *instance, int64_t floor)
 {
-    note_epoch(term, floor);
+    struct term *term = instance->fleet->term;
     instant now = clock_wall();
-    return term->last_epoch = MAX(now, term->last_epoch + 1);
+    term->last_epoch = MAX(now, term->last_epoch + 1);
+    floor = MAX(floor, instance->group ? instance->group->last_epoch : 0);
+    int64_t epoch = MAX(term->last_epoch, floor + 1);
+    note_epoch(instance->group, epoch);
+    return epoch;
+}
+
+static void set_containers(struct binding *binding, const char *containers)
+{
+    size_t *size = &binding->instance->claims_size;
+    char *old = binding->containers;
+    *size = *size - slice_of(old).length + slice_of(containers).length;
+    binding->containers = text_share(containers);
+    text_unshare(old);
+}
+
+/* Binds it to the app as that runs now. */
+static void record_app(struct binding *binding)
+{
+    const struct instance *instance = binding->instance;
+    const struct pool *pool = instance->group ? instance->group->pool : NULL;
+    AUTO_FREE char *record = pool ? app_record(instance->pod, pool) : NULL;
+    set_containers(binding, record);
+    binding->restarts = instance->pod->restarts;
+}
+
+static void set_parked(struct binding *binding, bool parked)
+{
+    binding->instance->parked += parked - binding->parked;
+    binding->parked = parked;
 }
 
 static struct binding *binding_new(struct instance *instance, const char *resource_key, const struct claim *claim)
@@ -31,7 +66,9 @@ static struct binding *binding_new(struct instance *instance, const char *resour
     binding->resource_uid = text_place(&cursor, claim->resource_uid);
     binding->epoch = claim->epoch;
     binding->restarts = claim->restarts;
+    binding->unsettled = claim->unsettled;
     binding->instance = instance;
+    set_containers(binding, claim->containers);
 
     struct binding *first = fleet_binding(instance->fleet, resource_key);
     if (first) {
@@ -41,7 +78,7 @@ static struct binding *binding_new(struct instance *instance, const char *resour
         map_insert(&instance->fleet->bindings, &binding->node, binding->text);
     }
     list_append(&instance->bindings, &binding->instance_node);
-    instance->claims_size += ledger_claim_size(claim->key);
+    instance->claims_size += ledger_claim_size(claim->key, NULL);
     instance->used = true;
     return binding;
 }
@@ -62,7 +99,9 @@ static void binding_free(struct binding *binding)
         before->twin = binding->twin;
     }
     list_remove(&binding->instance_node);
-    instance->claims_size -= ledger_claim_size(binding->key);
+    set_containers(binding, NULL);
+    set_parked(binding, false);
+    instance->claims_size -= ledger_claim_size(binding->key, NULL);
     free(binding);
 }
 
@@ -74,24 +113,56 @@ static struct binding *find_on(const struct instance *instance, const char *reso
     return binding;
 }
 
+static struct binding *claim_anew(struct instance *instance, const struct resource *resource, int64_t floor)
+{
+    struct claim claim = {resource->key, resource->object.uid, .epoch = next_epoch(instance, floor)};
+    struct binding *binding = binding_new(instance, resource->object.key, &claim);
+    record_app(binding);
+    return binding;
+}
+
 void binding_claim(struct instance *instance, const struct resource *resource)
 {
-    struct claim claim = {
-        .key = resource->key,
-        .resource_uid = resource->object.uid,
-        .epoch = next_epoch(instance->fleet->term, resource->status.epoch),
-        .restarts = instance->pod->restarts,
-    };
-    binding_new(instance, resource->object.key, &claim);
+    claim_anew(instance, resource, resource->status.epoch)->untouched = true;
     instance_refresh(instance);
+}
+
+enum app_change binding_app_change(const struct binding *binding)
+{
+    return app_change_since(binding->instance->pod, binding->containers, binding->restarts);
+}
+
+/* Whether the process that got the unanswered `construct` may still run. With several containers, any may have it. */
+static bool stays_unsettled(const struct binding *binding)
+{
+    return binding->unsettled && !app_replaced_since(binding->instance->pod, binding->containers);
 }
 
 void binding_reclaim(struct binding *binding, int64_t floor)
 {
-    binding->epoch = next_epoch(binding->instance->fleet->term, MAX(floor, binding->epoch));
-    binding->restarts = binding->instance->pod->restarts;
+    binding->epoch = next_epoch(binding->instance, MAX(floor, binding->epoch));
+    binding->unsettled = stays_unsettled(binding);
     binding->recorded = false;
+    record_app(binding);
     instance_refresh(binding->instance);
+}
+
+void binding_revive(struct binding *parked, const struct resource *resource)
+{
+    struct instance *instance = parked->instance;
+    int64_t floor = MAX(parked->epoch, resource->status.epoch);
+    bool unsettled = stays_unsettled(parked);
+    binding_free(parked);
+    struct binding *binding = claim_anew(instance, resource, floor);
+    binding->listed = binding->established = true;
+    binding->unsettled = unsettled;
+    instance_refresh(instance);
+}
+
+void binding_unsettle(struct binding *binding)
+{
+    binding->unsettled = true;
+    reconciler_enqueue(binding->instance->fleet->reconciler, binding->instance->uid);
 }
 
 /* Stands in for a Pod that the cache does not have, until a GET says what became of it. */
@@ -111,23 +182,55 @@ static struct instance *expect_instance(struct fleet *fleet, const struct resour
 void binding_restore(struct fleet *fleet, const struct resource *resource)
 {
     const struct resource_status *status = &resource->status;
-    note_epoch(fleet->term, status->epoch);
+    note_epoch(fleet_group(fleet, resource->pool_key), status->epoch);
     if (!status->instance || !status->instance_uid || resource->object.error)
         return;
     struct instance *instance = fleet_instance(fleet, status->instance_uid);
     if (!instance)
         instance = expect_instance(fleet, resource);
     bool released = status->phase == RESOURCE_CLOSING && !instance->missing;
-    if (released || instance->pod->stopped || find_on(instance, resource->object.key) ||
-        !text_equal(instance->pod->pool_key, resource->pool_key))
+    if (released || instance->pod->stopped || !text_equal(instance->pod->pool_key, resource->pool_key))
         return;
-    struct claim claim = {resource->key, resource->object.uid, status->epoch, status->restarts};
-    binding_new(instance, resource->object.key, &claim)->established = true;
+    struct binding *binding = find_on(instance, resource->object.key);
+    if (!binding) {
+        struct claim claim = {resource->key, resource->object.uid, status->containers, status->epoch, status->restarts};
+        binding = binding_new(instance, resource->object.key, &claim);
+        binding->established = true;
+    }
+    /* The last leader's call ended with that leader, and the app need not have noticed. */
+    const struct pool *pool = instance->group ? instance->group->pool : NULL;
+    binding->unsettled |= status->phase == RESOURCE_CONSTRUCTING && pool && pool->keys.construct.kind == HANDLER_HTTP;
     instance_refresh(instance);
+}
+
+void binding_note_close_failure(struct binding *binding)
+{
+    binding->close_failed = true;
+    fleet_notify(binding->instance->fleet, binding_changed, binding);
+}
+
+void binding_close(struct binding *binding)
+{
+    if (!stays_unsettled(binding)) {
+        binding_release(binding);
+    } else if (!binding->parked) {
+        set_parked(binding, true);
+        instance_refresh(binding->instance);
+        fleet_notify(binding->instance->fleet, binding_changed, binding);
+    }
+}
+
+bool binding_in_use(const struct binding *binding)
+{
+    const struct instance *instance = binding->instance;
+    if (!instance->group || !instance->group->pool || !instance->group->pool->gateway.present)
+        return false;
+    return !instance->gateways_listed || !gateways_let_go(instance->fleet->gateways, instance, binding->epoch);
 }
 
 void binding_release(struct binding *binding)
 {
+    set_parked(binding, false);
     binding->released = true;
     reconciler_enqueue(binding->instance->fleet->reconciler, binding->instance->uid);
 }
@@ -151,11 +254,13 @@ static void observe_claim(struct binding *binding, const struct claim *claim)
 {
     struct fleet *fleet = binding->instance->fleet;
     bool was_recorded = binding->recorded;
-    note_epoch(fleet->term, claim->epoch);
+    bool was_unsettled = binding->shown_unsettled;
+    note_epoch(binding->instance->group, claim->epoch);
     binding->listed = true;
+    binding->shown_unsettled = claim->unsettled;
     binding->recorded = claim->epoch == binding->epoch;
     binding->established |= binding->recorded;
-    if (binding->recorded && !was_recorded)
+    if ((binding->recorded && !was_recorded) || (binding->shown_unsettled && !was_unsettled))
         fleet_notify(fleet, binding_changed, binding);
 }
 
@@ -185,13 +290,17 @@ void bindings_settle(struct instance *instance)
     const struct pool *pool = instance->group ? instance->group->pool : NULL;
     size_t count = instance->bindings.length;
     /* The Pod may have changed since it was picked: a conflict means deciding again. */
-    bool closed = !pool || instance->standing >= STANDING_DRAINING || (!pool->reuse && instance->pod->ledger.used);
+    bool closed = !pool || instance->standing >= STANDING_DRAINING || instance->refused_until > clock_monotonic() ||
+                  (!pool->reuse && instance->pod->ledger.used);
     list_for_each(binding, &instance->bindings, struct binding, instance_node) {
         bool refused = !binding->established && (closed || instance_tenants(instance) > instance_capacity(instance));
         if (!binding->listed && (binding->released || refused))
             binding_free(binding);
     }
-    if (instance->bindings.length != count)
+    /* A claim or slot that never reached the Pod has not used it up. */
+    bool unused = instance->used && !instance_tenants(instance) && !instance->pod->ledger.used;
+    instance->used &= !unused;
+    if (instance->bindings.length != count || unused)
         instance_refresh(instance);
 }
 

@@ -1,5 +1,11 @@
 #include "controller/instance/decide.h"
 
+/* How long an empty instance may stay unready. A container that restarts once is back within the shorter time. */
+#define UNREADY_PATIENCE (15 * SECOND)
+#define UNREADY_PATIENCE_WHILE_WORK_WAITS (3 * SECOND)
+/* Work that begins to wait is no event for an instance. */
+#define UNREADY_CHECK SECOND
+
 static struct instance_step step(enum instance_action action)
 {
     return (struct instance_step){action, NEVER};
@@ -18,6 +24,36 @@ instant instance_failover_at(const struct pod *pod, const struct pool *pool)
     return pod->readiness_changed_at + SECOND + pool->keys.failover_after;
 }
 
+instant instance_requests_end_at(const struct pod *pod, const struct pool *pool)
+{
+    int shares = pool->keys.close.kind == HANDLER_NONE ? 1 : 2;
+    instant drained_at = pod->ledger.draining_since;
+    instant end = drained_at ? drained_at + pool->scaling.drain_timeout / shares : NEVER;
+    if (!pod->object.deleting)
+        return end;
+    /* Without `close`, the app has its whole grace period to finish them. With it, SIGTERM may be the end. */
+    int seconds = shares > 1 && pod->sleep_seconds ? MIN(pod->sleep_seconds, pod->grace_seconds) : pod->grace_seconds;
+    /* The time of the deletion is cut to whole seconds, which only `close` may gain from. */
+    return MIN(end, pod->deleted_at + (shares > 1 ? 0 : SECOND) + seconds * SECOND / shares);
+}
+
+static instant evacuate_at(const struct instance_view *view)
+{
+    return view->cordoned_since ? view->cordoned_since + view->pool->disruption.deadline : NEVER;
+}
+
+enum mark instance_decide_mark(const struct instance_view *view, instant wall)
+{
+    const struct pool_disruption *disruption = &view->pool->disruption;
+    if (!disruption->present)
+        return MARK_NONE;
+    /* Without Nodes no deadline would start, and a drain would never end. */
+    bool sees_nodes =
+        view->node_access == CACHE_PENDING ? view->pod->marks.protected : view->node_access == CACHE_READY;
+    return disruption->protect_busy && sees_nodes && view->open_tenants && wall < evacuate_at(view) ? MARK_PROTECTED
+                                                                                                    : MARK_EVICTABLE;
+}
+
 enum instance_state instance_decide_state(const struct instance_view *view)
 {
     if (view->retiring)
@@ -34,11 +70,20 @@ static struct instance_step step_when_missing(const struct instance_view *view)
     return step(view->pod->stopped || (ending && !view->tenants) ? INSTANCE_FORGET : INSTANCE_CONFIRM_GONE);
 }
 
+/* Keys close only when the gateways have let go of them, and that takes a fresh list of the gateways. */
+static bool keys_wait_for_gateways(const struct instance_view *view)
+{
+    const struct pool *pool = view->pool;
+    return pool && pool->keys.present && pool->gateway.present && view->open_tenants && !view->gateways_listed;
+}
+
 static struct instance_step step_when_draining(const struct instance_view *view, instant wall)
 {
     instant deadline = view->pod->ledger.draining_since + view->pool->scaling.drain_timeout;
     if (view->discarding)
         return step(INSTANCE_DELETE);
+    if (wall < deadline && keys_wait_for_gateways(view))
+        return step(INSTANCE_LIST_GATEWAYS);
     if (view->pins)
         return step(INSTANCE_WAIT);
     if (wall >= deadline)
@@ -52,26 +97,60 @@ static struct instance_step step_when_draining(const struct instance_view *view,
     return view->gateways_let_go ? step(INSTANCE_DELETE) : wait_until(deadline);
 }
 
+static struct instance_step step_when_staying(const struct instance_view *view, instant wall)
+{
+    instant failover_at = view->tenants ? instance_failover_at(view->pod, view->pool) : NEVER;
+    if (wall >= failover_at)
+        return step(INSTANCE_FAIL_OVER);
+    if (wall >= evacuate_at(view))
+        return step(INSTANCE_EVACUATE);
+    instant next = MIN(failover_at, evacuate_at(view));
+    if (view->tenants || !view->unready_for)
+        return wait_until(next);
+    if (view->unready_for >= (view->work_waits ? UNREADY_PATIENCE_WHILE_WORK_WAITS : UNREADY_PATIENCE))
+        return step(INSTANCE_REPLACE);
+    return wait_until(MIN(next, wall + UNREADY_CHECK));
+}
+
+/* Whether it can go without the label that tells gateways so. The delete is conditional on what the Pod shows. */
+static bool needs_no_drain(const struct instance_view *view)
+{
+    if (view->tenants || view->pins)
+        return false;
+    return view->pod->ledger.state == INSTANCE_STARTING || (view->refused && !pool_serves_requests(view->pool));
+}
+
+static bool is_outdated(const struct instance_view *view, instant wall)
+{
+    const struct pod *pod = view->pod;
+    return view->ledger_outdated || pod->ledger.state != instance_decide_state(view) ||
+           (view->retiring && !pod->ledger.draining_since) || pod->ledger.cordoned_since != view->cordoned_since ||
+           (!pod->stamped && pod->ledger.state != INSTANCE_STARTING) ||
+           !marks_show(pod->marks, instance_decide_mark(view, wall));
+}
+
 struct instance_step instance_decide(const struct instance_view *view, instant wall)
 {
     const struct pod *pod = view->pod;
     if (view->missing)
         return step_when_missing(view);
     if (pod->stopped)
-        return step(view->pool && !pod->object.deleting ? INSTANCE_DELETE : INSTANCE_WAIT);
+        return step((view->pool || view->copy) && !pod->object.deleting ? INSTANCE_DELETE : INSTANCE_WAIT);
     /* An orphan is left alone, unless only its end can free a key. */
-    if (!view->pool && !pod->object.deleting && view->tenants && !view->open_tenants)
+    if (!view->pool && !pod->object.deleting && (view->copy || (view->tenants && !view->open_tenants)))
         return step(INSTANCE_DELETE);
+    if (pod->object.deleting && !view->ledger_outdated && keys_wait_for_gateways(view))
+        return step(INSTANCE_LIST_GATEWAYS);
     if (pod->object.deleting || !view->pool || view->pool_deleted)
         return step(view->ledger_outdated ? INSTANCE_WRITE_LEDGER : INSTANCE_WAIT);
-    /* No gateway sends anything to a pod that is labelled as starting, and the delete is conditional on that. */
-    if (view->retiring && pod->ledger.state == INSTANCE_STARTING && !view->tenants && !view->pins)
+    if (view->retiring && needs_no_drain(view))
         return step(INSTANCE_DELETE);
-    if (view->ledger_outdated || pod->ledger.state != instance_decide_state(view) ||
-        (view->retiring && !pod->ledger.draining_since))
+    if (is_outdated(view, wall))
         return step(INSTANCE_WRITE_LEDGER);
-    if (view->retiring)
-        return step_when_draining(view, wall);
-    instant failover_at = view->tenants ? instance_failover_at(pod, view->pool) : NEVER;
-    return wall >= failover_at ? step(INSTANCE_RETIRE) : wait_until(failover_at);
+    if (!view->retiring)
+        return step_when_staying(view, wall);
+    struct instance_step next = step_when_draining(view, wall);
+    if (pod->marks.protected)
+        next.wake_at = MIN(next.wake_at, evacuate_at(view));
+    return next;
 }

@@ -2,13 +2,20 @@
 #pragma once
 
 #include "api/pod.h"
+#include "controller/optional_cache.h"
 
 struct instance_view {
     const struct pod *pod;
     const struct pool *pool; /* NULL if its owner is unknown or has never decoded */
     bool pool_deleted;
     bool missing; /* from the cache */
+    bool copy;    /* of an instance, made by a restore */
     bool ready;
+    duration unready_for; /* if it is to be replaced should that last; else 0 */
+    bool work_waits;      /* in its pool */
+    instant cordoned_since;
+    enum cache_access node_access;
+    bool refused; /* the last write to the Pod was */
     bool retiring, discarding;
     int tenants;      /* keys and task slots */
     int open_tenants; /* those that can still leave in good order */
@@ -23,7 +30,9 @@ enum instance_action {
     INSTANCE_FORGET,
     INSTANCE_CONFIRM_GONE,
     INSTANCE_WRITE_LEDGER,
-    INSTANCE_RETIRE,
+    INSTANCE_FAIL_OVER,
+    INSTANCE_EVACUATE, /* the deadline of its node's cordon has come */
+    INSTANCE_REPLACE,  /* it is empty, and no longer ready */
     INSTANCE_LIST_GATEWAYS,
     INSTANCE_DELETE,
 };
@@ -36,5 +45,9 @@ struct instance_step {
 struct instance_step instance_decide(const struct instance_view *view, instant wall);
 /* What its label should say. */
 enum instance_state instance_decide_state(const struct instance_view *view);
+/* What it should tell evictions and autoscalers. */
+enum mark instance_decide_mark(const struct instance_view *view, instant wall);
+/* Until when the open requests of a leaving pod's keys may go on, so that `close` still has its time. Else NEVER. */
+instant instance_requests_end_at(const struct pod *pod, const struct pool *pool);
 /* When the keys of a pod that stays unready are given up on, or NEVER. */
 instant instance_failover_at(const struct pod *pod, const struct pool *pool);

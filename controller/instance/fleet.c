@@ -7,11 +7,15 @@ void fleet_start(struct term *term)
     fleet->term = term;
     fleet->reconciler = reconciler_new(term, "instance", instance_reconcile, fleet);
     informer_for_each(pool, term->caches.pools, struct pool)
-        group_on_pool(fleet, NULL, pool);
+        group_restore(fleet, pool);
     informer_for_each(pod, term->caches.pods, struct pod)
         instance_on_pod(fleet, NULL, pod);
     informer_for_each(resource, term->caches.resources, struct resource)
         binding_restore(fleet, resource);
+    informer_for_each(pool, term->caches.pools, struct pool) {
+        if (pool->object.deleting)
+            group_on_pool(fleet, NULL, pool);
+    }
     fleet->gateways = gateways_start(fleet);
     informer_subscribe(term->caches.pools, &fleet->pools, group_on_pool, fleet);
     informer_subscribe(term->caches.pods, &fleet->pods, instance_on_pod, fleet);
@@ -23,6 +27,8 @@ void fleet_stop(struct term *term)
     informer_unsubscribe(&fleet->pools);
     informer_unsubscribe(&fleet->pods);
     gateways_free(fleet->gateways);
+    optional_cache_free(fleet->nodes);
+    fleet->nodes = NULL;
     map_for_each(instance, &fleet->instances, struct instance, node)
         instance_forget(instance);
     map_for_each(group, &fleet->groups, struct group, node)

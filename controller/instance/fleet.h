@@ -9,7 +9,8 @@
 
 #include "api/pod.h"
 #include "api/report.h"
-#include "controller/term.h"
+#include "controller/instance/reliability.h"
+#include "controller/optional_cache.h"
 
 /* Every instance is in exactly one of these, which decides what it counts toward. */
 enum standing {
@@ -31,14 +32,18 @@ struct group_traffic {
     struct request_totals unread; /* since the pool reconciler last took them */
 };
 
+struct start_history {
+    unsigned failures; /* starts that failed, in a row */
+    instant failed_at; /* monotonic */
+    struct problem failure;
+};
+
 /* What has happened to a pool's instances. The pool reconciler resets the counts as it uses them. */
 struct group_history {
     unsigned taken;      /* free instances that became busy */
     unsigned readied;    /* instances of the current revision that became ready */
     duration start_time; /* smoothed, from creation to ready */
-    unsigned failures;   /* unused pods that ended by themselves */
-    instant failed_at;   /* monotonic */
-    struct problem failure;
+    struct start_history starts[AGE_COUNT];
 };
 
 /* One Pool and its instances. It outlives a deleted Pool for as long as instances remain. */
@@ -54,11 +59,19 @@ struct group {
     struct map_node name_node;
     char *uid, *key;
     size_t instance_count;
-    struct heap open;     /* instances with room, the fullest first */
-    struct list troubled; /* instances with a problem */
+    struct heap open;       /* instances with room, the fullest first */
+    struct heap reserve;    /* the same, of busy instances whose revision has been superseded */
+    struct list troubled;   /* instances with a problem */
+    struct list doubted;    /* instances on which the same work keeps failing */
+    struct list evacuating; /* free instances that serve requests on a cordoned node */
     struct list waiting_keys;
     struct problem obstacle; /* why keys have to wait */
     int room;                /* on busy instances */
+    int closed_room;         /* on busy instances that take no new work */
+    bool overflowing;        /* it cannot grow, so waiting keys may use the reserve */
+    struct outcome_counts outcomes;
+    int64_t last_epoch;       /* the highest that its objects have shown */
+    instant idle_grace_until; /* wall; no key is idle before this, because idleTimeout was lowered */
     int demand[DEMAND_COUNT];
     char ready_revision[REVISION_SIZE]; /* the last that was current and had a ready instance */
     instant worked_at, claimed_at;      /* monotonic */
@@ -76,18 +89,26 @@ struct instance {
     void *task_state; /* the Task reconciler's, to be freed when the instance goes */
 
     /* The rest is the fleet's own. */
-    struct list_node standing_node, troubled_node, draining_node;
+    struct list_node standing_node, troubled_node, doubted_node, evacuating_node, draining_node, stray_node;
     struct heap_node open_node;
+    struct heap *heap; /* that has `open_node`, or NULL */
     struct list bindings;
     struct instance_io *io; /* while it is probed, drained or looked for */
-    instant seen_at;        /* monotonic */
-    instant probed;         /* as in the ledger */
+    struct work *writing;   /* the reconcile that waits for a write of its ledger */
+    char *leaving_version;  /* the first of its Pod that was seen draining or terminating */
+    char *refusal;          /* of the last write to its Pod */
+    struct reliability reliability;
+    instant seen_at, ready_at, unready_since, failed_at, refused_until; /* monotonic */
+    instant probed, cordoned_since;                                     /* as in the ledger */
     size_t claims_size;
     int task_slots, slots_sent, pins, in_flight;
-    int counted_room;
+    int parked; /* of its bindings */
+    int counted_room, counted_closed_room;
+    unsigned refusals;
     enum age age;
     enum standing standing;
-    bool used, retiring, discarding, missing, was_ready;
+    bool used, retiring, discarding, missing, was_ready, app_stopped, gateways_listed;
+    bool on_trial, resting, doubted, failing;
     char uid[];
 };
 
@@ -123,8 +144,16 @@ struct fleet_listener {
 void fleet_listen(struct fleet *fleet, struct fleet_listener *listener);
 void fleet_unlisten(struct fleet_listener *listener);
 
+/* Whether cordons can be seen. It stays pending until a Pool has asked for that. */
+enum cache_access fleet_node_access(const struct fleet *fleet);
+
 /* The fullest ready instance with room for another key or task slot, or NULL. O(1). */
 struct instance *group_pick(const struct group *group);
+/* For work that has failed on the pod with this UID: another instance with room, if possible one that has not failed.
+ */
+struct instance *group_pick_other(const struct group *group, const char *failed_on);
+/* Lets new keys use busy instances of a superseded revision, or stops that. */
+void group_set_overflowing(struct group *group, bool overflowing);
 /* DEMAND_TASKS: waiting Tasks that no wanted slot covers. DEMAND_CYCLES: running jobs that need one instance up. */
 void group_set_demand(struct group *group, enum demand_kind kind, int count);
 /* Whether an instance of the current revision has been ready. From then on, old ones take no new work. */
@@ -136,13 +165,23 @@ void group_set_obstacle(struct group *group, const char *reason, const char *mes
 /* Restarts `scaleToZeroAfter`. Cheap. */
 void group_note_work(struct group *group);
 
-/* By the kubelet's probe or by Berth's. */
+/* By the kubelet's probe or by Berth's, and with its app running. */
 bool instance_ready(const struct instance *instance);
-/* Ready, not draining, and not an old revision that has been superseded. Says nothing about room or `reuse`. */
+/* Ready, staying, not failing, and not an old revision that has been superseded. Says nothing about room or `reuse`. */
 bool instance_takes_work(const struct instance *instance);
+/* Whether it is a restored copy of an instance (api/pod.h). Nothing has run there, and it is being deleted. */
+bool instance_is_copy(const struct instance *instance);
+/* Why it cannot work, for the Pool's condition; the message is the caller's. NULL unless it is one of `troubled`. */
+char *instance_describe_trouble(const struct instance *instance, const char **reason);
+
+/* Whether the last `construct` or Task that ended there has failed. */
+bool instance_is_suspect(const struct instance *instance);
+/* How a `construct` or a Task has ended there. `failed_on` is the UID of the pod of its last try, or NULL. */
+void instance_note_success(struct instance *instance, const char *failed_on);
+void instance_note_failure(struct instance *instance, bool first_try);
 /*
  * In a pool without keys: how many task slots it should have. A term begins with what the Pod records. Raise it only
- * for group_pick's instance. Without `reuse`, an instance whose slots go back to 0 is spent and is removed.
+ * for an instance that takes work. Without `reuse`, an instance whose slots go back to 0 is spent and is removed.
  */
 void instance_set_slots(struct instance *instance, int count);
 /* How many of those the Pod records, and so may be used. */

@@ -90,8 +90,22 @@ static void count_finished(struct fleet *fleet, const struct report *before, con
 
 static void wake_drains(struct fleet *fleet)
 {
-    list_for_each(instance, &fleet->draining, struct instance, draining_node)
+    list_for_each(instance, &fleet->draining, struct instance, draining_node) {
         reconciler_enqueue(fleet->reconciler, instance->uid);
+        list_for_each(binding, &instance->bindings, struct binding, instance_node) {
+            if (!binding->ending_since)
+                fleet_notify(fleet, binding_changed, binding);
+        }
+    }
+}
+
+static void note_failing(struct fleet *fleet, const struct report *report)
+{
+    for (char **uid = report->spec.failing; *uid; uid++) {
+        struct instance *instance = fleet_instance(fleet, *uid);
+        if (instance)
+            instance_note_unreachable(instance);
+    }
 }
 
 static void state_free(struct gateway_state *state)
@@ -133,6 +147,7 @@ static void on_report(void *context, const void *before, const void *after)
         count_finished(gateways->fleet, before, after);
     if (after) {
         hear(gateways, after);
+        note_failing(gateways->fleet, after);
     } else {
         reconciler_forget(gateways->reconciler, report->object.key);
     }
@@ -226,27 +241,40 @@ void gateways_add_group(struct gateways *gateways, struct group *group)
     }
 }
 
-static bool has_let_go(const struct gateway_state *state, const struct instance *instance, const char *drain_version)
+static bool lists(const struct report_spec *spec, const struct instance *instance, int64_t epoch)
+{
+    if (epoch && spec->lists_bindings) {
+        for (size_t i = 0; i < spec->binding_count; i++) {
+            if (spec->bindings[i].epoch == epoch && text_equal(spec->bindings[i].uid, instance->uid))
+                return true;
+        }
+        return false;
+    }
+    for (char **uid = spec->draining; *uid; uid++) {
+        if (text_equal(*uid, instance->uid))
+            return true;
+    }
+    return false;
+}
+
+static bool has_let_go(const struct gateway_state *state, const struct instance *instance, int64_t epoch)
 {
     const struct report_spec *spec = &state->report->spec;
     const struct pool *pool = instance->group->pool;
     if (spec->namespace && !text_equal(spec->namespace, pool->object.namespace))
         return true;
-    if (version_compare(spec->pod_version, drain_version) >= 0) {
-        char **uid = spec->draining;
-        while (*uid && !text_equal(*uid, instance->uid))
-            uid++;
-        if (!*uid)
-            return true;
-    }
+    if (version_compare(spec->pod_version, instance->leaving_version) >= 0 && !lists(spec, instance, epoch))
+        return true;
     const struct report_pool *entry = find_entry(state->report, pool->object.namespace, pool->object.name, 0);
     return state->silent && clock_monotonic() >= waited_out_at(state, entry, pool);
 }
 
-bool gateways_let_go(const struct gateways *gateways, const struct instance *instance, const char *drain_version)
+bool gateways_let_go(const struct gateways *gateways, const struct instance *instance, int64_t epoch)
 {
+    if (!instance->leaving_version)
+        return false;
     map_for_each(state, &gateways->known, struct gateway_state, node) {
-        if (!has_let_go(state, instance, drain_version))
+        if (!has_let_go(state, instance, epoch))
             return false;
     }
     return true;

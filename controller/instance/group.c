@@ -2,11 +2,16 @@
 #include "controller/instance/gateways.h"
 #include "controller/instance/internal.h"
 
+/* Gateways record their keys' activity as soon as they see a shorter idleTimeout. This is the time that they get. */
+#define LONGEST_IDLE_GRACE MINUTE
+
 /* Packing keys tightly lets the other instances empty. Among equals the oldest goes first, so spares stay fresh. */
 static bool picked_before(const struct heap_node *a, const struct heap_node *b)
 {
     const struct instance *first = container_of(a, struct instance, open_node);
     const struct instance *second = container_of(b, struct instance, open_node);
+    if (first->on_trial != second->on_trial)
+        return first->on_trial;
     if (instance_tenants(first) != instance_tenants(second))
         return instance_tenants(first) > instance_tenants(second);
     return first->seen_at < second->seen_at;
@@ -20,6 +25,7 @@ static struct group *group_new(struct fleet *fleet, const struct pool *pool)
         .uid = text_copy(pool->object.uid),
         .key = text_copy(pool->object.key),
         .open.before = picked_before,
+        .reserve.before = picked_before,
         /* When it last worked is not stored, so a new term errs on the side of keeping its last instance. */
         .worked_at = clock_monotonic(),
     };
@@ -63,6 +69,32 @@ static void mark_deleted(struct group *group)
     group_collect(group);
 }
 
+static void update(struct group *group, const struct pool *pool)
+{
+    const struct pool *old = group->pool;
+    bool changed = !old || old->object.generation != pool->object.generation;
+    /* An edit that no leader has seen may have been the same. */
+    int64_t observed = pool->status.observed_generation;
+    if (old ? pool->keys.idle_timeout < old->keys.idle_timeout : observed && observed != pool->object.generation)
+        group->idle_grace_until = clock_wall() + MIN(pool->keys.idle_timeout, LONGEST_IDLE_GRACE);
+    group->pool = object_retain(pool);
+    object_release(old);
+    if (!changed)
+        return;
+    if (pool->disruption.present)
+        nodes_watch(group->fleet);
+    instances_review_strays(group);
+    refresh_instances(group);
+    fleet_notify(group->fleet, group_changed, group);
+}
+
+void group_restore(struct fleet *fleet, const struct pool *pool)
+{
+    struct group *group = group_new(fleet, pool);
+    if (!pool->object.error)
+        update(group, pool);
+}
+
 void group_on_pool(void *context, const void *before, const void *after)
 {
     struct fleet *fleet = context;
@@ -71,18 +103,10 @@ void group_on_pool(void *context, const void *before, const void *after)
     if (!after || pool->object.deleting) {
         if (group)
             mark_deleted(group);
-        return;
-    }
-    if (!group)
-        group = group_new(fleet, pool);
-    if (pool->object.error)
-        return;
-    bool changed = !group->pool || group->pool->object.generation != pool->object.generation;
-    object_release(group->pool);
-    group->pool = object_retain(pool);
-    if (changed) {
-        refresh_instances(group);
-        fleet_notify(fleet, group_changed, group);
+    } else if (!group) {
+        group_restore(fleet, pool);
+    } else if (!pool->object.error) {
+        update(group, pool);
     }
 }
 
@@ -101,7 +125,8 @@ void group_free(struct group *group)
         map_remove(&fleet->groups_by_name, &group->name_node);
     object_release(group->pool);
     problem_set(&group->obstacle, NULL, NULL);
-    problem_set(&group->history.failure, NULL, NULL);
+    for (int age = 0; age < AGE_COUNT; age++)
+        problem_set(&group->history.starts[age].failure, NULL, NULL);
     free(group->uid);
     free(group->key);
     free(group);
@@ -109,7 +134,32 @@ void group_free(struct group *group)
 
 struct instance *group_pick(const struct group *group)
 {
-    return heap_first(&group->open, struct instance, open_node);
+    return heap_first(group->overflowing && !group->open.count ? &group->reserve : &group->open, struct instance,
+                      open_node);
+}
+
+struct instance *group_pick_other(const struct group *group, const char *failed_on)
+{
+    struct instance *suspect = NULL;
+    /* The heap's array is close enough to its order, and few instances have failed. */
+    for (size_t i = 0; i < group->open.count; i++) {
+        struct instance *instance = container_of(group->open.nodes[i], struct instance, open_node);
+        if (text_equal(instance->uid, failed_on))
+            continue;
+        if (!instance_is_suspect(instance))
+            return instance;
+        suspect = suspect ? suspect : instance;
+    }
+    return suspect;
+}
+
+void group_set_overflowing(struct group *group, bool overflowing)
+{
+    if (group->overflowing == overflowing)
+        return;
+    group->overflowing = overflowing;
+    if (group->reserve.count)
+        group_stir(group);
 }
 
 bool group_proven(const struct group *group)

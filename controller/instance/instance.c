@@ -11,13 +11,40 @@ static const struct pool *pool_of(const struct instance *instance)
 bool instance_ready(const struct instance *instance)
 {
     const struct pod *pod = instance->pod;
-    return !instance->missing && (pod->ready || (pod->awaits_probe && instance->probed == pod->readiness_changed_at));
+    bool probed = pod->awaits_probe && instance->probed == pod->readiness_changed_at;
+    return !instance->missing && !instance->app_stopped && (pod->ready || probed);
+}
+
+static bool is_superseded(const struct instance *instance)
+{
+    return instance->age == AGE_OLD && group_proven(instance->group);
+}
+
+static bool is_usable(const struct instance *instance)
+{
+    return pool_of(instance) && !instance->group->deleted && instance->standing < STANDING_DRAINING &&
+           instance_ready(instance) && !instance->cordoned_since && !instance->resting && !instance->failing;
 }
 
 bool instance_takes_work(const struct instance *instance)
 {
-    return pool_of(instance) && !instance->group->deleted && instance->standing < STANDING_DRAINING &&
-           instance_ready(instance) && (instance->age == AGE_CURRENT || !group_proven(instance->group));
+    return is_usable(instance) && !is_superseded(instance);
+}
+
+bool instance_is_copy(const struct instance *instance)
+{
+    const struct group *named = instance->group ? NULL : fleet_group(instance->fleet, instance->pod->pool_key);
+    return named && pod_is_copy(instance->pod, named->pool);
+}
+
+char *instance_describe_trouble(const struct instance *instance, const char **reason)
+{
+    const struct pod *pod = instance->pod;
+    if ((*reason = pod->problem.reason))
+        return text_format("pod %s: %s", pod->object.name, pod->problem.message);
+    *reason = instance->refusal ? REASON_POD_UPDATE_REFUSED : "InstanceFailing";
+    return text_format("pod %s: %s", pod->object.name,
+                       instance->refusal ? instance->refusal : "it fails calls that succeed on other instances");
 }
 
 int instance_tenants(const struct instance *instance)
@@ -31,11 +58,11 @@ int instance_capacity(const struct instance *instance)
     return !pool ? 0 : pool->keys.present ? pool->keys.per_instance : pool->tasks.per_instance;
 }
 
+/* Whether or not it takes work. */
 static int room_of(const struct instance *instance)
 {
     const struct pool *pool = pool_of(instance);
-    if (!pool || !instance_takes_work(instance) || (instance->used && !pool->reuse) ||
-        instance->claims_size >= LEDGER_CLAIMS_LIMIT)
+    if (!pool || (instance->used && !pool->reuse) || instance->claims_size >= LEDGER_CLAIMS_LIMIT)
         return 0;
     int load_limit = pool->scaling.max_instance_load;
     if (pool->keys.present && load_limit && instance->in_flight > load_limit)
@@ -43,15 +70,18 @@ static int room_of(const struct instance *instance)
     return MAX(instance_capacity(instance) - instance_tenants(instance), 0);
 }
 
-/* Whether it has nothing left to do: it is spent (G2), or it was kept from a rollout only by its tenants. */
+/* Whether it has nothing left to do: it is spent (G2), or only its tenants kept it from being replaced. */
 static bool is_finished(const struct instance *instance)
 {
     const struct pool *pool = pool_of(instance);
-    if (!pool || instance_tenants(instance))
+    if (!pool || instance_tenants(instance) > instance->parked)
         return false;
-    bool serves_requests = pool->gateway.present && !pool->keys.present;
-    return (instance->used && !pool->reuse) || (instance->standing == STANDING_BUSY && instance->age == AGE_OLD &&
-                                                group_proven(instance->group) && !serves_requests);
+    if (instance->parked || instance->failing || (instance->pod->ledger.used && !pool->reuse))
+        return true;
+    /* One that serves requests goes only when the pool has made up for it. */
+    if (pool_serves_requests(pool) && instance_ready(instance))
+        return false;
+    return instance->cordoned_since || (instance->standing == STANDING_BUSY && is_superseded(instance));
 }
 
 static enum standing standing_of(const struct instance *instance)
@@ -73,22 +103,44 @@ static void set_member(struct list *list, struct list_node *node, bool member)
         list_append(list, node);
 }
 
+static void set_heap(struct instance *instance, struct heap *heap)
+{
+    if (instance->heap && instance->heap != heap)
+        heap_remove(instance->heap, &instance->open_node);
+    if ((instance->heap = heap))
+        heap_put(heap, &instance->open_node);
+}
+
+static void count_room(struct instance *instance, int open, int closed)
+{
+    instance->group->room += open - instance->counted_room;
+    instance->group->closed_room += closed - instance->counted_closed_room;
+    instance->counted_room = open;
+    instance->counted_closed_room = closed;
+}
+
 static void file_in_group(struct instance *instance)
 {
     struct group *group = instance->group;
     bool active = instance->standing < STANDING_DRAINING;
+    bool has_keys = group->pool && group->pool->keys.present;
     set_member(&group->instances[instance->age][instance->standing], &instance->standing_node, true);
     set_member(&group->serving, &instance->serving_node, active && instance_ready(instance));
-    set_member(&group->troubled, &instance->troubled_node, active && instance->pod->problem.reason);
+    set_member(&group->troubled, &instance->troubled_node,
+               active && (instance->pod->problem.reason || instance->refusal || instance->failing));
+    set_member(&group->doubted, &instance->doubted_node, active && instance->doubted);
+    set_member(&group->evacuating, &instance->evacuating_node,
+               instance->standing == STANDING_FREE && instance->cordoned_since);
 
     int room = room_of(instance);
-    int counted = instance->standing == STANDING_BUSY ? room : 0;
-    group->room += counted - instance->counted_room;
-    instance->counted_room = counted;
-    if (room)
-        heap_put(&group->open, &instance->open_node);
-    else
-        heap_remove(&group->open, &instance->open_node);
+    int busy_room = instance->standing == STANDING_BUSY ? room : 0;
+    bool open = instance_takes_work(instance);
+    count_room(instance, open ? busy_room : 0, open ? 0 : busy_room);
+    /* The next key settles whether it is at fault, and loses little by that: a failed first try goes elsewhere. */
+    instance->on_trial = has_keys && instance->reliability.failures;
+    set_heap(instance, open && room                                   ? &group->open
+                       : has_keys && busy_room && is_usable(instance) ? &group->reserve
+                                                                      : NULL);
 }
 
 static void note_transition(struct instance *instance, enum standing before)
@@ -100,14 +152,40 @@ static void note_transition(struct instance *instance, enum standing before)
     if (busy && before == STANDING_FREE) {
         group->history.taken++;
         group->claimed_at = group->worked_at;
+        instance_note_started(instance);
     }
+    if (instance_ready(instance))
+        instance->unready_since = 0;
+    else if (instance->was_ready && !instance->unready_since)
+        instance->unready_since = clock_monotonic();
     if (instance->was_ready || !instance_ready(instance))
         return;
     instance->was_ready = true;
-    duration took = clock_monotonic() - instance->seen_at;
+    instance->ready_at = clock_monotonic();
+    duration took = instance->ready_at - instance->seen_at;
     duration smoothed = group->history.start_time;
     group->history.start_time = smoothed ? (3 * smoothed + took) / 4 : took;
     group->history.readied += instance->age == AGE_CURRENT;
+}
+
+/* A pod stays Running while any container runs, so an app that has ended for good must be looked for. */
+static void follow_app(struct instance *instance, const struct pool *pool)
+{
+    const struct pod *pod = instance->pod;
+    struct app_census app = pool ? app_census(pod, pool) : (struct app_census){0};
+    instance->app_stopped = app.stopped > 0;
+    if (!app.ended || pod->stopped || pod->object.deleting || instance->discarding)
+        return;
+    instance_note_end(instance, "ContainerExited", "the app has ended");
+    instance->discarding = instance->retiring = true;
+}
+
+static void follow_node(struct instance *instance)
+{
+    instance->cordoned_since = nodes_cordoned_since(instance);
+    /* A template that tolerates the cordon must not be started there again and again without a pause. */
+    if (instance->cordoned_since && !instance->was_ready)
+        instance_note_end(instance, "NodeCordoned", "the pod was placed on a node that is cordoned or being removed");
 }
 
 void instance_refresh(struct instance *instance)
@@ -117,9 +195,15 @@ void instance_refresh(struct instance *instance)
     const struct pool *pool = pool_of(instance);
     enum standing before = instance->standing;
     instance->age = pool && !text_equal(instance->pod->revision, pool->revision) ? AGE_OLD : AGE_CURRENT;
+    follow_app(instance, pool);
+    follow_node(instance);
+    failures_update(instance);
     instance->retiring |= is_finished(instance);
     instance->standing = standing_of(instance);
-    set_member(&fleet->draining, &instance->draining_node, instance->standing == STANDING_DRAINING);
+    set_member(&fleet->draining, &instance->draining_node,
+               instance->standing == STANDING_DRAINING ||
+                   (instance->pod->object.deleting && instance->bindings.length));
+    set_member(&fleet->strays, &instance->stray_node, !group);
     if (group) {
         file_in_group(instance);
         note_transition(instance, before);
@@ -142,10 +226,12 @@ static void leave_group(struct instance *instance)
     list_remove(&instance->standing_node);
     list_remove(&instance->serving_node);
     list_remove(&instance->troubled_node);
-    heap_remove(&group->open, &instance->open_node);
-    group->room -= instance->counted_room;
+    list_remove(&instance->doubted_node);
+    list_remove(&instance->evacuating_node);
+    set_heap(instance, NULL);
+    count_room(instance, 0, 0);
+    instance->reliability = (struct reliability){0};
     group->instance_count--;
-    instance->counted_room = 0;
     instance->group = NULL;
     group_stir(group);
     group_collect(group);
@@ -177,32 +263,30 @@ static struct instance *instance_new(struct fleet *fleet, const struct pod *pod)
     instance->task_slots = pod->ledger.task_slots;
     instance->slots_sent = INT_MAX;
     instance->probed = pod->ledger.probed;
-    instance->was_ready = pod->ready;
+    instance->cordoned_since = pod->ledger.cordoned_since;
+    if (pod->ready || pod->ledger.state != INSTANCE_STARTING)
+        failures_inherit(instance);
     map_insert(&fleet->instances, &instance->node, memcpy(instance->uid, pod->object.uid, size));
     return instance;
 }
 
-/* A used pod may well end with its work, so only the others count as failures. */
-static void note_failure(struct instance *instance)
+static bool health_differs(const struct instance *instance, const struct pod *pod)
 {
-    const struct pod *pod = instance->pod;
-    if (!instance->group || instance->used || instance->retiring || pod->object.deleting)
-        return;
-    struct group_history *history = &instance->group->history;
-    history->failures++;
-    history->failed_at = clock_monotonic();
-    if (pod->problem.reason)
-        problem_set(&history->failure, pod->problem.reason, pod->problem.message);
-    else
-        problem_set(&history->failure, "PodFailed", "the pod ended by itself");
+    const struct pod *before = instance->pod;
+    const struct pool *pool = pool_of(instance);
+    return before->ready != pod->ready || before->running != pod->running || before->restarts != pod->restarts ||
+           pod_is_leaving(before) != pod_is_leaving(pod) || before->deleted_at != pod->deleted_at ||
+           before->grace_seconds != pod->grace_seconds || instance->missing ||
+           !text_equal(before->owner_uid, pod->owner_uid) || (pool && app_differs(before, pod, pool));
 }
 
 static void observe(struct instance *instance, const struct pod *pod)
 {
     const struct pod *before = instance->pod;
-    bool health_changed = before && (before->ready != pod->ready || before->restarts != pod->restarts ||
-                                     before->object.deleting != pod->object.deleting || instance->missing);
+    bool health_changed = before && health_differs(instance, pod);
     bool has_stopped = pod->stopped && !(before && before->stopped);
+    if (pod_is_leaving(pod) && !instance->leaving_version)
+        instance->leaving_version = text_copy(pod->object.version);
     instance->pod = object_retain(pod);
     object_release(before);
     instance->missing = false;
@@ -211,7 +295,7 @@ static void observe(struct instance *instance, const struct pod *pod)
     instance->retiring |= pod->ledger.state == INSTANCE_DRAINING || pod->object.error;
     join_owner(instance);
     if (has_stopped)
-        note_failure(instance);
+        instance_note_end(instance, "PodFailed", "the pod ended by itself");
     bindings_observe(instance);
     instance_refresh(instance);
     if (health_changed)
@@ -231,6 +315,17 @@ void instance_on_pod(void *context, const void *before, const void *after)
     }
 }
 
+void instances_review_strays(struct group *group)
+{
+    list_for_each(instance, &group->fleet->strays, struct instance, stray_node) {
+        if (!text_equal(instance->pod->pool_key, group->key))
+            continue;
+        join_owner(instance);
+        instance_refresh(instance);
+        bindings_notify(instance);
+    }
+}
+
 void instance_forget(struct instance *instance)
 {
     struct fleet *fleet = instance->fleet;
@@ -239,9 +334,12 @@ void instance_forget(struct instance *instance)
     instance_io_free(instance);
     reconciler_forget(fleet->reconciler, instance->uid);
     list_remove(&instance->draining_node);
+    list_remove(&instance->stray_node);
     leave_group(instance);
     map_remove(&fleet->instances, &instance->node);
     object_release(instance->pod);
+    free(instance->leaving_version);
+    free(instance->refusal);
     free(instance);
 }
 

@@ -21,8 +21,6 @@ struct instance_io {
     struct freshness_wait *wait;
     struct probe *probe;
     instant probe_until; /* monotonic */
-    char *drain_version; /* of the Pod, at or after its drain */
-    bool gateways_listed;
 };
 
 static struct instance_io *io_of(struct instance *instance)
@@ -40,7 +38,7 @@ void instance_io_free(struct instance *instance)
     kube_call_cancel(io->call);
     freshness_cancel(io->wait);
     probe_cancel(io->probe);
-    free(io->drain_version);
+
     free(io);
     instance->io = NULL;
 }
@@ -86,7 +84,14 @@ static void expire_probe(struct instance *instance, const struct pool *pool)
         instance->probed = 0;
 }
 
-static struct instance_view observe(struct instance *instance)
+/* A pod that has never run for long and now shows a problem is in a crash loop, which a new one would only repeat. */
+static duration unready_for(const struct instance *instance)
+{
+    bool replaceable = instance->unready_since && (instance_has_started(instance) || !instance->pod->problem.reason);
+    return replaceable ? MAX(clock_monotonic() - instance->unready_since, 1) : 0;
+}
+
+static struct instance_view observe(const struct instance *instance)
 {
     const struct pod *pod = instance->pod;
     const struct group *group = instance->group;
@@ -95,7 +100,13 @@ static struct instance_view observe(struct instance *instance)
         .pool = group ? group->pool : NULL,
         .pool_deleted = group && group->deleted,
         .missing = instance->missing,
+        .copy = instance_is_copy(instance),
         .ready = instance_ready(instance),
+        .unready_for = unready_for(instance),
+        .work_waits = group && (group->waiting_keys.length || group->demand[DEMAND_TASKS] || group->traffic.held),
+        .cordoned_since = instance->cordoned_since,
+        .node_access = fleet_node_access(instance->fleet),
+        .refused = instance->refusal != NULL,
         .retiring = instance->retiring,
         .discarding = instance->discarding,
         .tenants = instance_tenants(instance),
@@ -104,41 +115,77 @@ static struct instance_view observe(struct instance *instance)
         .ledger_outdated = group && !pod->object.deleting &&
                            (instance->task_slots != pod->ledger.task_slots || instance->used != pod->ledger.used ||
                             (pod->awaits_probe && instance->probed != pod->ledger.probed)),
+        .gateways_listed = instance->gateways_listed,
     };
     list_for_each(binding, &instance->bindings, struct binding, instance_node) {
-        view.ledger_outdated |= binding->released || !binding->recorded;
-        view.open_tenants += !binding->abandoned;
+        view.ledger_outdated |=
+            binding->released || !binding->recorded || binding->unsettled != binding->shown_unsettled;
+        view.open_tenants += !binding->abandoned && !binding->parked && !binding->released;
     }
-    if (instance->standing == STANDING_DRAINING && pod->ledger.state == INSTANCE_DRAINING) {
-        struct instance_io *io = io_of(instance);
-        if (!io->drain_version)
-            io->drain_version = text_copy(pod->object.version);
-        view.gateways_listed = io->gateways_listed;
-        view.gateways_let_go = view.pool && gateways_let_go(instance->fleet->gateways, instance, io->drain_version);
-    }
+    view.gateways_let_go =
+        view.pool && instance->standing == STANDING_DRAINING && gateways_let_go(instance->fleet->gateways, instance, 0);
     return view;
 }
 
 static cJSON *ledger_patch(struct instance *instance, const struct instance_view *view, instant wall)
 {
-    const struct ledger *shown = &instance->pod->ledger;
+    const struct pod *pod = instance->pod;
+    const struct ledger *shown = &pod->ledger;
     AUTO_FREE struct claim *claims = memory_new_array(struct claim, instance->bindings.length);
     struct ledger ledger = {
         .claims = claims,
         .task_slots = instance->slots_sent = instance->task_slots,
         .draining_since = shown->draining_since || !instance->retiring ? shown->draining_since : wall,
+        .cordoned_since = instance->cordoned_since,
         .probed = instance->probed,
         .state = instance_decide_state(view),
         .used = instance->used,
     };
     list_for_each(binding, &instance->bindings, struct binding, instance_node) {
         if (!binding->released)
-            claims[ledger.claim_count++] =
-                (struct claim){binding->key, binding->resource_uid, binding->epoch, binding->restarts};
+            claims[ledger.claim_count++] = (struct claim){binding->key,   binding->resource_uid, binding->containers,
+                                                          binding->epoch, binding->restarts,     binding->unsettled};
     }
     cJSON *patch = cJSON_CreateObject();
-    ledger_encode(&ledger, json_member(patch, "metadata"));
+    cJSON *metadata = json_member(patch, "metadata");
+    ledger_encode(&ledger, metadata);
+    if (!view->pool)
+        return patch;
+    marks_encode(pod->marks, instance_decide_mark(view, wall), metadata);
+    if (!pod->stamped)
+        json_set_string(json_member(metadata, "annotations"), ANNOTATION_UID, pod->object.uid);
     return patch;
+}
+
+static void on_ledger_written(void *context, enum write_outcome outcome, const char *message)
+{
+    /* Only a reconcile forgets an instance, and this one has not ended. */
+    struct instance *instance = context;
+    struct work *work = instance->writing;
+    instance->writing = NULL;
+    /* After a refusal the next reconcile gives up the claims that waited for it, so that their keys try another pod. */
+    if (outcome != WRITE_OUTDATED)
+        instance_note_write(instance, outcome == WRITE_REFUSED ? message : NULL);
+    work_again(work);
+}
+
+/* Whether a key, a Task or a gateway waits for the write. */
+static bool is_awaited(const struct instance *instance, const struct instance_view *view)
+{
+    return view->ledger_outdated || view->pod->ledger.state == INSTANCE_STARTING || instance->bindings.length;
+}
+
+static void write_ledger(struct instance *instance, const struct instance_view *view, instant wall, struct work *work)
+{
+    struct term *term = instance->fleet->term;
+    if (instance->refused_until > clock_monotonic()) {
+        work_done(work);
+        return;
+    }
+    struct write write = {WRITE_PATCH, term->caches.pods, view->pod, ledger_patch(instance, view, wall),
+                          .background = !is_awaited(instance, view)};
+    instance->writing = work;
+    write_start(term, write, on_ledger_written, instance);
 }
 
 static void restore_label(struct instance *instance, const struct object *found, struct work *work)
@@ -182,13 +229,34 @@ static void confirm_gone(struct instance *instance, struct work *work)
 
 static void on_gateways_listed(void *context, const char *failure)
 {
-    struct instance_io *io = context;
-    io->wait = NULL;
-    io->gateways_listed = !failure;
+    struct instance *instance = context;
+    instance->io->wait = NULL;
+    instance->gateways_listed = !failure;
     if (failure)
-        work_failed(io->work, failure);
+        work_failed(instance->io->work, failure);
     else
-        work_again(io->work);
+        work_again(instance->io->work);
+    bindings_notify(instance);
+}
+
+static void retire(struct instance *instance, const struct pool *pool, enum instance_action why)
+{
+    struct kube_events *events = instance->fleet->term->events;
+    const struct pod *pod = instance->pod;
+    if (why == INSTANCE_FAIL_OVER) {
+        kube_event(events, &pool->object, EVENT_WARNING, "FailedOver",
+                   "Instance %s has not been ready for %s: moving its keys", pod->object.name,
+                   duration_format(pool->keys.failover_after).text);
+    } else if (why == INSTANCE_EVACUATE) {
+        kube_event(events, &pool->object, EVENT_WARNING, "DisruptionDeadlinePassed",
+                   "Node %s has been cordoned for %s: stopping instance %s", pod->node,
+                   duration_format(pool->disruption.deadline).text, pod->object.name);
+    } else {
+        kube_event(events, &pool->object, EVENT_WARNING, "InstanceNotReady",
+                   "Instance %s is no longer ready: replacing it", pod->object.name);
+        instance_note_end(instance, "InstanceNotReady", "the pod did not stay ready");
+    }
+    instance_retire(instance);
 }
 
 static void act(struct instance *instance, const struct instance_view *view, struct work *work)
@@ -209,21 +277,18 @@ static void act(struct instance *instance, const struct instance_view *view, str
         confirm_gone(instance, work);
         break;
     case INSTANCE_WRITE_LEDGER:
-        write_and_finish(
-            term, (struct write){WRITE_PATCH, term->caches.pods, view->pod, ledger_patch(instance, view, wall)}, work);
+        write_ledger(instance, view, wall, work);
         break;
-    case INSTANCE_RETIRE:
+    case INSTANCE_FAIL_OVER:
+    case INSTANCE_EVACUATE:
+    case INSTANCE_REPLACE:
         assert(view->pool);
-        kube_event(term->events, &view->pool->object, EVENT_WARNING, "FailedOver",
-                   "Instance %s has not been ready for %s: moving its keys", view->pod->object.name,
-                   duration_format(view->pool->keys.failover_after).text);
-        instance_retire(instance);
+        retire(instance, view->pool, step.action);
         work_done(work);
         break;
     case INSTANCE_LIST_GATEWAYS:
         io_of(instance)->work = work;
-        instance->io->wait =
-            freshness_wait_now(term->caches.reports, FRESHNESS_DEADLINE, on_gateways_listed, instance->io);
+        instance->io->wait = freshness_wait_now(term->caches.reports, FRESHNESS_DEADLINE, on_gateways_listed, instance);
         break;
     case INSTANCE_DELETE:
         log_debug("deleting an instance", "pod", view->pod->object.key);
@@ -245,6 +310,7 @@ void instance_reconcile(void *context, const char *uid, struct work *work)
     if (instance_granted_slots(instance) != granted)
         instance_refresh(instance);
     bindings_settle(instance);
+    failures_review(instance);
     const struct pool *pool = instance->group ? instance->group->pool : NULL;
     steer_probe(instance, pool);
     expire_probe(instance, pool);

@@ -40,6 +40,7 @@ struct growth {
     struct list_node node;
     struct pools *pools;
     const struct pool *pool;
+    const struct revision *earlier; /* NULL for the current template */
     struct work *work;
     struct list creates; /* until the cache shows their outcome */
     struct create *next; /* the one of them that waits for its turn */
@@ -86,6 +87,7 @@ static void growth_free(struct growth *growth)
         create_free(create);
     list_remove(&growth->node);
     object_release(growth->pool);
+    object_release(growth->earlier);
     free(growth);
 }
 
@@ -139,12 +141,12 @@ static void keep_name_if_unsettled(const struct create *create, const struct kub
 }
 
 /* NULL once the Pool that the count was for has changed or gone. */
-static struct sizing *sizing_of(const struct growth *growth)
+static struct create_history *history_of(const struct growth *growth)
 {
     const struct object *pool = &growth->pool->object;
     const struct group *group = fleet_group(growth->pools->term->fleet, pool->key);
     bool same = group && text_equal(group->uid, pool->uid) && group->pool->object.generation == pool->generation;
-    return same ? group->sizing : NULL;
+    return same && group->sizing ? &group->sizing->creates[growth->earlier ? AGE_OLD : AGE_CURRENT] : NULL;
 }
 
 static const char *refusal_reason(const struct kube_response *response)
@@ -156,16 +158,17 @@ static const char *refusal_reason(const struct kube_response *response)
     return response->outcome == KUBE_INVALID ? "InvalidTemplate" : "CreateRefused";
 }
 
-static void note_refusal(const struct growth *growth, struct sizing *sizing, const struct kube_response *response)
+static void note_refusal(const struct growth *growth, struct create_history *history,
+                         const struct kube_response *response)
 {
     /* Its own lost write, or two creates that raced for one quota: the next pass sorts either out. */
     if (response->outcome == KUBE_ALREADY_EXISTS || response->outcome == KUBE_CONFLICT)
         return;
     AUTO_FREE char *message = text_copy(response->message);
     manifest_blur_pod_names(growth->pool, message);
-    problem_set(&sizing->refusal, refusal_reason(response), message);
-    if (clock_monotonic() >= sizing->create_after)
-        sizing->create_after = clock_monotonic() + random_backoff(++sizing->refusals, SECOND / 2, 30 * SECOND);
+    problem_set(&history->refusal, refusal_reason(response), message);
+    if (clock_monotonic() >= history->create_after)
+        history->create_after = clock_monotonic() + random_backoff(++history->refusals, SECOND / 2, 30 * SECOND);
 }
 
 static void take_turns(struct pools *pools);
@@ -203,19 +206,19 @@ static void on_answered(void *context, const struct kube_response *response)
 {
     struct create *create = context;
     struct growth *growth = create->growth;
-    struct sizing *sizing = sizing_of(growth);
+    struct create_history *history = history_of(growth);
     growth->unanswered--;
     growth->pools->creates_in_flight--;
     release_turn(create);
     keep_name_if_unsettled(create, response);
-    if (sizing && response->outcome == KUBE_OK) {
+    if (history && response->outcome == KUBE_OK) {
         growth->window++;
-        sizing->refusals = 0;
+        history->refusals = 0;
         ask_for_turn(growth);
     } else {
         stop_growing(growth);
-        if (sizing)
-            note_refusal(growth, sizing, response);
+        if (history)
+            note_refusal(growth, history, response);
     }
     take_turns(growth->pools);
 }
@@ -243,7 +246,7 @@ static void send_create(struct create *create)
 {
     struct growth *growth = create->growth;
     struct pools *pools = growth->pools;
-    if (pools->term->settled_at || !sizing_of(growth)) {
+    if (pools->term->settled_at || !history_of(growth)) {
         stop_growing(growth);
         finish_if_over(growth);
         return;
@@ -253,7 +256,7 @@ static void send_create(struct create *create)
     growth->unanswered++;
     pools->creates_in_flight++;
     timer_start(&create->stall, STALLED_AFTER);
-    struct write write = {WRITE_CREATE, pools->term->caches.pods, .body = manifest_pod(growth->pool),
+    struct write write = {WRITE_CREATE, pools->term->caches.pods, .body = manifest_pod(growth->pool, growth->earlier),
                           .validated = growth->window > 1, .answered = on_answered};
     choose_name(create, write.body);
     write_start(pools->term, write, on_seen, create);
@@ -273,19 +276,21 @@ void growths_init(struct pools *pools)
         (struct scheduler_limits){.running = IN_FLIGHT_LIMIT, .slots = SLOTS, .reserve = RESERVED_SLOTS};
 }
 
-void growth_start(struct pools *pools, const struct group *group, int count, struct work *work)
+void growth_start(struct pools *pools, const struct group *group, const struct revision *earlier, int count,
+                  struct work *work)
 {
     struct growth *growth = memory_new(struct growth);
     *growth = (struct growth){
         .pools = pools,
         .pool = object_retain(group->pool),
+        .earlier = object_retain(earlier),
         .work = work,
         .left = MIN(count, RUN_LIMIT),
         .window = 1,
         .noteworthy = !group->instance_count || group->sizing->load_instances > 1,
     };
     list_append(&pools->growths->running, &growth->node);
-    problem_set(&group->sizing->refusal, NULL, NULL);
+    problem_set(&group->sizing->creates[earlier ? AGE_OLD : AGE_CURRENT].refusal, NULL, NULL);
     forget_settled_names(pools, group->pool);
     ask_for_turn(growth);
     take_turns(pools);

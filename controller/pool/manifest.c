@@ -1,12 +1,13 @@
 #include "controller/pool/manifest.h"
 
-#include "api/ledger.h"
 #include "api/names.h"
+#include "api/pod.h"
 #include "api/policy.h"
 #include "base/log.h"
 #include "base/random.h"
 #include "base/text.h"
 
+#define DEFAULT_GRACE_SECONDS 30
 /* A pod's name is its host name too, which ends at 63 characters. */
 #define POD_PREFIX_LIMIT (63 - 1 - POD_SUFFIX_LENGTH)
 
@@ -56,37 +57,96 @@ static void add_uid_variable(cJSON *container)
     json_set_string(json_member(json_member(variable, "valueFrom"), "fieldRef"), "fieldPath", "metadata.uid");
 }
 
-static void stamp_metadata(cJSON *metadata, const struct pool *pool)
+static const char *name_of(const cJSON *container)
 {
-    static const char *const ledger_annotations[] = {ANNOTATION_CLAIMS, ANNOTATION_TASK_SLOTS, ANNOTATION_USED,
-                                                     ANNOTATION_DRAINING_SINCE, ANNOTATION_PROBED};
+    return json_string(json_at(container, "name"), "");
+}
+
+static bool needs_close_window(const struct pool *pool, const cJSON *container, bool names_match)
+{
+    const char *name = name_of(container);
+    bool runs_close = pool->keys.close.kind == HANDLER_EXEC && text_equal(pool->keys.close.container, name);
+    return cJSON_IsObject(container) && !json_at(container, "lifecycle", "preStop") &&
+           (runs_close || !names_match || app_includes(pool, name, true));
+}
+
+/* The kubelet sends SIGTERM as soon as it sees a deletion, which no `close` can beat unless a preStop holds it back. */
+static void add_close_window(cJSON *spec, const struct pool *pool)
+{
+    int64_t seconds = (pool->keys.close_window + SECOND - 1) / SECOND;
+    const cJSON *grace = json_at(spec, "terminationGracePeriodSeconds");
+    /* Native sidecars need no sleep of their own, but stop only after the other containers have. */
+    bool names_match = false;
+    json_for_each(container, json_at(spec, "containers"))
+        names_match |= app_includes(pool, name_of(container), true);
+    bool added = false;
+    json_for_each(container, seconds ? json_at(spec, "containers") : NULL) {
+        if (!needs_close_window(pool, container, names_match))
+            continue;
+        cJSON *lifecycle = json_member((cJSON *)container, "lifecycle");
+        json_set_integer(json_member(json_member(lifecycle, "preStop"), "sleep"), "seconds", seconds);
+        added = true;
+    }
+    /* A value that is no number is left for the server to refuse. */
+    int64_t own = grace ? json_integer(grace, -1) : DEFAULT_GRACE_SECONDS;
+    if (added && own >= 0 && own <= INT64_MAX - seconds)
+        json_set_integer(spec, "terminationGracePeriodSeconds", own + seconds);
+}
+
+/* A template that was copied from an instance must not bring that one's state along. */
+static void clear_state(cJSON *metadata)
+{
+    static const char *const annotations[] = {ANNOTATION_CLAIMS,         ANNOTATION_TASK_SLOTS, ANNOTATION_USED,
+                                              ANNOTATION_DRAINING_SINCE, ANNOTATION_PROBED,     ANNOTATION_MARKS,
+                                              ANNOTATION_CORDONED_SINCE};
+    for (size_t i = 0; i < ARRAY_LENGTH(annotations); i++)
+        cJSON_DeleteItemFromObjectCaseSensitive(json_member(metadata, "annotations"), annotations[i]);
+    cJSON_DeleteItemFromObjectCaseSensitive(json_member(metadata, "labels"), LABEL_PROTECTED);
+}
+
+static void stamp_metadata(cJSON *pod, const struct pool *pool, const char *revision, int port)
+{
+    cJSON *metadata = json_member(pod, "metadata");
     AUTO_FREE char *name = pod_name(pool);
     json_set_string(metadata, "name", name);
     json_set_string(metadata, "namespace", pool->object.namespace);
+    clear_state(metadata);
     cJSON *labels = json_member(metadata, "labels");
     json_set_string(labels, LABEL_POOL, pool->object.name);
-    json_set_string(labels, LABEL_REVISION, pool->revision);
+    json_set_string(labels, LABEL_REVISION, revision);
     json_set_string(labels, LABEL_STATE, instance_state_name(INSTANCE_STARTING));
+
     cJSON *annotations = json_member(metadata, "annotations");
-    for (size_t i = 0; i < ARRAY_LENGTH(ledger_annotations); i++)
-        cJSON_DeleteItemFromObjectCaseSensitive(annotations, ledger_annotations[i]);
-    if (pool->port)
-        json_set_string(annotations, ANNOTATION_PORT, log_number(pool->port).text);
+    AUTO_BUFFER struct buffer containers = {0};
+    json_for_each(container, json_at(pod, "spec", "containers"))
+        buffer_printf(&containers, "%s%s", containers.length ? "," : "", name_of(container));
+    json_set_string(annotations, ANNOTATION_CONTAINERS, containers.data);
+    json_set_string(annotations, ANNOTATION_UID, pool->object.uid);
+    if (port)
+        json_set_string(annotations, ANNOTATION_PORT, log_number(port).text);
+    if (pool->disruption.present)
+        marks_encode(marks_decode(metadata), MARK_EVICTABLE, metadata);
+
+    object_set_owner(pod, &pool->object);
+    /* So that deleting the Pool in the foreground waits for its pods. */
+    json_set(json_at(metadata, "ownerReferences")->child, "blockOwnerDeletion", cJSON_CreateTrue());
 }
 
-cJSON *manifest_pod(const struct pool *pool)
+cJSON *manifest_pod(const struct pool *pool, const struct revision *earlier)
 {
     /* The whole template is passed on, so that the server finds its typos. */
-    cJSON *pod = json_parse(slice_of(pool->template));
+    cJSON *pod = json_parse(slice_of(earlier ? earlier->template : pool->template));
     json_set_string(pod, "apiVersion", "v1");
     json_set_string(pod, "kind", "Pod");
-    stamp_metadata(json_member(pod, "metadata"), pool);
-    object_set_owner(pod, &pool->object);
+    stamp_metadata(pod, pool, earlier ? earlier->hash : pool->revision, earlier ? earlier->port : pool->port);
     cJSON *spec = json_member(pod, "spec");
     if (!json_at(spec, "automountServiceAccountToken"))
         json_set(spec, "automountServiceAccountToken", cJSON_CreateFalse());
     json_for_each(container, json_at(spec, "containers"))
         add_uid_variable((cJSON *)container);
+    json_for_each(container, json_at(spec, "initContainers"))
+        add_uid_variable((cJSON *)container);
+    add_close_window(spec, pool);
     return pod;
 }
 
@@ -101,12 +161,29 @@ static void select_label(cJSON *parent, const char *selector, const char *label,
     json_set_string(json_member(json_member(parent, selector), "matchLabels"), label, value);
 }
 
-cJSON *manifest_policy(const struct pool *pool, const char *system_namespace)
+static cJSON *new_policy(const struct object_type *type, const struct pool *pool)
 {
     struct object_key key = manifest_policy_key(&pool->object);
-    cJSON *policy = object_new_json(&policy_type, pool->object.namespace, strchr(key.text, '/') + 1);
+    cJSON *policy = object_new_json(type, pool->object.namespace, strchr(key.text, '/') + 1);
     object_set_owner(policy, &pool->object);
     json_set_string(json_member(json_member(policy, "metadata"), "labels"), LABEL_POOL, pool->object.name);
+    return policy;
+}
+
+cJSON *manifest_budget(const struct pool *pool)
+{
+    cJSON *budget = new_policy(&budget_type, pool);
+    cJSON *spec = json_member(budget, "spec");
+    select_label(spec, "selector", LABEL_POOL, pool->object.name);
+    select_label(spec, "selector", LABEL_PROTECTED, "true");
+    /* More than there can ever be. `maxUnavailable: 0` would depend on the Pool's scale, and say the same. */
+    json_set_integer(spec, "minAvailable", 1000000);
+    return budget;
+}
+
+cJSON *manifest_policy(const struct pool *pool, const char *system_namespace)
+{
+    cJSON *policy = new_policy(&policy_type, pool);
     cJSON *spec = json_member(policy, "spec");
     select_label(spec, "podSelector", LABEL_POOL, pool->object.name);
     cJSON_AddItemToArray(cJSON_AddArrayToObject(spec, "policyTypes"), cJSON_CreateString("Ingress"));

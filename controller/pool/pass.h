@@ -11,6 +11,7 @@ struct pass {
     struct sizing *sizing;
     struct pool_view view;
     struct plan plan;
+    const struct revision *fallback; /* the last good template, while that makes the pool's pods; else NULL */
     instant now, wall;
     bool load_expired;
 };

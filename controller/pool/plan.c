@@ -7,14 +7,9 @@ static int clamp(int value, int least, int most)
     return MAX(least, MIN(value, most));
 }
 
-static bool serves_requests(const struct pool *pool)
-{
-    return pool->gateway.present && !pool->keys.present;
-}
-
 int plan_load_instances(const struct pool *pool, double load)
 {
-    if (!serves_requests(pool))
+    if (!pool_serves_requests(pool))
         return 0;
     return (int)fmin(ceil(load / pool->scaling.max_instance_load), pool->scaling.max_instances);
 }
@@ -27,11 +22,19 @@ static int needed_for_waiting(const struct pool_view *view)
     return (MAX(view->waiting - view->room, 0) + each - 1) / each;
 }
 
+/* Room that cannot be used is made up for by one instance beyond maxInstances, or new work could wait for ever. */
+static int most_for_tenants(const struct pool_view *view)
+{
+    return view->pool->scaling.max_instances + (view->closed_room > 0);
+}
+
 /* How many instances of the current revision there should be, beside the old ones that still count. */
 static int current_target(const struct pool_view *view, int wanted, int for_waiting)
 {
     int old = view->old.free + view->old.busy;
-    int most = view->pool->scaling.max_instances;
+    int most = most_for_tenants(view);
+    if (view->falling_back)
+        return wanted > 0;
     /* New before old: one extra stands ready for the next old one to go. */
     int target = MAX(wanted - old + (view->old.free > 0), 0);
     if (view->proven)
@@ -61,7 +64,7 @@ static void plan_rollout(struct plan *plan, const struct pool_view *view, int wa
     }
     /* A replacement that a key took at once has done its part; requests need it to be there still. */
     bool covered = view->current.free + view->current.busy + old > wanted;
-    if (covered || (view->replacement_ready && !serves_requests(pool)))
+    if (covered || (view->replacement_ready && !pool_serves_requests(pool)))
         plan->replace_old = MAX(plan->replace_old, 1);
 }
 
@@ -72,18 +75,22 @@ struct plan plan_pool(const struct pool_view *view)
     int for_tenants = view->current.busy + view->old.busy + for_waiting;
     int for_load = plan_load_instances(view->pool, view->load);
     int needed = MAX(for_tenants, MAX(for_load, (int)view->cycles));
-    int wanted = clamp(needed + view->spares, scaling->min_instances, scaling->max_instances);
+    int spares = view->doubted ? MAX(view->spares, 1) + view->doubted_is_free : view->spares;
+    int wanted = clamp(needed + spares, scaling->min_instances, scaling->max_instances);
 
     int old = view->old.free + view->old.busy;
     int current = view->current.starting + view->current.free + view->current.busy;
     int target = current_target(view, wanted, for_waiting);
-    int limit = scaling->max_instances + (view->old.free || (view->old.busy && !view->proven));
+    bool replacing = view->old.free || (view->old.busy && !view->proven) || view->falling_back || view->evacuating;
+    int limit = MAX(scaling->max_instances + replacing, most_for_tenants(view));
+    int leaving = view->draining + view->evacuating;
     bool keep_last =
         !wanted && current + old && scaling->max_instances && view->since_work < scaling->scale_to_zero_after;
     struct plan plan = {
         .desired = wanted + keep_last,
-        .full = for_tenants > scaling->max_instances && for_waiting,
-        .create = MAX(MIN(target - current, limit - current - old - view->draining), 0),
+        .full = for_tenants > most_for_tenants(view) && for_waiting,
+        .create = MAX(MIN(target - current, limit - current - old - leaving), 0),
+        .evacuate = clamp(current - view->current.starting + old + view->evacuating - wanted, 0, view->evacuating),
         .surplus_old = clamp(old - wanted, 0, view->old.free),
         .surplus_current = clamp(current - target, 0, current - view->current.busy),
         .removable = current + old - keep_last,
@@ -91,6 +98,11 @@ struct plan plan_pool(const struct pool_view *view)
         .step_in = NEVER,
         .deadline_in = NEVER,
     };
+    if (view->falling_back) {
+        /* One pod of the failing revision stays, to show its cause and to find out when that has gone. */
+        plan.drop_starting = MAX(view->current.starting - 1, 0);
+        plan.create_old = MAX(MIN(wanted - old, limit - 1 - old - leaving + (view->evacuating > 0)), 0);
+    }
     plan_rollout(&plan, view, wanted, target);
     return plan;
 }

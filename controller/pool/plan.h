@@ -11,12 +11,17 @@ struct pool_view {
     const struct pool *pool;
     struct headcount current, old; /* by revision */
     int draining;
-    int room;    /* for keys or Tasks, on busy instances */
-    int waiting; /* keys or Tasks */
-    bool cycles; /* a running job needs an instance */
+    int evacuating;  /* free ones that serve requests on a cordoned node; not in the headcounts */
+    int room;        /* for keys or Tasks, on busy instances */
+    int closed_room; /* the same, on those that take no new work */
+    int waiting;     /* keys or Tasks */
+    bool cycles;     /* a running job needs an instance */
     double load;
     int spares;
+    bool doubted; /* the same work keeps failing on an instance, and should be tried on another */
+    bool doubted_is_free;
     bool proven;            /* an instance of the current revision has been ready */
+    bool falling_back;      /* none has, and the last good template can be used instead */
     bool replacement_ready; /* one has become ready since the last step of the rollout */
     duration since_work, since_rollout, since_step;
 };
@@ -24,10 +29,12 @@ struct pool_view {
 struct plan {
     int desired;
     bool full; /* work waits for which maxInstances leaves no room */
-    int create;
+    int create, create_old;
     /* To remove once they have been surplus for scaleDownDelay, but no more than `removable` in all. */
     int surplus_old, surplus_current, removable;
-    int replace_old; /* free instances to remove now */
+    int replace_old;   /* free instances to remove now */
+    int evacuate;      /* the same, of those on a cordoned node */
+    int drop_starting; /* the same, of those of a revision that fails */
     bool close_old_busy;
     duration zero_in, step_in, deadline_in; /* timers; NEVER to stop one */
 };

@@ -1,45 +1,22 @@
 #include "controller/pool/policies.h"
 
+#include "api/names.h"
 #include "api/policy.h"
 #include "base/text.h"
+#include "controller/optional_cache.h"
+#include "controller/pool/dependent.h"
 #include "controller/pool/manifest.h"
-#include "controller/write.h"
 
 struct policies {
     struct term *term;
     struct reconciler *reconciler;
+    struct reconciler *pools; /* or NULL */
+    struct informer *cache;
+    struct optional_cache *optional; /* that has `cache`, or NULL */
     struct informer_subscription pool_events, policy_events;
-    struct list writes;
+    struct dependent_writer *writer;
+    cJSON *(*manifest)(const struct term *term, const struct pool *pool); /* NULL if the Pool wants none */
 };
-
-struct policy_write {
-    struct list_node node;
-    struct term *term;
-    struct work *work;
-};
-
-static void on_written(void *context, enum write_outcome outcome, const char *message)
-{
-    struct policy_write *write = context;
-    const struct object *pool = informer_get(write->term->caches.pools, work_key(write->work));
-    if (outcome == WRITE_REFUSED && pool) {
-        kube_event(write->term->events, pool, EVENT_WARNING, "NetworkPolicyRefused", "%s", message);
-        work_failed(write->work, message);
-    } else {
-        work_again(write->work);
-    }
-    list_remove(&write->node);
-    free(write);
-}
-
-static void write_policy(struct policies *policies, struct work *work, struct write request)
-{
-    struct policy_write *write = memory_new(struct policy_write);
-    *write = (struct policy_write){.term = policies->term, .work = work};
-    list_append(&policies->writes, &write->node);
-    request.cache = policies->term->caches.policies;
-    write_start(policies->term, request, on_written, write);
-}
 
 /* A merge patch that turns `from` into `to`. */
 static cJSON *difference(const cJSON *from, const cJSON *to)
@@ -54,26 +31,31 @@ static cJSON *difference(const cJSON *from, const cJSON *to)
     return patch;
 }
 
+static const struct policy *policy_of(const struct policies *policies, const struct pool *pool)
+{
+    return informer_get(policies->cache, manifest_policy_key(&pool->object).text);
+}
+
 static void reconcile(void *context, const char *key, struct work *work)
 {
     struct policies *policies = context;
-    const struct caches *caches = &policies->term->caches;
-    const struct pool *pool = informer_get(caches->pools, key);
+    const struct pool *pool = informer_get(policies->term->caches.pools, key);
     /* A deleted Pool's policy goes with it, as its pods do. */
-    if (!pool || pool->object.error || pool->object.deleting) {
+    if (!pool || pool->object.error || pool->object.deleting ||
+        (policies->optional && optional_cache_access(policies->optional) != CACHE_READY)) {
         work_done(work);
         return;
     }
-    const struct policy *policy = informer_get(caches->policies, manifest_policy_key(&pool->object).text);
+    const struct policy *policy = policy_of(policies, pool);
     bool owned = policy && text_equal(policy->owner_uid, pool->object.uid);
-    if (!pool->managed_network_policy) {
+    cJSON *wanted = policies->manifest(policies->term, pool);
+    if (!wanted) {
         if (owned && !policy->object.deleting)
-            write_policy(policies, work, (struct write){WRITE_DELETE, .object = policy});
+            dependent_write(policies->writer, (struct write){WRITE_DELETE, policies->cache, policy}, work);
         else
             work_done(work);
         return;
     }
-    cJSON *wanted = manifest_policy(pool, policies->term->system_namespace);
     AUTO_JSON cJSON *spec = policy ? json_parse(slice_of(policy->spec)) : NULL;
     if (owned && cJSON_Compare(spec, json_at(wanted, "spec"), true)) {
         cJSON_Delete(wanted);
@@ -81,31 +63,76 @@ static void reconcile(void *context, const char *key, struct work *work)
         return;
     }
     json_set(wanted, "spec", difference(spec, json_at(wanted, "spec")));
-    write_policy(policies, work, (struct write){policy ? WRITE_PATCH : WRITE_CREATE, .object = policy, .body = wanted});
+    dependent_write(policies->writer,
+                    (struct write){policy ? WRITE_PATCH : WRITE_CREATE, policies->cache, policy, wanted}, work);
+}
+
+static void enqueue(const struct policies *policies, const char *pool_key)
+{
+    reconciler_enqueue(policies->reconciler, pool_key);
+    if (policies->pools)
+        reconciler_enqueue(policies->pools, pool_key);
 }
 
 static void on_pool(void *context, const void *before, const void *after)
 {
     const struct object *pool = after ? after : before;
     if (object_spec_changed(before, after))
-        reconciler_enqueue(((struct policies *)context)->reconciler, pool->key);
+        enqueue(context, pool->key);
 }
 
 static void on_policy(void *context, const void *before, const void *after)
 {
     const struct policy *policy = before ? before : after;
-    reconciler_enqueue(((struct policies *)context)->reconciler, policy->pool_key);
+    enqueue(context, policy->pool_key);
 }
 
-struct policies *policies_start(struct term *term)
+static void enqueue_all(void *context)
+{
+    struct policies *policies = context;
+    informer_for_each(pool, policies->term->caches.pools, struct object)
+        enqueue(policies, pool->key);
+}
+
+static struct policies *policies_new(struct term *term, const char *name, const char *refusal_reason)
 {
     struct policies *policies = memory_new(struct policies);
     policies->term = term;
-    policies->reconciler = reconciler_new(term, "networkpolicy", reconcile, policies);
+    policies->reconciler = reconciler_new(term, name, reconcile, policies);
+    policies->writer = dependent_writer_new(term, refusal_reason);
     informer_subscribe(term->caches.pools, &policies->pool_events, on_pool, policies);
-    informer_subscribe(term->caches.policies, &policies->policy_events, on_policy, policies);
-    informer_for_each(pool, term->caches.pools, struct pool)
-        on_pool(policies, NULL, pool);
+    return policies;
+}
+
+static cJSON *network_policy_for(const struct term *term, const struct pool *pool)
+{
+    return pool->managed_network_policy ? manifest_policy(pool, term->system_namespace) : NULL;
+}
+
+struct policies *network_policies_start(struct term *term)
+{
+    struct policies *policies = policies_new(term, "networkpolicy", "NetworkPolicyRefused");
+    policies->manifest = network_policy_for;
+    policies->cache = term->caches.policies;
+    informer_subscribe(policies->cache, &policies->policy_events, on_policy, policies);
+    enqueue_all(policies);
+    return policies;
+}
+
+static cJSON *budget_for(UNUSED const struct term *term, const struct pool *pool)
+{
+    return pool->disruption.protect_busy ? manifest_budget(pool) : NULL;
+}
+
+struct policies *budgets_start(struct term *term, struct reconciler *pools)
+{
+    struct policies *policies = policies_new(term, "poddisruptionbudget", "BudgetRefused");
+    policies->manifest = budget_for;
+    policies->pools = pools;
+    policies->optional = optional_cache_start(
+        term,
+        (struct optional_cache_options){{&budget_type, term->namespace, LABEL_POOL}, policies, on_policy, enqueue_all});
+    policies->cache = optional_cache_informer(policies->optional);
     return policies;
 }
 
@@ -113,8 +140,15 @@ void policies_free(struct policies *policies)
 {
     informer_unsubscribe(&policies->pool_events);
     informer_unsubscribe(&policies->policy_events);
-    list_for_each(write, &policies->writes, struct policy_write, node)
-        free(write);
+    optional_cache_free(policies->optional);
+    dependent_writer_free(policies->writer);
     reconciler_free(policies->reconciler);
     free(policies);
+}
+
+bool policies_cover(const struct policies *policies, const struct pool *pool)
+{
+    const struct policy *policy = policy_of(policies, pool);
+    return (policies->optional && optional_cache_access(policies->optional) == CACHE_PENDING) ||
+           (policy && text_equal(policy->owner_uid, pool->object.uid));
 }

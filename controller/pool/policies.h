@@ -1,9 +1,14 @@
-/* Keeps each Pool's NetworkPolicy as it should be. */
+/* Keeps one kind of policy, for each Pool that asks for it, as it should be. */
 #pragma once
 
-#include "controller/term.h"
+#include "api/pool.h"
+#include "controller/reconciler.h"
 
 struct policies;
 
-struct policies *policies_start(struct term *term);
+struct policies *network_policies_start(struct term *term);
+/* PodDisruptionBudgets. A Pool's key is put into `pools` when its budget comes or goes. */
+struct policies *budgets_start(struct term *term, struct reconciler *pools);
 void policies_free(struct policies *policies);
+/* Whether the Pool has its policy. Before the first list it is taken on trust. */
+bool policies_cover(const struct policies *policies, const struct pool *pool);

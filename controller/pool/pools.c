@@ -4,6 +4,7 @@
 #include "api/resource.h"
 #include "controller/pool/internal.h"
 #include "controller/pool/policies.h"
+#include "controller/pool/revisions.h"
 
 static struct metric instances = {
     "berth_pool_instances", "Instances of a pool.", METRIC_GAUGE, {"namespace", "pool", "state"}};
@@ -78,8 +79,10 @@ static void on_group_stirred(void *context, struct group *group)
 static void on_group_changed(void *context, struct group *group)
 {
     if (group && group->sizing) {
-        group->sizing->refusals = 0;
-        group->sizing->create_after = 0;
+        for (int age = 0; age < AGE_COUNT; age++) {
+            group->sizing->creates[age].refusals = 0;
+            group->sizing->creates[age].create_after = 0;
+        }
         on_group_stirred(context, group);
     }
 }
@@ -94,7 +97,8 @@ static void on_group_gone(UNUSED void *context, struct group *group)
     if (!group->sizing)
         return;
     surplus_set(&group->sizing->surplus, 0, 0);
-    problem_set(&group->sizing->refusal, NULL, NULL);
+    for (int age = 0; age < AGE_COUNT; age++)
+        problem_set(&group->sizing->creates[age].refusal, NULL, NULL);
     free(group->sizing);
     group->sizing = NULL;
 }
@@ -105,7 +109,7 @@ void pools_start(struct term *term)
     *pools = (struct pools){
         .term = term,
         /* First, so that a new Pool's policy is sent before its pods are. */
-        .policies = policies_start(term),
+        .network_policies = network_policies_start(term),
         .resources_by_pool = informer_index(term->caches.resources, resource_pool_key),
         .listener = {.context = pools,
                      .instance_gone = on_instance_gone,
@@ -114,6 +118,8 @@ void pools_start(struct term *term)
                      .group_gone = on_group_gone},
     };
     pools->reconciler = reconciler_new(term, "pool", pool_reconcile, pools);
+    pools->budgets = budgets_start(term, pools->reconciler);
+    pools->revisions = revisions_start(term, pools->reconciler);
     growths_init(pools);
     fleet_listen(term->fleet, &pools->listener);
     informer_subscribe(term->caches.pools, &pools->pool_events, on_pool, pools);
@@ -138,7 +144,9 @@ void pools_stop(struct term *term)
     fleet_each_group(term->fleet, on_group_gone, pools);
     fleet_unlisten(&pools->listener);
     growths_free(pools);
-    policies_free(pools->policies);
+    revisions_free(pools->revisions);
+    policies_free(pools->budgets);
+    policies_free(pools->network_policies);
     reconciler_free(pools->reconciler);
     free(pools);
     term->pools = NULL;

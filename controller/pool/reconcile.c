@@ -1,6 +1,7 @@
 /* Observes one pool, plans, and acts. */
 #include "base/text.h"
 #include "controller/pool/pass.h"
+#include "controller/pool/revisions.h"
 
 #define TICK SECOND
 /* Refilling and status writes would slow the writes that new keys wait for, so they wait for a lull, but not long. */
@@ -8,6 +9,9 @@
 #define LONGEST_YIELD SECOND
 /* A pool that never stops growing still reports this often. */
 #define LONGEST_SILENCE (2 * SECOND)
+/* A new revision that shows no problem is given this long, or three times the pool's usual start, to get a pod ready.
+ */
+#define SHORTEST_PATIENCE (10 * SECOND)
 /* Pods that fail are forgiven once others have lasted this much longer than the backoff. */
 #define FAILURES_FORGOTTEN_AFTER (30 * SECOND)
 
@@ -69,7 +73,9 @@ static void follow_revision(struct pass *pass)
     if (!text_equal(sizing->revision, pass->pool->revision)) {
         memcpy(sizing->revision, pass->pool->revision, REVISION_SIZE);
         sizing->rollout_started_at = sizing->rollout_stepped_at = 0;
-        group->history.failures = 0;
+        sizing->falling_back = false;
+        for (int age = 0; age < AGE_COUNT; age++)
+            group->history.starts[age].failures = 0;
     }
     int old = 0;
     for (enum standing standing = 0; standing < STANDING_LEAVING; standing++)
@@ -83,11 +89,51 @@ static void follow_revision(struct pass *pass)
         kube_event(events, &pass->pool->object, EVENT_NORMAL, "RolloutComplete", "Every instance has revision %s",
                    sizing->revision);
     }
-    /* One that has served may recover, and cannot be made again if the new revision turns out broken. */
+    /* One of the last good revision, or one that has served, is needed if the new revision turns out broken. */
     list_for_each(instance, &group->instances[AGE_OLD][STANDING_STARTING], struct instance, standing_node) {
-        if (group_proven(group) || instance->pod->ledger.state == INSTANCE_STARTING)
+        bool good = instance->was_ready || text_equal(instance->pod->revision, group->ready_revision);
+        if (group_proven(group) || !good)
             instance_retire(instance);
     }
+}
+
+static bool current_revision_fails(const struct pass *pass)
+{
+    const struct group *group = pass->group;
+    if (pass->sizing->creates[AGE_CURRENT].refusal.reason || group->history.starts[AGE_CURRENT].failures)
+        return true;
+    const struct instance *first =
+        list_first(&group->instances[AGE_CURRENT][STANDING_STARTING], struct instance, standing_node);
+    if (!first)
+        return false;
+    duration left = first->seen_at + MAX(SHORTEST_PATIENCE, 3 * group->history.start_time) - pass->now;
+    wake_in(pass, "fall-back", left > 0 ? left : NEVER);
+    return first->pod->problem.reason || left <= 0;
+}
+
+/* Not from the start of a rollout, or a pool that wakes from zero would answer with the template that was replaced. */
+static void consider_fallback(struct pass *pass)
+{
+    const struct group *group = pass->group;
+    struct sizing *sizing = pass->sizing;
+    bool possible = *group->ready_revision && !group_proven(group);
+    sizing->falling_back = possible && (sizing->falling_back || current_revision_fails(pass));
+    if (sizing->falling_back)
+        pass->fallback = revisions_find(pass->pools->revisions, pass->pool, group->ready_revision);
+}
+
+static void observe_exceptions(struct pass *pass)
+{
+    const struct group *group = pass->group;
+    struct pool_view *view = &pass->view;
+    const struct instance *doubted = list_first(&group->doubted, struct instance, doubted_node);
+    view->doubted = doubted != NULL;
+    view->doubted_is_free = doubted && doubted->standing == STANDING_FREE;
+    view->evacuating = (int)group->evacuating.length;
+    list_for_each(instance, &group->evacuating, struct instance, evacuating_node)
+        (instance->age == AGE_OLD ? &view->old : &view->current)->free--;
+    consider_fallback(pass);
+    view->falling_back = pass->fallback != NULL;
 }
 
 static void observe(struct pass *pass)
@@ -104,6 +150,7 @@ static void observe(struct pass *pass)
         .old = headcount_of(group, AGE_OLD),
         .draining = total_of(group, STANDING_DRAINING),
         .room = group->room,
+        .closed_room = group->closed_room,
         .waiting = waiting,
         .cycles = group->demand[DEMAND_CYCLES] > 0,
         .proven = group_proven(group),
@@ -113,6 +160,7 @@ static void observe(struct pass *pass)
         .since_step = pass->wall - sizing->rollout_stepped_at,
     };
     pass->view.old.free += pass->view.old.starting;
+    observe_exceptions(pass);
     track(pass);
 }
 
@@ -132,7 +180,15 @@ static bool roll_out(const struct pass *pass)
         pass->sizing->rollout_stepped_at = pass->wall;
         group->history.readied = 0;
     }
-    return plan->close_old_busy || plan->replace_old;
+    retire(group, AGE_CURRENT, STANDING_STARTING, plan->drop_starting);
+    return plan->close_old_busy || plan->replace_old || plan->drop_starting;
+}
+
+static bool evacuate(const struct pass *pass)
+{
+    for (int i = 0; i < pass->plan.evacuate; i++)
+        instance_retire(list_first(&pass->group->evacuating, struct instance, evacuating_node));
+    return pass->plan.evacuate > 0;
 }
 
 static bool scale_down(const struct pass *pass)
@@ -157,15 +213,29 @@ static bool scale_down(const struct pass *pass)
 }
 
 /* Whether pods keep failing, and when the next may be made. The first failure is replaced at once. */
-static instant after_failures(const struct pass *pass)
+static instant after_failures(const struct pass *pass, enum age age)
 {
-    struct group_history *history = &pass->group->history;
+    struct start_history *history = &pass->group->history.starts[age];
     duration backoff = history->failures < 2 ? 0 : MIN(SECOND << MIN(history->failures - 2, 10), 5 * MINUTE);
     instant forgiven_at = history->failed_at + backoff + FAILURES_FORGOTTEN_AFTER;
-    if (pass->now >= forgiven_at && !pass->view.current.starting)
+    if (pass->now >= forgiven_at && !count_of(pass->group, age, STANDING_STARTING))
         history->failures = 0;
-    wake_in(pass, "forgive", history->failures && pass->now < forgiven_at ? forgiven_at - pass->now : NEVER);
+    wake_in(pass, age == AGE_OLD ? "forgive-old" : "forgive",
+            history->failures && pass->now < forgiven_at ? forgiven_at - pass->now : NEVER);
     return history->failures ? history->failed_at + backoff : 0;
+}
+
+/* Whether pods of this age are wanted and may be made now. */
+static bool is_due(const struct pass *pass, enum age age, int count)
+{
+    struct create_history *history = &pass->sizing->creates[age];
+    if (!count)
+        problem_set(&history->refusal, NULL, NULL);
+    instant create_at = after_failures(pass, age);
+    create_at = MAX(create_at, history->create_after);
+    wake_in(pass, age == AGE_OLD ? "backoff-old" : "backoff",
+            count && pass->now < create_at ? create_at - pass->now : NEVER);
+    return count && pass->now >= create_at && !pass->pools->term->settled_at;
 }
 
 static bool yields_to_claims(const struct pass *pass)
@@ -185,8 +255,7 @@ static bool yields_to_claims(const struct pass *pass)
 static void act(struct pass *pass)
 {
     struct sizing *sizing = pass->sizing;
-    int create = pass->plan.create;
-    if (roll_out(pass) || scale_down(pass)) {
+    if (evacuate(pass) || roll_out(pass) || scale_down(pass)) {
         work_again(pass->work);
         return;
     }
@@ -200,14 +269,11 @@ static void act(struct pass *pass)
         work_done(pass->work);
         return;
     }
-    if (!create)
-        problem_set(&sizing->refusal, NULL, NULL);
-    instant create_at = after_failures(pass);
-    create_at = MAX(create_at, sizing->create_after);
-    wake_in(pass, "backoff", create && pass->now < create_at ? create_at - pass->now : NEVER);
-    if (create && pass->now >= create_at && !pass->pools->term->settled_at) {
+    bool old = is_due(pass, AGE_OLD, pass->plan.create_old);
+    if (is_due(pass, AGE_CURRENT, pass->plan.create) || old) {
         sizing->growing_since = sizing->growing_since ? sizing->growing_since : pass->now;
-        growth_start(pass->pools, pass->group, create, pass->work);
+        growth_start(pass->pools, pass->group, old ? pass->fallback : NULL,
+                     old ? pass->plan.create_old : pass->plan.create, pass->work);
     } else {
         sizing->growing_since = 0;
         pool_report_status(pass);

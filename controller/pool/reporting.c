@@ -1,6 +1,7 @@
 /* Tells users how a pool is: through its status, its Events and the keys that wait for it. */
 #include "base/text.h"
 #include "controller/pool/pass.h"
+#include "controller/pool/policies.h"
 #include "controller/pool/status.h"
 #include "controller/write.h"
 
@@ -11,14 +12,38 @@ static char *find_problem(const struct pass *pass, const char **reason)
 {
     const struct group *group = pass->group;
     const struct instance *troubled = list_first(&group->troubled, struct instance, troubled_node);
-    if ((*reason = pass->sizing->refusal.reason))
-        return text_copy(pass->sizing->refusal.message);
-    if (troubled) {
-        *reason = troubled->pod->problem.reason;
-        return text_format("pod %s: %s", troubled->pod->object.name, troubled->pod->problem.message);
+    for (int age = 0; age < AGE_COUNT; age++) {
+        const struct problem *refusal = &pass->sizing->creates[age].refusal;
+        if ((*reason = refusal->reason))
+            return text_copy(refusal->message);
     }
-    *reason = group->history.failures >= 2 ? group->history.failure.reason : NULL;
-    return *reason ? text_format("pods keep failing: %s", group->history.failure.message) : NULL;
+    if (troubled)
+        return instance_describe_trouble(troubled, reason);
+    for (int age = 0; age < AGE_COUNT; age++) {
+        const struct start_history *starts = &group->history.starts[age];
+        if ((*reason = starts->failures >= 2 ? starts->failure.reason : NULL))
+            return text_format("pods keep failing: %s", starts->failure.message);
+    }
+    return NULL;
+}
+
+static struct verdict judge_disruption(const struct pass *pass)
+{
+    const struct pool *pool = pass->pool;
+    enum cache_access nodes = fleet_node_access(pass->group->fleet);
+    if (!pool->disruption.present)
+        return (struct verdict){0};
+    if (nodes == CACHE_PENDING)
+        return status_verdict_of(&pool->status.disruption_ready);
+    if (nodes == CACHE_REFUSED)
+        return (struct verdict){false, "NodesForbidden",
+                                "the controller may not watch Nodes, so cordons are ignored and no instance is "
+                                "protected: a drain evicts busy instances at once"};
+    if (pool->disruption.protect_busy && !policies_cover(pass->pools->budgets, pool))
+        return (struct verdict){false, "NoBudget",
+                                "the pool has no PodDisruptionBudget, so busy instances can be evicted: see its "
+                                "Events, and the controller's permissions"};
+    return (struct verdict){true, "WatchingNodes", ""};
 }
 
 static struct pool_report compose_report(const struct pass *pass, struct verdict problem)
@@ -36,6 +61,7 @@ static struct pool_report compose_report(const struct pass *pass, struct verdict
         .ready_revision = group->ready_revision,
         .rollout_started_at = pass->sizing->rollout_started_at,
         .rollout_stepped_at = pass->sizing->rollout_stepped_at,
+        .disruption_ready = judge_disruption(pass),
     };
     for (enum standing standing = 0; standing < STANDING_LEAVING; standing++)
         report.counts.instances += total_of(group, standing);
@@ -81,6 +107,8 @@ void pool_report_status(const struct pass *pass)
     problem.message = message;
     struct pool_report report = compose_report(pass, problem);
     tell_waiting_keys(pass, problem.reason || !pass->plan.full ? problem : status_pool_full);
+    bool growing = !problem.reason && !pass->plan.full && (pass->plan.create || pass->view.current.starting);
+    group_set_overflowing(pass->group, pass->view.waiting && !growing);
     wake_in(pass, "progress", report.stalls_in);
 
     enum status_change change = status_compare(pass->pool, &report);

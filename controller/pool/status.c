@@ -56,10 +56,14 @@ void status_judge(struct pool_report *report, const struct pool_view *view, cons
     judge_rollout(report, view, problem);
 }
 
+struct verdict status_verdict_of(const struct condition *condition)
+{
+    return (struct verdict){condition->holds, condition->reason, condition->message};
+}
+
 static struct verdict verdict_of(const struct condition *condition)
 {
-    return condition->present ? (struct verdict){condition->holds, condition->reason, condition->message}
-                              : (struct verdict){false, "Invalid", ""};
+    return condition->present ? status_verdict_of(condition) : (struct verdict){false, "Invalid", ""};
 }
 
 struct pool_report status_of_invalid(const struct pool *pool)
@@ -75,6 +79,7 @@ struct pool_report status_of_invalid(const struct pool *pool)
         .ready = {false, "Invalid", pool->object.error},
         .available = verdict_of(&status->available),
         .progressing = verdict_of(&status->progressing),
+        .disruption_ready = status_verdict_of(&status->disruption_ready),
     };
 }
 
@@ -87,6 +92,9 @@ static double shown_load(double load)
 enum status_change status_compare(const struct pool *pool, const struct pool_report *report)
 {
     const struct pool_status *status = &pool->status;
+    if (report->disruption_ready.reason ? !condition_says(&status->disruption_ready, report->disruption_ready)
+                                        : status->disruption_ready.present)
+        return STATUS_CONDITIONS;
     if (status->observed_generation != pool->object.generation || !condition_says(&status->ready, report->ready) ||
         !condition_says(&status->available, report->available) ||
         !condition_says(&status->progressing, report->progressing) || !text_equal(status->revision, report->revision) ||
@@ -126,5 +134,8 @@ cJSON *status_json(const struct pool *pool, const struct pool_report *report, in
     condition_append(json, "Ready", report->ready, &pool->status.ready, generation, wall);
     condition_append(json, "Available", report->available, &pool->status.available, generation, wall);
     condition_append(json, "Progressing", report->progressing, &pool->status.progressing, generation, wall);
+    if (report->disruption_ready.reason)
+        condition_append(json, "DisruptionReady", report->disruption_ready, &pool->status.disruption_ready, generation,
+                         wall);
     return json;
 }

@@ -13,23 +13,41 @@ static void finish(struct key_state *state)
     state->work = NULL;
 }
 
+static void note_construct(struct key_state *state, const struct call_result *result)
+{
+    struct binding *binding = state->called;
+    struct instance *instance = binding->instance;
+    bool succeeded = result->outcome == CALL_SUCCEEDED;
+    bool unanswered = result->started && !succeeded && result->outcome != CALL_FAILED;
+    state->constructed = succeeded ? ANSWER_YES : unanswered ? ANSWER_SILENCE : ANSWER_NO;
+    binding->untouched = state->was_untouched && !result->started;
+    if (succeeded) {
+        instance_note_success(instance, state->failed_on);
+        return;
+    }
+    free(state->construct_failure);
+    state->construct_failure = text_format("construct failed: %s", result->message);
+    text_replace(&state->failed_on, instance->uid);
+    instance_note_failure(instance, state->first_try);
+    /* It could build the key after its close. Closing an HTTP call's connection stops nothing. */
+    if (result->may_still_run) {
+        binding_abandon(binding);
+        instance_discard(instance);
+    } else if (unanswered && state->by_http) {
+        binding_unsettle(binding);
+    }
+}
+
 static void on_answer(void *context, const struct call_result *result)
 {
     struct key_state *state = context;
-    enum answer answer = result->outcome == CALL_SUCCEEDED ? ANSWER_YES
-                         : result->outcome == CALL_FAILED  ? ANSWER_NO
-                                                           : ANSWER_SILENCE;
-    *(state->constructing ? &state->constructed : &state->idle_check) = answer;
-    if (state->constructing && answer != ANSWER_YES) {
-        free(state->construct_failure);
-        state->construct_failure = text_format("construct failed: %s", result->message);
-    }
+    if (state->constructing)
+        note_construct(state, result);
+    else
+        state->idle_check = result->outcome == CALL_SUCCEEDED ? ANSWER_YES
+                            : result->outcome == CALL_FAILED  ? ANSWER_NO
+                                                              : ANSWER_SILENCE;
     finish(state);
-    /* An idle check that cannot be stopped holds nothing; a construct could build the key after its close. */
-    if (state->constructing && result->may_still_run) {
-        binding_abandon(state->called);
-        instance_discard(state->called->instance);
-    }
 }
 
 static void begin(struct key_state *state, struct binding *binding, struct call_request request, struct work *work)
@@ -54,6 +72,10 @@ void key_call_construct(struct key_state *state, struct binding *binding, const 
         .patience = CONSTRUCT_PATIENCE,
     };
     state->constructing = true;
+    state->by_http = request.handler->kind == HANDLER_HTTP;
+    state->first_try = !view->resource->status.failures;
+    state->was_untouched = binding->untouched;
+    binding->untouched = false;
     begin(state, binding, request, work);
 }
 

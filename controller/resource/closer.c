@@ -64,10 +64,12 @@ static void on_closed(void *context, const struct call_result *result)
     pending->call = NULL;
     close_call_free(pending);
     if (result->outcome == CALL_SUCCEEDED) {
-        binding_release(binding);
+        binding_close(binding);
         work_done(work);
         return;
     }
+    if (!binding->close_failed)
+        binding_note_close_failure(binding);
     const struct object *resource = informer_get(term->caches.resources, binding->node.key);
     kube_event(term->events, resource ? resource : &binding->instance->pod->object, EVENT_WARNING, "CloseFailed",
                "close failed on %s: %s", binding->instance->pod->object.name, result->message);
@@ -103,9 +105,14 @@ static void reconcile(void *context, const char *key, struct work *work)
     }
     struct instance *instance = binding->instance;
     const struct pool *pool = binding_pool(binding);
+    struct app_census app = pool ? app_census(instance->pod, pool) : (struct app_census){0};
     struct close_view view = {
         .pool = pool,
-        .established = binding->established,
+        .touched = binding->established && !binding->untouched,
+        .closed = binding->parked,
+        .app_ended = app.ended && app.ended == app.containers,
+        .instance_failing = instance->failing,
+        .copy = instance_is_copy(instance),
         .tried = binding->close_tried,
         .abandoned = binding->abandoned,
         .missing = instance->missing,
@@ -122,6 +129,8 @@ static void reconcile(void *context, const char *key, struct work *work)
         call_close(closer, binding, pool, work);
         return;
     }
+    if (action == CLOSE_DONE)
+        binding_close(binding);
     if (action == CLOSE_ABANDON)
         binding_abandon(binding);
     if (action == CLOSE_RELEASE || action == CLOSE_FAIL_OVER)

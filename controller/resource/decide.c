@@ -2,6 +2,12 @@
 
 #include "base/text.h"
 
+/* A state that usually passes at once is worth a write only when it has lasted. */
+#define LEAVING_WORTH_TELLING (2 * SECOND)
+#define UNREADY_WORTH_TELLING (10 * SECOND)
+/* Gateways record activity as soon as they see a shorter idleTimeout. This is the time that they get. */
+#define LONGEST_EDIT_GRACE MINUTE
+
 static struct resource_step step(enum resource_action action)
 {
     return (struct resource_step){action, .idle_at = NEVER, .lifetime_at = NEVER, .retry_at = NEVER, .renew_at = NEVER};
@@ -15,24 +21,37 @@ static struct resource_step step_write(struct resource_status status, const char
     return next;
 }
 
-/* Keeps the phase, and writes only if the condition or the generation has changed. */
-static struct resource_step step_report(const struct resource_view *view, const char *reason, const char *message)
+/* Version 0.1.0 made the Pool the owner of declared resources, and GitOps tools do not prune what has an owner. */
+static bool was_adopted(const struct resource_view *view)
 {
     const struct resource *resource = view->resource;
-    struct resource_step next = step_write(resource->status, reason, message);
-    if (condition_says(&resource->status.ready, next.ready) &&
+    return view->pool && !resource->delete_when_idle && !resource->object.deleting && resource->owner_uid &&
+           text_equal(resource->owner_uid, view->pool->object.uid);
+}
+
+/* Keeps the phase, and writes only if the condition or the generation has changed. */
+static struct resource_step step_say(const struct resource_view *view, struct verdict ready)
+{
+    const struct resource *resource = view->resource;
+    struct resource_step next = step_write(resource->status, ready.reason, ready.message);
+    next.ready = ready;
+    if (condition_says(&resource->status.ready, ready) &&
         resource->status.observed_generation == resource->object.generation)
-        next.action =
-            resource->owned || !view->pool || view->pool_gone || resource->object.error || resource->object.deleting
-                ? RESOURCE_WAIT
-                : RESOURCE_ADOPT;
+        next.action = was_adopted(view) ? RESOURCE_DISOWN : RESOURCE_WAIT;
     return next;
+}
+
+/* Says why it is not served. */
+static struct resource_step step_report(const struct resource_view *view, const char *reason, const char *message)
+{
+    return step_say(view, (struct verdict){false, reason, message});
 }
 
 static struct resource_step step_keep(const struct resource_view *view)
 {
     const struct condition *ready = &view->resource->status.ready;
-    return ready->present ? step_report(view, ready->reason, ready->message) : step(RESOURCE_WAIT);
+    return ready->present ? step_say(view, (struct verdict){ready->holds, ready->reason, ready->message})
+                          : step(RESOURCE_WAIT);
 }
 
 /* What outlasts a binding. */
@@ -58,6 +77,7 @@ static struct resource_status bound(const struct resource_view *view, enum resou
         .phase = phase,
         .instance = (char *)binding->instance,
         .instance_uid = (char *)binding->instance_uid,
+        .containers = (char *)binding->containers,
         .epoch = binding->epoch,
         .restarts = binding->restarts,
         .bound_at = bound_at,
@@ -100,7 +120,8 @@ static instant expires_at(const struct resource_view *view)
     instant active = MAX(resource->last_active, view->held_until);
     instant began = MAX(resource->object.created_at, resource->status.bound_at);
     active = MAX(active, resource->status.idle_checked_at);
-    return MAX(active, began) + resource_idle_timeout(resource, view->pool);
+    instant expiry = MAX(active, began) + resource_idle_timeout(resource, view->pool);
+    return resource->idle_timeout ? expiry : MAX(expiry, view->idle_grace_until);
 }
 
 static bool is_woken(const struct resource_view *view)
@@ -125,6 +146,8 @@ static struct resource_step step_when_placeable(const struct resource_view *view
     if (now < status->retry_at) {
         next = step_keep(view);
         next.retry_at = status->retry_at;
+    } else if (view->revivable) {
+        next = step(RESOURCE_REVIVE);
     } else if (view->blocking_pod) {
         next = step_report(view, "WaitingForClose", "an earlier instance has not let go of the key yet");
     } else {
@@ -144,12 +167,17 @@ static struct resource_step step_when_pending(const struct resource_view *view, 
         return step_report(view, "PoolNotFound", "spec.pool names no Pool in this namespace");
     if (!view->pool)
         return view->pool_invalid ? step_report(view, "PoolInvalid", "see the Pool's Ready condition")
-                                  : step(RESOURCE_CONFIRM_NO_POOL);
+                                  : step(RESOURCE_CONFIRM_POOL);
     if (!view->pool->keys.present)
         return step_report(view, REASON_INVALID, "the Pool has no spec.keys");
-    if (now >= expires_at(view))
+    const struct resource *resource = view->resource;
+    const char *unroutable = pool_cannot_route(view->pool, resource->key);
+    if (unroutable && !resource->delete_when_idle)
+        return step_report(view, REASON_INVALID, unroutable);
+    if (now >= expires_at(view) || (resource->abandoned && resource->delete_when_idle && !view->held))
         return step_let_go(view);
-    struct resource_step next = step_when_placeable(view, now);
+    struct resource_step next =
+        unroutable ? step_report(view, REASON_INVALID, unroutable) : step_when_placeable(view, now);
     next.idle_at = expires_at(view);
     return next;
 }
@@ -178,10 +206,26 @@ static struct resource_step step_ready(const struct resource_view *view, instant
 
 static struct resource_step step_construct_failed(const struct resource_view *view, instant now)
 {
-    struct resource_step next = step_move(view, now, REASON_CONSTRUCT_FAILED, view->construct_failure);
-    int failures = MAX(0, MIN(next.status.failures, 1000000));
+    int failures = MAX(0, MIN(view->resource->status.failures, 1000000));
+    /* It may be the instance's fault, so the first failure is not yet the client's business. */
+    bool elsewhere = !failures && view->constructed == ANSWER_NO && view->binding->has_alternative;
+    struct resource_step next =
+        step_move(view, now, elsewhere ? "TryingElsewhere" : REASON_CONSTRUCT_FAILED, view->construct_failure);
     next.status.failures = failures + 1;
-    next.status.retry_at = now + MIN(SECOND << MIN(failures, 6), MINUTE);
+    next.status.retry_at = elsewhere ? 0 : now + MIN(SECOND << MIN(failures, 6), MINUTE);
+    return next;
+}
+
+/* For a key that has an instance and cannot be served there yet. */
+static struct resource_step step_until_idle(const struct resource_view *view, instant now, const char *reason,
+                                            const char *message)
+{
+    if (now >= expires_at(view))
+        return step_close(view, now, "Idle", "its instance was not ready, and it was not asked for again");
+    struct resource_step next = view->resource->status.phase == RESOURCE_READY
+                                    ? step_write(bound(view, RESOURCE_CONSTRUCTING, now), reason, message)
+                                    : step_report(view, reason, message);
+    next.idle_at = expires_at(view);
     return next;
 }
 
@@ -195,11 +239,7 @@ static struct resource_step step_when_constructing(const struct resource_view *v
         return step_write(bound(view, RESOURCE_CONSTRUCTING, now), "Constructing", "being constructed");
     if (binding->instance_ready)
         return step(RESOURCE_CONSTRUCT);
-    if (now >= expires_at(view))
-        return step_close(view, now, "Idle", "its instance was not ready, and it was not asked for again");
-    struct resource_step next = step_report(view, "Constructing", "waiting for its instance to be ready again");
-    next.idle_at = expires_at(view);
-    return next;
+    return step_until_idle(view, now, "Constructing", "waiting for its instance to be ready again");
 }
 
 static struct resource_step step_when_idle(const struct resource_view *view, instant now)
@@ -233,18 +273,67 @@ static void plan_renewal(struct resource_step *next, const struct resource_view 
     }
 }
 
+/* The edit may have lowered its idleTimeout, and a gateway may hold activity that was not yet due to be recorded. */
+static bool needs_grace_for_edit(const struct resource_view *view, instant now)
+{
+    const struct resource *resource = view->resource;
+    return resource->status.observed_generation != resource->object.generation &&
+           expires_at(view) < now + MIN(resource_idle_timeout(resource, view->pool), LONGEST_EDIT_GRACE);
+}
+
 static struct resource_step step_when_ready(const struct resource_view *view, instant now)
 {
-    instant lifetime_at = view->resource->status.bound_at + view->pool->keys.max_lifetime;
+    const struct binding_view *binding = view->binding;
+    struct resource_status status = view->resource->status;
+    instant lifetime_at = status.bound_at + view->pool->keys.max_lifetime;
     if (now >= lifetime_at)
         return step_close(view, now, "MaxLifetime", "maxLifetime has passed");
+    if (needs_grace_for_edit(view, now)) {
+        status.idle_checked_at = now;
+        return step_write(status, "Bound", "");
+    }
     if (now >= expires_at(view))
         return step_when_idle(view, now);
-    struct resource_step next = step_report(view, "Bound", "");
+    /* An older leader leaves the record of an earlier binding in place. */
+    if (!text_equal(status.containers, binding->containers))
+        return step_ready(view, now);
+    instant tell_at = binding->unready_since ? binding->unready_since + UNREADY_WORTH_TELLING : NEVER;
+    struct resource_step next =
+        now < tell_at
+            ? step_say(view, (struct verdict){true, "Bound", ""})
+            : step_report(view, "InstanceNotReady",
+                          "its instance is not ready, and keeps the key until it stops or failoverAfter passes");
     next.idle_at = expires_at(view);
     next.lifetime_at = MIN(lifetime_at, NEVER);
+    next.retry_at = now < tell_at ? tell_at : NEVER;
     plan_renewal(&next, view, now);
     return next;
+}
+
+/* Gateways hold the key's new requests by now. It stays Ready only so that they do not cut the open ones. */
+static struct resource_step step_when_leaving(const struct resource_view *view, instant now)
+{
+    const struct binding_view *binding = view->binding;
+    const struct resource_status *status = &view->resource->status;
+    bool serving = status->phase == RESOURCE_READY && status->epoch == binding->epoch && binding->app == APP_UNCHANGED;
+    if (!serving || now >= binding->in_use_until)
+        return step_move(view, now, "InstanceLeaving", "its instance is being removed");
+    instant tell_at = binding->leaving_since + LEAVING_WORTH_TELLING;
+    struct resource_step next = now < tell_at ? step(RESOURCE_WAIT)
+                                              : step_report(view, "InstanceLeaving",
+                                                            "its instance waits for open requests and Tasks to finish");
+    next.retry_at = now < tell_at ? MIN(tell_at, binding->in_use_until) : binding->in_use_until;
+    return next;
+}
+
+static struct resource_step step_when_closing(const struct resource_view *view)
+{
+    if (!view->binding->ending)
+        return step(RESOURCE_END_BINDING);
+    /* Gateways answer at once while the reason is a failed construct, so that one stays. */
+    if (!view->binding->close_failed || text_equal(view->resource->status.ready.reason, REASON_CONSTRUCT_FAILED))
+        return step(RESOURCE_WAIT);
+    return step_report(view, "CloseFailed", "close has failed, so the key stays until that succeeds or its pod stops");
 }
 
 static struct resource_step step_when_bound(const struct resource_view *view, instant now)
@@ -252,13 +341,16 @@ static struct resource_step step_when_bound(const struct resource_view *view, in
     const struct binding_view *binding = view->binding;
     const struct resource_status *status = &view->resource->status;
     if (status->phase == RESOURCE_CLOSING)
-        return step(binding->ending ? RESOURCE_WAIT : RESOURCE_END_BINDING);
-    if (!binding->recorded || binding->missing)
+        return step_when_closing(view);
+    if (binding->missing)
         return step(RESOURCE_WAIT);
+    if (!binding->recorded || binding->unsettling)
+        return binding->refusal ? step_until_idle(view, now, REASON_POD_UPDATE_REFUSED, binding->refusal)
+                                : step(RESOURCE_WAIT);
     if (view->constructed == ANSWER_NO || view->constructed == ANSWER_SILENCE)
         return step_construct_failed(view, now);
     if (binding->leaving)
-        return step_move(view, now, "InstanceLeaving", "its instance is being removed");
+        return step_when_leaving(view, now);
     if (view->resource->object.deleting)
         return step_close(view, now, "Deleted", "the resource is being deleted");
     if (!view->pool)
@@ -266,8 +358,10 @@ static struct resource_step step_when_bound(const struct resource_view *view, in
     if (!view->pool->keys.present)
         return step_move(view, now, REASON_INVALID, "the Pool has no spec.keys");
     /* A pending key's claim with an old epoch is a late write of an earlier leader. */
-    if (binding->restarted || (status->phase == RESOURCE_PENDING && binding->epoch <= status->epoch))
+    if (binding->app == APP_RESTARTED || (status->phase == RESOURCE_PENDING && binding->epoch <= status->epoch))
         return step(RESOURCE_RECLAIM);
+    if (binding->app == APP_STOPPED)
+        return step_until_idle(view, now, "Constructing", "waiting for its app to run again");
     if (status->phase == RESOURCE_READY && status->epoch == binding->epoch)
         return step_when_ready(view, now);
     if (view->blocking_pod && status->phase == RESOURCE_PENDING)
@@ -275,23 +369,46 @@ static struct resource_step step_when_bound(const struct resource_view *view, in
     return step_when_constructing(view, now);
 }
 
+/*
+ * Whether it went with a Pool that has been deleted. If that Pool owns it, the garbage collector is about to delete it,
+ * and must not find it bound anew. A declared one has no owner, and stays if the Pool is back already.
+ */
+static bool has_lost_its_pool(const struct resource_view *view)
+{
+    const struct resource *resource = view->resource;
+    if (resource->object.deleting)
+        return false;
+    if (view->pool)
+        return resource->owner_uid && !text_equal(resource->owner_uid, view->pool->object.uid);
+    return view->pool_deleted && !view->pool_invalid && !resource->owner_uid;
+}
+
 struct resource_step resource_decide(const struct resource_view *view, instant now)
 {
+    if (has_lost_its_pool(view))
+        return step(view->pool_fresh ? RESOURCE_DELETE : RESOURCE_CONFIRM_POOL);
     return view->binding ? step_when_bound(view, now) : step_when_unbound(view, now);
 }
 
 enum close_action close_decide(const struct close_view *view, instant now)
 {
-    if (!view->established)
+    if (!view->touched)
         return CLOSE_RELEASE;
-    if (view->missing || !view->pool)
+    /* A `close` in a restored pod could save an empty state over the key's real one. */
+    if (view->missing || !view->pool || view->copy)
         return CLOSE_WAIT;
+    if (view->app_ended)
+        return CLOSE_RELEASE;
     if (now >= view->failover_at)
         return CLOSE_FAIL_OVER;
+    if (view->closed)
+        return CLOSE_DONE;
     if (view->abandoned)
         return CLOSE_WAIT;
-    if (view->pool->keys.close.kind != HANDLER_NONE)
-        return view->tried && now >= view->since + view->pool->scaling.drain_timeout ? CLOSE_ABANDON : CLOSE_CALL;
+    if (view->pool->keys.close.kind != HANDLER_NONE) {
+        bool hopeless = view->instance_failing || now >= view->since + view->pool->scaling.drain_timeout;
+        return view->tried && hopeless ? CLOSE_ABANDON : CLOSE_CALL;
+    }
     /* An app without a handler may be saving the key's state on SIGTERM. */
-    return view->pool->reuse && !view->terminating ? CLOSE_RELEASE : CLOSE_ABANDON;
+    return view->pool->reuse && !view->terminating ? CLOSE_DONE : CLOSE_ABANDON;
 }

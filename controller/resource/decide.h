@@ -1,6 +1,7 @@
 /* What to do next about one key. Pure; all times are on the wall clock. */
 #pragma once
 
+#include "api/pod.h"
 #include "api/resource.h"
 
 #define REASON_WAITING "WaitingForInstance"
@@ -13,21 +14,34 @@ struct binding_view {
     const char *instance, *instance_uid;
     int64_t epoch;
     int restarts;
-    bool recorded;  /* on the Pod */
-    bool ending;    /* it is being closed */
-    bool missing;   /* its Pod is being looked for */
-    bool leaving;   /* its instance drains or terminates */
-    bool restarted; /* a container has restarted since the claim */
+    const char *containers;
+    bool recorded;   /* on the Pod */
+    bool unsettling; /* the Pod does not show yet that a `construct` went unanswered */
+    bool ending;     /* it is being closed */
+    bool close_failed;
+    bool missing; /* its Pod is being looked for */
+    bool leaving; /* its instance drains or terminates */
+    /* Until when a leaving instance waits for the key's open requests and running Tasks; 0 if there are none. */
+    instant in_use_until;
+    instant leaving_since;
+    enum app_change app; /* since the claim */
     bool instance_ready;
+    instant unready_since; /* or 0 */
+    const char *refusal;   /* of the last write to the Pod, or NULL */
+    bool has_alternative;  /* another instance has room */
 };
 
 struct resource_view {
     const struct resource *resource;
     const struct pool *pool; /* NULL if there is none, or none that has decoded */
     bool pool_gone;          /* confirmed by a fresh cache */
+    bool pool_fresh;         /* the cache of Pools has just been confirmed */
+    bool pool_deleted;       /* with its dependents, while this resource existed */
     bool pool_invalid;
+    instant idle_grace_until;
     const struct binding_view *binding; /* or NULL */
     const char *blocking_pod;           /* that still lists the key for an earlier binding, or NULL */
+    bool revivable;                     /* that binding is parked, and the key can have its place again */
     bool queued;                        /* for an instance */
     struct verdict obstacle;            /* why the pool has none to give */
     bool held;                          /* by a Task or a CycleJob */
@@ -40,15 +54,16 @@ struct resource_view {
 
 enum resource_action {
     RESOURCE_WAIT,
-    RESOURCE_CONFIRM_NO_POOL,
+    RESOURCE_CONFIRM_POOL,
     RESOURCE_QUEUE,
+    RESOURCE_REVIVE,
     RESOURCE_RECLAIM,
     RESOURCE_CONSTRUCT,
     RESOURCE_ASK_IDLE,
     RESOURCE_END_BINDING,
     RESOURCE_WRITE_STATUS,
     RESOURCE_RENEW,
-    RESOURCE_ADOPT,
+    RESOURCE_DISOWN,
     RESOURCE_DELETE,
 };
 
@@ -63,14 +78,18 @@ struct resource_step {
 
 struct resource_step resource_decide(const struct resource_view *view, instant now);
 
-enum close_action { CLOSE_WAIT, CLOSE_CALL, CLOSE_RELEASE, CLOSE_ABANDON, CLOSE_FAIL_OVER };
+enum close_action { CLOSE_WAIT, CLOSE_CALL, CLOSE_DONE, CLOSE_RELEASE, CLOSE_ABANDON, CLOSE_FAIL_OVER };
 
 struct close_view {
     const struct pool *pool; /* or NULL */
-    bool established;        /* else nothing of the key has ever run there */
+    bool touched;            /* else nothing of the key has ever run there */
     bool tried, abandoned;
     bool missing, terminating;
     instant since, failover_at;
+    bool closed;           /* `close` has succeeded, but the claim had to stay */
+    bool app_ended;        /* all of it, for good */
+    bool instance_failing; /* where others succeed */
+    bool copy;             /* its pod is a restored copy */
 };
 
 /* What to do next about a binding that is ending. */

@@ -8,6 +8,7 @@ struct key_hold {
     struct key_state *state;
     void (*changed)(void *context);
     void *context;
+    bool running;
 };
 
 static const struct resource *resource_of(const struct key_state *state)
@@ -31,10 +32,22 @@ struct key_hold *key_hold_acquire(struct term *term, const struct pool *pool, co
     return hold;
 }
 
+void key_hold_set_running(struct key_hold *hold, bool running)
+{
+    struct key_state *state = hold->state;
+    bool had_work = state->running;
+    state->running += running - hold->running;
+    hold->running = running;
+    const struct binding *binding = fleet_binding(state->resources->term->fleet, state->node.key);
+    if (had_work && !state->running && binding && binding->instance->standing >= STANDING_DRAINING)
+        reconciler_enqueue(state->resources->reconciler, state->node.key);
+}
+
 void key_hold_release(struct key_hold *hold)
 {
     if (!hold)
         return;
+    key_hold_set_running(hold, false);
     struct key_state *state = hold->state;
     list_remove(&hold->node);
     free(hold);
@@ -50,7 +63,8 @@ struct instance *key_hold_instance(const struct key_hold *hold, int64_t *epoch)
     if (!resource || resource->status.phase != RESOURCE_READY || hold->state->closing)
         return NULL;
     const struct binding *binding = resource_binding(hold->state->resources->term->fleet, resource);
-    if (!binding || binding->epoch != resource->status.epoch || binding->restarts != binding->instance->pod->restarts)
+    if (!binding || binding->epoch != resource->status.epoch || binding_app_change(binding) != APP_UNCHANGED ||
+        binding->instance->standing >= STANDING_DRAINING)
         return NULL;
     *epoch = binding->epoch;
     return binding->instance;

@@ -13,7 +13,9 @@ struct key_hold *key_hold_acquire(struct term *term, const struct pool *pool, co
                                   void (*changed)(void *context), void *context);
 /* Takes NULL. */
 void key_hold_release(struct key_hold *hold);
-/* The instance on which the key is constructed and Ready, with that binding's epoch; else NULL. */
+/* Says that its work has started. An instance that is leaving then waits for the release, as for an open request. */
+void key_hold_set_running(struct key_hold *hold, bool running);
+/* The instance on which the key is constructed and takes new work, with that binding's epoch; else NULL. */
 struct instance *key_hold_instance(const struct key_hold *hold, int64_t *epoch);
 /* Why there is no instance. Borrowed until the loop next runs. */
 struct verdict key_hold_obstacle(const struct key_hold *hold);

@@ -27,6 +27,9 @@ struct key_state {
     struct list holds;
     char *pool_key, *key; /* of the holds */
     instant held_until;
+    int running;     /* of the holds: those of a Task that has started */
+    char *failed_on; /* the UID of the pod where its last `construct` failed */
+
     bool closing; /* a write that ends its binding is in flight */
 
     /* A handler call or a wait that will end `work`. */
@@ -35,11 +38,11 @@ struct key_state {
     struct freshness_wait *wait;
     struct binding *called; /* while `call` is set */
     int64_t call_epoch;
-    bool constructing;
+    bool constructing, by_http, first_try, was_untouched;
 
     enum answer constructed, idle_check; /* for `call_epoch` */
     char *construct_failure;
-    bool pool_gone;
+    bool pool_gone, pool_fresh, pool_deleted;
     char text[];
 };
 

@@ -8,11 +8,12 @@ static void place(struct resources *resources, struct group *group)
     struct instance *instance;
     while ((state = list_first(&group->waiting_keys, struct key_state, queue_node)) && (instance = group_pick(group))) {
         list_remove(&state->queue_node);
+        struct instance *other = state->failed_on ? group_pick_other(group, state->failed_on) : NULL;
         /* What has changed since it queued has also queued it for a reconcile, which may not have run yet. */
         const struct resource *resource = informer_get(resources->term->caches.resources, state->node.key);
         if (resource && !resource->object.error && !resource->object.deleting && group->pool->keys.present &&
             resource->status.phase == RESOURCE_PENDING && !fleet_binding(group->fleet, state->node.key))
-            binding_claim(instance, resource);
+            binding_claim(other ? other : instance, resource);
         reconciler_enqueue(resources->reconciler, state->node.key);
     }
 }

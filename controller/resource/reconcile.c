@@ -2,6 +2,7 @@
 #include "base/log.h"
 #include "base/metrics.h"
 #include "base/text.h"
+#include "controller/instance/decide.h"
 #include "controller/resource/internal.h"
 #include "controller/write.h"
 
@@ -14,7 +15,7 @@ struct pass {
     struct work *work;
     struct key_state *state;
     struct group *group;
-    struct binding *binding;
+    struct binding *binding, *parked;
     struct binding_view binding_view;
     struct resource_view view;
     instant now;
@@ -26,7 +27,7 @@ struct binding *resource_binding(const struct fleet *fleet, const struct resourc
     for (struct binding *binding = fleet_binding(fleet, resource->object.key); binding; binding = binding->twin) {
         bool matches = status->phase == RESOURCE_PENDING ? !binding->ending_since
                                                          : text_equal(binding->instance->uid, status->instance_uid);
-        if (matches && text_equal(binding->resource_uid, resource->object.uid))
+        if (matches && !binding->parked && text_equal(binding->resource_uid, resource->object.uid))
             return binding;
     }
     return NULL;
@@ -36,34 +37,61 @@ struct binding *resource_binding(const struct fleet *fleet, const struct resourc
  * Closes every binding of the key but `kept`, and returns the pod of one of them. The cache needs no wait here: it was
  * fresh when the term began, and a claim made since was made from it.
  */
-static const char *end_leftovers(const struct pass *pass, const char *key)
+static const char *end_leftovers(struct pass *pass, const char *key)
 {
     const char *pod = NULL;
     for (struct binding *binding = fleet_binding(pass->resources->term->fleet, key); binding; binding = binding->twin) {
         if (binding != pass->binding) {
             closer_end(pass->resources->closer, binding, pass->now);
+            pass->parked = binding->parked && !pod ? binding : NULL;
             pod = binding->instance->pod->object.name;
         }
     }
     return pod;
 }
 
-static struct binding_view view_of(const struct binding *binding)
+static void observe_leaving(const struct pass *pass, struct binding_view *view)
 {
+    const struct instance *instance = pass->binding->instance;
+    const struct pod *pod = instance->pod;
+    const struct pool *pool = instance->group ? instance->group->pool : NULL;
+    /* An orphaned pod is no instance of the Pool that has taken its name. */
+    view->leaving = instance->standing >= STANDING_DRAINING || (!instance->group && binding_pool(pass->binding));
+    if (!view->leaving || !pool || !(pass->state->running || binding_in_use(pass->binding)))
+        return;
+    instant failover_at = instance_failover_at(pod, pool);
+    view->in_use_until = MIN(instance_requests_end_at(pod, pool), failover_at);
+    /* The label may never reach the Pod, and gateways then never learn of the drain. */
+    if (instance->refusal && !pod_is_leaving(pod))
+        view->in_use_until = 0;
+    view->leaving_since = pod->ledger.draining_since ? pod->ledger.draining_since
+                          : pod->object.deleting     ? pod->deleted_at
+                                                     : pass->now;
+}
+
+static struct binding_view view_of(const struct pass *pass)
+{
+    const struct binding *binding = pass->binding;
     const struct instance *instance = binding->instance;
-    return (struct binding_view){
+    struct binding_view view = {
         .instance = instance->pod->object.name,
         .instance_uid = instance->uid,
         .epoch = binding->epoch,
         .restarts = binding->restarts,
+        .containers = binding->containers,
         .recorded = binding->recorded,
+        .unsettling = binding->unsettled && !binding->shown_unsettled,
         .ending = binding->ending_since != 0,
+        .close_failed = binding->close_failed,
         .missing = instance->missing,
-        /* An orphaned pod is no instance of the Pool that has taken its name. */
-        .leaving = instance->standing >= STANDING_DRAINING || (!instance->group && binding_pool(binding)),
-        .restarted = instance->pod->restarts != binding->restarts,
+        .app = binding_app_change(binding),
         .instance_ready = instance_ready(instance),
+        .unready_since = instance->unready_since ? instance->pod->readiness_changed_at : 0,
+        .refusal = instance->refusal,
+        .has_alternative = pass->state->failed_on && pass->group && group_pick_other(pass->group, instance->uid),
     };
+    observe_leaving(pass, &view);
+    return view;
 }
 
 static void observe_state(struct pass *pass)
@@ -77,7 +105,13 @@ static void observe_state(struct pass *pass)
         state->constructed = ANSWER_NONE;
     if (state->held_until <= resource->last_active || resource->status.phase >= RESOURCE_CLOSING)
         state->held_until = 0;
+    if (!resource->status.failures && !state->constructed)
+        text_replace(&state->failed_on, NULL);
     state->pool_gone &= !pass->group && !view->pool_invalid;
+    state->pool_deleted &= !pass->group;
+    view->pool_deleted = state->pool_deleted;
+    view->pool_fresh = state->pool_fresh;
+    state->pool_fresh = false;
 
     view->pool_gone = state->pool_gone;
     view->queued = pass->group && state->queue_node.list == &pass->group->waiting_keys;
@@ -101,8 +135,14 @@ static void observe(struct pass *pass, const struct resource *resource)
     pass->view.obstacle = group && group->obstacle.reason
                               ? (struct verdict){false, group->obstacle.reason, group->obstacle.message}
                               : (struct verdict){false, REASON_WAITING, "waiting for an instance"};
+    pass->view.idle_grace_until = group ? group->idle_grace_until : 0;
+    if (pass->parked) {
+        const struct instance *instance = pass->parked->instance;
+        pass->view.revivable = instance->group == group && instance->standing == STANDING_BUSY &&
+                               instance_ready(instance) && !instance->failing;
+    }
     if (pass->binding) {
-        pass->binding_view = view_of(pass->binding);
+        pass->binding_view = view_of(pass);
         pass->view.binding = &pass->binding_view;
     }
     observe_state(pass);
@@ -112,7 +152,7 @@ static void on_pool_checked(void *context, const char *failure)
 {
     struct key_state *state = context;
     state->wait = NULL;
-    state->pool_gone = !failure;
+    state->pool_gone = state->pool_fresh = !failure;
     if (failure)
         work_failed(state->work, failure);
     else
@@ -145,20 +185,31 @@ void resource_announce(struct term *term, const struct resource *before, const s
                    before->status.instance);
     else if (before->status.phase == RESOURCE_READY && status->phase != RESOURCE_CLOSING)
         kube_event(term->events, &after->object, EVENT_WARNING, "ContainerRestarted",
-                   "A container of %s restarted: constructing the key again", status->instance);
+                   "The app on %s has stopped or restarted: constructing the key again", status->instance);
 }
 
-static cJSON *adoption_json(const struct pool *pool)
+static cJSON *disowning_json(void)
 {
     cJSON *patch = cJSON_CreateObject();
-    object_set_owner(patch, &pool->object);
+    json_set_string(json_member(patch, "metadata"), "ownerReferences", NULL);
     return patch;
 }
 
-static void write_resource(const struct pass *pass, enum write_kind kind, cJSON *body)
+/* Whether a request or a Task may be waiting for this status. */
+static bool is_awaited(const struct resource *resource, const struct resource_step *step)
+{
+    const struct resource_status *status = &step->status;
+    if (status->phase == resource->status.phase && status->epoch == resource->status.epoch)
+        return text_equal(step->ready.reason, REASON_INVALID);
+    return !status->closed_activity;
+}
+
+static void write_resource(const struct pass *pass, enum write_kind kind, cJSON *body, bool awaited)
 {
     struct term *term = pass->resources->term;
-    write_and_finish(term, (struct write){kind, term->caches.resources, pass->view.resource, body}, pass->work);
+    write_and_finish(term,
+                     (struct write){kind, term->caches.resources, pass->view.resource, body, .background = !awaited},
+                     pass->work);
 }
 
 static void act(struct pass *pass, const struct resource_step *step)
@@ -170,13 +221,17 @@ static void act(struct pass *pass, const struct resource_step *step)
     case RESOURCE_WAIT:
         work_done(pass->work);
         break;
-    case RESOURCE_CONFIRM_NO_POOL:
+    case RESOURCE_CONFIRM_POOL:
         state->work = pass->work;
         state->wait = freshness_wait_now(resources->term->caches.pools, FRESHNESS_DEADLINE, on_pool_checked, state);
         break;
     case RESOURCE_QUEUE:
         placer_enqueue(state, pass->group);
         work_again(pass->work);
+        break;
+    case RESOURCE_REVIVE:
+        binding_revive(pass->parked, resource);
+        work_done(pass->work);
         break;
     case RESOURCE_RECLAIM:
         binding_reclaim(pass->binding, resource->status.epoch);
@@ -195,16 +250,19 @@ static void act(struct pass *pass, const struct resource_step *step)
         break;
     case RESOURCE_WRITE_STATUS:
         state->closing = step->status.phase == RESOURCE_CLOSING;
-        write_resource(pass, WRITE_STATUS, resource_status_json(resource, &step->status, step->ready, pass->now));
+        if (pass->binding && step->status.phase == RESOURCE_READY)
+            pass->binding->untouched = false;
+        write_resource(pass, WRITE_STATUS, resource_status_json(resource, &step->status, step->ready, pass->now),
+                       is_awaited(resource, step));
         break;
     case RESOURCE_RENEW:
-        write_resource(pass, WRITE_PATCH, resource_renewal_json(resource, step->active_at));
+        write_resource(pass, WRITE_PATCH, resource_renewal_json(resource, step->active_at), false);
         break;
-    case RESOURCE_ADOPT:
-        write_resource(pass, WRITE_PATCH, adoption_json(pass->view.pool));
+    case RESOURCE_DISOWN:
+        write_resource(pass, WRITE_PATCH, disowning_json(), false);
         break;
     case RESOURCE_DELETE:
-        write_resource(pass, WRITE_DELETE, NULL);
+        write_resource(pass, WRITE_DELETE, NULL, false);
         break;
     }
 }
@@ -232,10 +290,11 @@ static void reconcile_absent(struct pass *pass)
     placer_dequeue(state);
     state->held_until = 0;
     state->constructed = ANSWER_NONE;
-    state->pool_gone = false;
+    state->pool_gone = state->pool_fresh = state->pool_deleted = false;
+    text_replace(&state->failed_on, NULL);
     const struct group *group = state->holds.length ? fleet_group(term->fleet, state->pool_key) : NULL;
     if (group && group->pool->keys.present && group->pool->keys.create_on_request)
-        write_resource(pass, WRITE_CREATE, resource_new_json(group->pool, state->key, pass->now));
+        write_resource(pass, WRITE_CREATE, resource_new_json(group->pool, state->key, pass->now), true);
     else
         work_done(pass->work);
 }

@@ -12,14 +12,30 @@ static void on_resource(void *context, const void *before, const void *after)
 {
     struct resources *resources = context;
     enqueue_object(resources, after ? after : before);
+    struct key_state *state = after ? NULL : key_state_find(resources, ((const struct object *)before)->key);
+    if (state)
+        state->pool_deleted = false;
     if (before && after)
         resource_announce(resources->term, before, after);
+}
+
+static void note_pool_deleted(void *context, const void *object)
+{
+    const struct resource *resource = object;
+    if (resource->owner_uid)
+        return;
+    key_state_get(context, resource->object.key)->pool_deleted = true;
+    enqueue_object(context, resource);
 }
 
 static void on_pool(void *context, const void *before, const void *after)
 {
     struct resources *resources = context;
     const struct object *pool = after ? after : before;
+    const struct pool *old = before;
+    const struct pool *new = after;
+    if (old && !old->object.deleting && (!new || (new->object.deleting && !new->orphans)))
+        informer_index_each(resources->by_pool, pool->key, note_pool_deleted, resources);
     if (!object_spec_changed(before, after))
         return;
     informer_index_each(resources->by_pool, pool->key, enqueue_object, resources);

@@ -21,7 +21,7 @@ struct key_state *key_state_get(struct resources *resources, const char *key)
 void key_state_collect(struct key_state *state)
 {
     if (state && !state->queue_node.list && !state->holds.length && !state->held_until && !state->closing &&
-        !state->work && !state->constructed && !state->pool_gone)
+        !state->work && !state->constructed && !state->pool_gone && !state->pool_deleted && !state->failed_on)
         key_state_free(state);
 }
 
@@ -34,5 +34,6 @@ void key_state_free(struct key_state *state)
     free(state->pool_key);
     free(state->key);
     free(state->construct_failure);
+    free(state->failed_on);
     free(state);
 }

@@ -9,8 +9,6 @@
 
 /* A pod without a readiness probe is ready before its app listens. */
 #define START_PATIENCE (10 * SECOND)
-/* By then an exec has its payload, and a record that another leader can find. */
-#define EXEC_START_TIME (2 * SECOND)
 
 static struct attempt *attempt_new(struct tasks *tasks, struct worker *worker, const char *handler)
 {
@@ -48,10 +46,24 @@ static bool instance_outlives(const struct attempt *attempt)
     return attempt->pool->reuse || attempt->pool->keys.present;
 }
 
+/* An instance that is leaving waits for a Task on a key as it does for a request. */
+static void set_running(const struct attempt *attempt, bool running)
+{
+    if (attempt->entry->hold)
+        key_hold_set_running(attempt->entry->hold, running);
+}
+
+static void part_from_entry(struct attempt *attempt)
+{
+    set_running(attempt, false);
+    attempt->entry->attempt = NULL;
+    attempt->entry = NULL;
+}
+
 void attempt_free(struct attempt *attempt)
 {
     if (attempt->entry)
-        attempt->entry->attempt = NULL;
+        part_from_entry(attempt);
     if (attempt->worker)
         worker_stir(attempt->worker);
     call_abandon(attempt->call);
@@ -62,6 +74,7 @@ void attempt_free(struct attempt *attempt)
     object_release(attempt->pool);
     object_release(attempt->take.pod);
     outcome_destroy(&attempt->outcome);
+    free(attempt->failed_on);
     free(attempt->record);
     free(attempt->location);
     free(attempt);
@@ -161,11 +174,13 @@ const struct take *attempt_prepare_take(struct attempt *attempt, instant now)
     struct take *take = &attempt->take;
     object_release(attempt->taken);
     attempt->taken = object_retain(whole_task(attempt));
+    set_running(attempt, true);
     object_release(take->pod);
     *take = (struct take){.pod = object_retain(attempt->worker->instance->pod),
-                          .pool = attempt->pool->object.name,
+                          .pool = attempt->pool,
                           .attempt = entry->task->status.attempts + 1,
                           .started_at = now};
+    text_replace(&attempt->failed_on, entry->task->status.attempts ? entry->task->status.instance_uid : NULL);
     if (entry->hold)
         key_hold_instance(entry->hold, &take->epoch);
     return take;
@@ -198,12 +213,23 @@ static void explain_stop(const struct attempt *attempt, bool started, struct out
     if (attempt->pod_restarted) {
         outcome->kind = CALL_LOST;
         outcome->reason = call_outcome_reason(CALL_LOST);
-        text_replace(&outcome->message, "a container of the instance restarted during the attempt");
+        text_replace(&outcome->message, "an app container of the instance restarted during the attempt");
     } else if (attempt->key_closed) {
         outcome->kind = started ? CALL_CANCELLED : CALL_NOT_STARTED;
         outcome->reason = "KeyClosed";
         text_replace(&outcome->message, "the key was closed or constructed anew during the attempt");
     }
+}
+
+/* A Task on a key has no other instance to go to, and fails for its key's own reasons as likely as for the pod's. */
+static void tell_fleet(const struct attempt *attempt, enum call_outcome outcome)
+{
+    if (attempt->pool->keys.present || outcome == CALL_CANCELLED)
+        return;
+    if (outcome == CALL_SUCCEEDED)
+        instance_note_success(attempt->worker->instance, attempt->failed_on);
+    else
+        instance_note_failure(attempt->worker->instance, attempt->take.attempt == 1);
 }
 
 static void on_result(void *context, const struct call_result *result)
@@ -219,6 +245,7 @@ static void on_result(void *context, const struct call_result *result)
         group_note_work(instance->group);
     if (result->may_still_run)
         instance_discard(instance);
+    tell_fleet(attempt, result->outcome);
     end(attempt, outcome);
 }
 
@@ -288,7 +315,6 @@ void attempt_call(struct attempt *attempt)
     request.payload = buffer_slice(&task->order.payload);
     request.args = task->order.args;
     attempt->worker->has_run = true;
-    attempt->called_at = clock_monotonic();
     attempt->call = call_start(attempt->tasks->term, &request, on_result, attempt);
     release_input(attempt);
 }
@@ -319,6 +345,7 @@ void attempt_attach(struct entry *entry, instant now)
     }
     if (entry->task->order.key && !attempt_key_closed(attempt))
         line_hold_key(entry, attempt->pool);
+    set_running(attempt, true);
     struct call_request request = prepare_call(attempt, identity_of(attempt, entry->task), entry->task->order.timeout);
     request.trace.elapsed = MAX(now - status->started_at, 0);
     attempt->call = call_attach(tasks->term, &request, on_result, attempt);
@@ -359,8 +386,7 @@ void attempt_stop(struct attempt *attempt)
 
 void attempt_drop(struct attempt *attempt)
 {
-    attempt->entry->attempt = NULL;
-    attempt->entry = NULL;
+    part_from_entry(attempt);
     if (attempt->call)
         call_cancel(attempt->call);
     else
@@ -370,6 +396,7 @@ void attempt_drop(struct attempt *attempt)
 void attempt_check_instance(struct attempt *attempt, bool gone)
 {
     const struct pod *pod = attempt->worker->instance->pod;
+    const struct task_status *status = attempt->entry ? &attempt->entry->task->status : NULL;
     if (gone) {
         list_remove(&attempt->worker_node);
         attempt->worker = NULL;
@@ -379,8 +406,8 @@ void attempt_check_instance(struct attempt *attempt, bool gone)
     if (gone || pod->stopped) {
         end_without_answer(attempt, call_may_have_started(attempt->call) ? CALL_LOST : CALL_NOT_STARTED,
                            "the instance stopped or was deleted during the attempt");
-    } else if (attempt->location && attempt->entry && pod->restarts > attempt->entry->task->status.restarts) {
-        /* Only a call that polls can miss a restart. It may have been a sidecar's, so the work is still called off. */
+    } else if (attempt->location && status && app_change_since(pod, status->containers, status->restarts)) {
+        /* Only a call that polls can miss a restart. Another of the app's containers may have the work, and is told. */
         attempt->pod_restarted = true;
         call_cancel(attempt->call);
     }
@@ -392,6 +419,6 @@ bool attempt_can_be_handed_over(const struct attempt *attempt)
     if (!task || attempt->stage != STAGE_CALLING || task_is_unwanted(task))
         return false;
     if (attempt->record)
-        return call_may_have_started(attempt->call) && clock_monotonic() - attempt->called_at > EXEC_START_TIME;
+        return call_is_recorded(attempt->call);
     return task->status.location != NULL;
 }

@@ -5,6 +5,9 @@
 /* Waking a key takes a moment, which is not worth a write. */
 #define WAKE_PATIENCE (3 * SECOND)
 
+/* How long a retry waits for another instance, rather than go back to the one that it failed on. */
+#define ELSEWHERE_PATIENCE (10 * SECOND)
+
 static void on_hold_changed(void *context)
 {
     entry_enqueue(context);
@@ -63,21 +66,72 @@ static const struct pool *pool_for_key(const struct entry *entry)
     return list_first(links, struct link, route_node)->server->pool;
 }
 
-static struct obstacle wait_for_key(struct entry *entry, instant now, instant *look_again_at)
+/* Puts its ticket into one instance's backlog. NULL takes it out of any such backlog. */
+static void wait_for_worker(struct entry *entry, struct worker *worker)
+{
+    if (worker != entry->waits_for)
+        drop_ticket(entry);
+    if (!worker)
+        return;
+    entry->waits_for = worker;
+    backlog_put(&worker->backlog, &entry->ticket, entry->task->priority, entry->task->submitter, &entry->tasks->turns);
+    worker_stir(worker);
+}
+
+static bool route_has_pool(const struct route *route, const struct group *group)
+{
+    list_for_each(link, &route->links, struct link, route_node) {
+        if (text_equal(link->server->key, group->key))
+            return true;
+    }
+    return false;
+}
+
+/* An instance that fails at once always has a free slot, so it would get every retry that waits in the common line. */
+static struct instance *instance_for_retry(const struct entry *entry, instant now)
+{
+    const struct task_status *status = &entry->task->status;
+    struct instance *failed = status->attempts && status->instance_uid && now < status->retry_at + ELSEWHERE_PATIENCE
+                                  ? fleet_instance(entry->tasks->term->fleet, status->instance_uid)
+                                  : NULL;
+    if (!failed || !instance_is_suspect(failed) || !route_has_pool(entry->route, failed->group) ||
+        !failed->group->pool->reuse)
+        return NULL;
+    if (entry->waits_for && worker_takes_tasks(entry->waits_for))
+        return entry->waits_for->instance;
+    struct instance *other = group_pick_other(failed->group, failed->uid);
+    list_for_each(instance, &failed->group->serving, struct instance, serving_node) {
+        if (other && !instance_is_suspect(other))
+            break;
+        if (!instance_is_suspect(instance) && instance_takes_work(instance))
+            other = instance;
+    }
+    return other;
+}
+
+static void wait_for_slot(struct entry *entry, instant now, instant *look_again_at)
 {
     struct tasks *tasks = entry->tasks;
+    struct instance *other = instance_for_retry(entry, now);
+    struct worker *worker = other ? worker_for(tasks, other) : NULL;
+    worker = worker && worker_takes_tasks(worker) ? worker : NULL;
+    wait_for_worker(entry, worker);
+    if (worker) {
+        *look_again_at = entry->task->status.retry_at + ELSEWHERE_PATIENCE;
+        return;
+    }
+    backlog_put(&entry->route->backlog, &entry->ticket, entry->task->priority, entry->task->submitter, &tasks->turns);
+    dispatch_stir(tasks, &tasks->stirred_routes, &entry->route->stirred_node);
+}
+
+static struct obstacle wait_for_key(struct entry *entry, instant now, instant *look_again_at)
+{
     int64_t epoch;
     line_hold_key(entry, pool_for_key(entry));
     struct instance *instance = line_key_instance(entry, &epoch);
-    struct worker *worker = instance && instance->group ? worker_for(tasks, instance) : NULL;
-    if (worker != entry->waits_for)
-        drop_ticket(entry);
-    if (worker) {
-        entry->waits_for = worker;
-        backlog_put(&worker->backlog, &entry->ticket, entry->task->priority, entry->task->submitter, &tasks->turns);
-        worker_stir(worker);
+    wait_for_worker(entry, instance && instance->group ? worker_for(entry->tasks, instance) : NULL);
+    if (entry->waits_for)
         return (struct obstacle){0};
-    }
     if (now < entry->held_at + WAKE_PATIENCE) {
         *look_again_at = entry->held_at + WAKE_PATIENCE;
         return (struct obstacle){0};
@@ -88,12 +142,10 @@ static struct obstacle wait_for_key(struct entry *entry, instant now, instant *l
 
 struct obstacle line_join(struct entry *entry, instant now, instant *look_again_at)
 {
-    struct tasks *tasks = entry->tasks;
     route_join(entry);
     struct route *route = entry->route;
     if (!route->has_key) {
-        backlog_put(&route->backlog, &entry->ticket, entry->task->priority, entry->task->submitter, &tasks->turns);
-        dispatch_stir(tasks, &tasks->stirred_routes, &route->stirred_node);
+        wait_for_slot(entry, now, look_again_at);
     } else if (route->links.length) {
         return wait_for_key(entry, now, look_again_at);
     } else {

@@ -58,7 +58,7 @@ struct entry {
     struct ticket ticket;
     struct route *route; /* while it is in line */
     struct list_node route_node;
-    struct worker *waits_for; /* with a key: whose backlog has the ticket */
+    struct worker *waits_for; /* whose backlog has the ticket, if the Task waits for one instance */
     struct key_hold *hold;
     const struct pool *held_pool;
     instant held_at;
@@ -110,7 +110,7 @@ struct worker {
     struct server *server;
     struct instance *instance;
     struct list attempts;
-    struct backlog backlog; /* Tasks on the keys that it holds */
+    struct backlog backlog; /* Tasks on the keys that it holds, or retries that avoid another instance */
     struct timer linger;
     int spare, peak;
     bool has_run; /* or may have, under an earlier leader */
@@ -129,8 +129,8 @@ struct attempt {
     struct note *note;
     enum attempt_stage stage;
     struct call *call;
-    instant called_at; /* monotonic; 0 if it was attached to */
-    char *record;      /* the ID of an exec's record */
+    char *failed_on; /* the UID of the pod of the attempt before, or NULL */
+    char *record;    /* the ID of an exec's record */
     char *location;
     struct outcome outcome;
     bool key_closed, pod_restarted; /* why its call is being stopped */

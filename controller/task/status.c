@@ -79,7 +79,9 @@ cJSON *task_status_taken(const struct task *task, const struct take *take)
     for (size_t i = 0; task->status.instance && i < ARRAY_LENGTH(of_last_attempt); i++)
         json_set(status, of_last_attempt[i], cJSON_CreateNull());
     json_set_integer(status, "attempts", take->attempt);
-    json_set_string(status, "pool", take->pool);
+    AUTO_FREE char *containers = app_record(take->pod, take->pool);
+    json_set_string(status, "containers", containers);
+    json_set_string(status, "pool", take->pool->object.name);
     json_set_string(status, "instance", take->pod->object.name);
     json_set_string(status, "instanceUID", take->pod->object.uid);
     json_set_integer(status, "restarts", take->pod->restarts);

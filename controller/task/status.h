@@ -6,7 +6,7 @@
 /* Which attempt runs where. */
 struct take {
     const struct pod *pod;
-    const char *pool;
+    const struct pool *pool;
     int attempt;
     int64_t epoch;
     instant started_at;

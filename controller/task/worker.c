@@ -34,7 +34,7 @@ struct worker *worker_for(struct tasks *tasks, struct instance *instance)
     return worker;
 }
 
-static struct entry *take_keyed(struct worker *worker)
+static struct entry *take_waiting(struct worker *worker)
 {
     struct backlog *backlog = &worker->backlog;
     struct ticket *ticket = backlogs_take(&backlog, 1, &worker->tasks->turns);
@@ -49,7 +49,7 @@ void worker_free(struct worker *worker)
     list_for_each(attempt, &worker->attempts, struct attempt, worker_node)
         attempt_check_instance(attempt, true);
     while (worker->backlog.count)
-        entry_enqueue(take_keyed(worker));
+        entry_enqueue(take_waiting(worker));
     worker->server->spare -= worker->spare;
     dispatch_stir(tasks, &tasks->stirred_servers, &worker->server->stirred_node);
     worker->instance->task_state = NULL;
@@ -72,12 +72,29 @@ bool worker_takes_tasks(const struct worker *worker)
     return pool && !pool->keys.present && (pool->reuse || !worker->has_run) && instance_takes_work(worker->instance);
 }
 
-static void seat_keyed(struct worker *worker)
+static void seat_retries(struct worker *worker, const struct pool *pool)
+{
+    struct instance *instance = worker->instance;
+    if (!worker_takes_tasks(worker)) {
+        while (worker->backlog.count)
+            entry_enqueue(take_waiting(worker));
+        return;
+    }
+    int wanted = (int)MIN(worker->attempts.length + worker->backlog.count, (size_t)pool->tasks.per_instance);
+    instance_set_slots(instance, MAX(instance->task_slots, wanted));
+    while (worker->backlog.count && (int)worker->attempts.length < instance_granted_slots(instance))
+        attempt_seat(take_waiting(worker), worker);
+}
+
+static void seat_backlog(struct worker *worker)
 {
     const struct pool *pool = live_pool(worker);
-    while (pool && !worker->tasks->term->ending && worker->backlog.count &&
-           (int)worker->attempts.length < pool->tasks.per_instance)
-        attempt_seat(take_keyed(worker), worker);
+    if (!pool || worker->tasks->term->ending || !worker->backlog.count)
+        return;
+    if (!pool->keys.present)
+        seat_retries(worker, pool);
+    while (pool->keys.present && worker->backlog.count && (int)worker->attempts.length < pool->tasks.per_instance)
+        attempt_seat(take_waiting(worker), worker);
 }
 
 void worker_review(struct worker *worker)
@@ -85,7 +102,7 @@ void worker_review(struct worker *worker)
     struct tasks *tasks = worker->tasks;
     struct instance *instance = worker->instance;
     struct server *server = worker->server;
-    seat_keyed(worker);
+    seat_backlog(worker);
 
     int running = (int)worker->attempts.length;
     int allowed = worker_takes_tasks(worker) ? instance->group->pool->tasks.per_instance : 0;

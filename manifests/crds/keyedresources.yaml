@@ -98,7 +98,7 @@ spec:
               boundAt: {description: When the key got its instance., type: string, format: date-time}
               closingAt: {description: When it began to close., type: string, format: date-time}
               closedActivity: {description: Its last activity when it closed. A later one wakes it., type: string, format: date-time}
-              idleCheckedAt: {description: When idleCheck last kept it open., type: string, format: date-time}
+              idleCheckedAt: {description: When idleCheck or an edit last kept it open., type: string, format: date-time}
               unansweredChecks: {description: Calls of idleCheck in a row that got no answer., type: integer}
               failures: {description: Failed handler calls in a row., type: integer}
               retryAt: {description: When the next try is due after a failure., type: string, format: date-time}

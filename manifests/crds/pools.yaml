@@ -97,6 +97,13 @@ spec:
                 self.template.spec.containers.exists(c, c.name == h.exec.container))
               fieldPath: .tasks.handlers
               message: *handler-container
+            - rule: >-
+                !has(self.appContainers) || self.appContainers.all(name,
+                self.template.spec.containers.exists(c, c.name == name) || (has(self.template.spec.initContainers) &&
+                self.template.spec.initContainers.exists(c, has(c.name) && c.name == name &&
+                has(c.restartPolicy) && c.restartPolicy == 'Always')))
+              fieldPath: .appContainers
+              message: each must name a container or a native sidecar of spec.template
             properties:
               template:
                 description: >-
@@ -141,11 +148,30 @@ spec:
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             name: {description: The container's name., type: string, maxLength: 63}
+                      initContainers:
+                        description: The init containers and native sidecars; see `kubectl explain pod.spec.initContainers`.
+                        type: array
+                        maxItems: 256
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            name: {description: The container's name., type: string, maxLength: 63}
+                            restartPolicy: {description: Always makes it a native sidecar., type: string, maxLength: 63}
               port:
                 description: The port of an instance that the gateway sends requests to. Required with a gateway.
                 type: integer
                 minimum: 1
                 maximum: 65535
+              appContainers:
+                description: >-
+                  The containers whose restart or end loses a key's memory. By default they are the template's own
+                  `containers`, without native sidecars and without containers that a webhook adds.
+                type: array
+                minItems: 1
+                maxItems: 64
+                x-kubernetes-list-type: set
+                items: {type: string, maxLength: 63}
               reuse:
                 description: >-
                   Whether an instance may serve more than one key in its life or, in a pool without keys, more than
@@ -244,6 +270,30 @@ spec:
                     type: string
                     maxLength: 32
                     x-kubernetes-validations: *duration
+                  historyLimit:
+                    description: >-
+                      How many templates are kept, as ControllerRevisions. The current one and the last that had a
+                      ready instance are always kept.
+                    type: integer
+                    minimum: 0
+                    maximum: 100
+                    default: 10
+              disruption:
+                description: >-
+                  If present, instances leave a node that is cordoned or that an autoscaler removes, and are marked as
+                  safe to evict for node autoscalers.
+                type: object
+                properties:
+                  protectBusy:
+                    description: Whether an instance with a key or a Task refuses evictions, until the deadline.
+                    type: boolean
+                    default: false
+                  deadline:
+                    description: How long after its node's cordon a busy instance is stopped in order.
+                    type: string
+                    maxLength: 32
+                    default: 30m
+                    x-kubernetes-validations: *duration
               keys:
                 description: If present, requests and work are routed by key, and each key has one instance.
                 type: object
@@ -283,6 +333,15 @@ spec:
                     type: string
                     maxLength: 32
                     x-kubernetes-validations: *positive-duration
+                  closeWindow:
+                    description: >-
+                      With close, how long SIGTERM is held back from the app when its pod is deleted, rounded up to
+                      whole seconds. Open requests get at most half of it, and close the rest. 0s turns that off. A
+                      change applies to new instances.
+                    type: string
+                    maxLength: 32
+                    default: 10s
+                    x-kubernetes-validations: *duration
                   construct:
                     description: >-
                       Called with the resource's payload when a key gets its instance, before any request. It may be
@@ -552,7 +611,9 @@ spec:
                   startedAt: {description: When it began., type: string, format: date-time}
                   lastStepAt: {description: When it last replaced an instance., type: string, format: date-time}
               conditions:
-                description: Ready, Available and Progressing. One that does not hold names the cause.
+                description: >-
+                  Ready, Available, Progressing and, with spec.disruption, DisruptionReady. One that does not hold names
+                  the cause.
                 type: array
                 maxItems: 16
                 x-kubernetes-list-type: map

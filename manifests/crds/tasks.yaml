@@ -143,6 +143,7 @@ spec:
               instance: {description: The name of the pod., type: string}
               instanceUID: {description: That pod's UID., type: string}
               restarts: {description: How often the pod's containers had restarted when the attempt began., type: integer}
+              containers: {description: "The app containers that the attempt began in, as NAME=ID.", type: string}
               epoch: {description: The epoch of the key's binding; 0 without a key., type: integer, format: int64}
               location: {description: The path that Berth polls since the handler answered 202., type: string}
               result: {description: "The last 16 KiB of the response body or standard output, as valid UTF-8.", type: string}

@@ -92,7 +92,7 @@ def test_a_deleted_pool_takes_its_pods_and_resources_with_it(kube, berth):
     gateway = berth.run()
     assert gateway.get(f"/{kube.namespace}/web/alice/").status == 200
     kube.create(keyed_resource("web", "declared"))
-    eventually(lambda: dig(kube.get("kr", "web.declared"), "metadata.ownerReferences"))
+    bound(kube, "declared")
     kube.delete("pool", "web")
     eventually(lambda: kube.list("pods") + kube.list("kr") + kube.list("networkpolicy"), equals=[], timeout=120)
     assert gateway.get(f"/{kube.namespace}/web/alice/").status == 404
@@ -108,15 +108,15 @@ def test_keys_are_packed_onto_the_fullest_instance(kube, berth):
     assert sorted(len(claims(pod)) for pod in kube.list("pods")) == [0, 2, 4]
 
 
-def test_a_pod_whose_claims_reach_128_kib_is_full(kube, berth):
+def test_a_pod_whose_claims_reach_192_kib_is_full(kube, berth):
     kube.create(nodeless_keyed_pool(reuse=True, keys={"perInstance": 1000}, scaling={"minInstances": 2}))
     berth.controller()
     started(kube, 2)
-    in_parallel(lambda n: kube.create(keyed_resource("web", f"{n:03}" + '"' * 253)), range(230), threads=8)
+    in_parallel(lambda n: kube.create(keyed_resource("web", f"{n:03}" + '"' * 253)), range(330), threads=8)
     eventually(lambda: {dig(item, "status.phase") for item in kube.list("kr")}, equals={"Ready"})
     fewer, more = sorted((claims(pod) for pod in kube.list("pods")), key=len)
-    assert len(fewer) + len(more) == 230
-    assert 120 * 1024 < len(json.dumps(more, separators=(",", ":"))) < 129 * 1024
+    assert len(fewer) + len(more) == 330
+    assert 170 * 1024 < len(json.dumps(more, separators=(",", ":"))) < 193 * 1024
 
 
 def test_a_pod_that_loses_its_label_keeps_its_key(kube, berth):

@@ -47,7 +47,12 @@ def test_the_template_reaches_the_pod_whole(kube, berth):
     (pod,) = eventually(lambda: kube.list("pods"))
     assert len(pod["metadata"]["name"]) == 63
     assert pod["metadata"]["labels"]["team"] == "a"
-    assert pod["metadata"]["annotations"] == {"note": "é\0", "berth.dev/port": "8080"}
+    own = {
+        "berth.dev/port": "8080",
+        "berth.dev/containers": "app",
+        "berth.dev/uid": dig(pod, "metadata.ownerReferences.0.uid"),
+    }
+    assert pod["metadata"]["annotations"] == {"note": "é\0", **own}
     assert pod["spec"]["terminationGracePeriodSeconds"] == 5000000000000001
     assert pod["spec"]["automountServiceAccountToken"] is False
 

@@ -104,6 +104,29 @@ static const struct plan_case {
      {&keyed, .old = {0, 0, 2}, .proven = true, .since_rollout = 1000},
      {2, .close_old_busy = true}},
     {"waits for a revision that works", {&keyed, {1, 0, 0}, {0, 0, 2}, .since_rollout = 1000}, {2}},
+    {"room on old instances is made up for beyond the limit",
+     {&packed, .old = {0, 0, 10}, .closed_room = 30, .waiting = 1, .proven = true},
+     {10, .create = 1}},
+    {"by one instance only",
+     {&packed, {0, 0, 1}, {0, 0, 10}, .closed_room = 30, .waiting = 1, .proven = true},
+     {10, .full = true}},
+    {"and not where they are full", {&keyed, .old = {0, 0, 10}, .waiting = 1, .proven = true}, {10, .full = true}},
+    {"the last good template serves, and one pod tries the new one",
+     {&keyed, .old = {0, 0, 2}, .waiting = 3, .falling_back = true},
+     {5, .create = 1, .create_old = 3}},
+    {"up to the limit",
+     {&keyed, {1, 0, 0}, {0, 0, 8}, .waiting = 3, .falling_back = true},
+     {10, .full = true, .create_old = 2}},
+    {"further failing pods give way",
+     {&keyed, {4, 0, 0}, .waiting = 4, .falling_back = true},
+     {4, .create_old = 4, .surplus_current = 3, .drop_starting = 3}},
+    {"work that keeps failing gets another instance to try",
+     {&keyed, {0, 1, 2}, .doubted = true, .doubted_is_free = true},
+     {4, .create = 1}},
+    {"a cordoned instance is replaced new before old",
+     {&web, {0, 9, 0}, .evacuating = 1, .load = 100},
+     {10, .create = 1}},
+    {"and goes once it has been", {&web, {0, 1, 0}, .evacuating = 2, .load = 20}, {2, .create = 1, .evacuate = 1}},
 };
 
 TEST(pools_are_planned_as_the_table_says)
@@ -113,7 +136,9 @@ TEST(pools_are_planned_as_the_table_says)
         const struct plan *wanted = &row->plan;
         if (plan.desired != wanted->desired || plan.full != wanted->full || plan.create != wanted->create ||
             plan.surplus_old != wanted->surplus_old || plan.surplus_current != wanted->surplus_current ||
-            plan.replace_old != wanted->replace_old || plan.close_old_busy != wanted->close_old_busy)
+            plan.replace_old != wanted->replace_old || plan.close_old_busy != wanted->close_old_busy ||
+            plan.create_old != wanted->create_old || plan.drop_starting != wanted->drop_starting ||
+            plan.evacuate != wanted->evacuate)
             fail_msg("%s: desired %d, full %d, create %d, surplus %d old and %d current, replace %d, close %d",
                      row->title, plan.desired, plan.full, plan.create, plan.surplus_old, plan.surplus_current,
                      plan.replace_old, plan.close_old_busy);

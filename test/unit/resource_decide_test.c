@@ -20,7 +20,16 @@ static const struct pool handled = {.keys = {KEYS, .construct = HTTP, .close = H
 static const struct binding_view claimed = {CLAIM, .instance_ready = true};
 static const struct binding_view recorded = {CLAIM, .recorded = true, .instance_ready = true};
 static const struct binding_view unready = {CLAIM, .recorded = true};
-static const struct binding_view restarted = {CLAIM, .recorded = true, .restarted = true};
+static const struct binding_view restarted = {CLAIM, .recorded = true, .app = APP_RESTARTED};
+static const struct binding_view stopped = {CLAIM, .recorded = true, .app = APP_STOPPED};
+static const struct binding_view unsettling = {CLAIM, .recorded = true, .unsettling = true};
+static const struct binding_view refused = {CLAIM, .refusal = "no"};
+static const struct binding_view one_of_several = {CLAIM, .recorded = true, .has_alternative = true};
+static const struct binding_view lost = {CLAIM, .recorded = true, .unready_since = NOW - MINUTE};
+static const struct binding_view in_use = {CLAIM, .recorded = true, .leaving = true, .leaving_since = NOW,
+                                           .in_use_until = NOW + 1};
+static const struct binding_view overstayed = {CLAIM, .recorded = true, .leaving = true, .in_use_until = NOW};
+static const struct binding_view unclosed = {CLAIM, .recorded = true, .ending = true, .close_failed = true};
 static const struct binding_view leaving = {CLAIM, .recorded = true, .leaving = true};
 static const struct binding_view missing = {CLAIM, .recorded = true, .leaving = true, .missing = true};
 
@@ -36,7 +45,7 @@ static const struct resource_case {
     struct resource_step step; /* timers that are 0 here are not compared */
 } cases[] = {
     {"a new key queues", NOW, {0}, {.pool = &plain}, {RESOURCE_QUEUE, .idle_at = 11000}},
-    {"an absent pool is confirmed first", NOW, {0}, {0}, {RESOURCE_CONFIRM_NO_POOL}},
+    {"an absent pool is confirmed first", NOW, {0}, {0}, {RESOURCE_CONFIRM_POOL}},
     {"a queued key says why",
      NOW,
      {0},
@@ -125,6 +134,72 @@ static const struct resource_case {
      {READY},
      {.pool = &plain, .binding = &leaving},
      {WRITES(RESOURCE_CLOSING, "InstanceLeaving")}},
+    {"but not while it has requests open",
+     NOW,
+     {READY},
+     {.pool = &plain, .binding = &in_use},
+     {RESOURCE_WAIT, .retry_at = NOW + 1}},
+    {"until their time is up",
+     NOW,
+     {READY},
+     {.pool = &plain, .binding = &overstayed},
+     {WRITES(RESOURCE_CLOSING, "InstanceLeaving")}},
+    {"a stopped app serves nothing",
+     NOW,
+     {READY},
+     {.pool = &plain, .binding = &stopped},
+     {WRITES(RESOURCE_CONSTRUCTING, "Constructing")}},
+    {"a pod that stays unready is named as the cause",
+     NOW,
+     {READY},
+     {.pool = &plain, .binding = &lost},
+     {WRITES(RESOURCE_READY, "InstanceNotReady")}},
+    {"so is a close that fails",
+     NOW,
+     {RESOURCE_CLOSING},
+     {.pool = &handled, .binding = &unclosed},
+     {WRITES(RESOURCE_CLOSING, "CloseFailed")}},
+    {"and a claim that is refused",
+     NOW,
+     {READY},
+     {.pool = &plain, .binding = &refused},
+     {WRITES(RESOURCE_CONSTRUCTING, REASON_POD_UPDATE_REFUSED)}},
+    {"which ends with the key's idle time",
+     9000,
+     {READY},
+     {.pool = &plain, .binding = &refused},
+     {WRITES(RESOURCE_CLOSING, "Idle")}},
+    {"an unanswered construct is on the Pod before it is reported",
+     NOW,
+     {RESOURCE_CONSTRUCTING, .epoch = 7},
+     {.pool = &handled, .binding = &unsettling, .constructed = ANSWER_SILENCE},
+     {RESOURCE_WAIT}},
+    {"a first refusal is tried elsewhere",
+     NOW,
+     {RESOURCE_CONSTRUCTING, .epoch = 7},
+     {.pool = &handled, .binding = &one_of_several, .constructed = ANSWER_NO},
+     {WRITES(RESOURCE_CLOSING, "TryingElsewhere")}},
+    {"a second is not",
+     NOW,
+     {RESOURCE_CONSTRUCTING, .epoch = 7, .failures = 1},
+     {.pool = &handled, .binding = &one_of_several, .constructed = ANSWER_NO},
+     {WRITES(RESOURCE_CLOSING, REASON_CONSTRUCT_FAILED)}},
+    {"a parked claim is taken up again",
+     NOW,
+     {0},
+     {.pool = &handled, .blocking_pod = "p", .revivable = true},
+     {RESOURCE_REVIVE}},
+    {"a lowered idleTimeout has a grace",
+     1,
+     {READY},
+     {.pool = &plain, .binding = &recorded, .idle_grace_until = NOW + 5},
+     {RESOURCE_WAIT, .idle_at = NOW + 5}},
+    {"a deleted Pool is confirmed", NOW, {RESOURCE_RELEASED}, {.pool_deleted = true}, {RESOURCE_CONFIRM_POOL}},
+    {"and takes its declared keys along",
+     NOW,
+     {RESOURCE_RELEASED},
+     {.pool_deleted = true, .pool_fresh = true},
+     {RESOURCE_DELETE}},
     {"a gone pod's key is pending", NOW, {READY}, {.pool = &plain}, {WRITES(RESOURCE_PENDING, "InstanceGone")}},
     {"Closing ends the binding",
      NOW,
@@ -151,7 +226,7 @@ static bool timer_differs(instant wanted, instant got)
 TEST(resources_step_as_the_table_says)
 {
     for (const struct resource_case *row = cases; row < cases + ARRAY_LENGTH(cases); row++) {
-        struct resource resource = {.last_active = row->last_active, .owned = true, .status = row->status};
+        struct resource resource = {.last_active = row->last_active, .status = row->status};
         struct resource_view view = row->view;
         view.resource = &resource;
         struct resource_step step = resource_decide(&view, NOW);
@@ -179,6 +254,35 @@ TEST(moving_or_constructing_again_changes_neither_idleness_nor_lifetime)
     assert_int_equal(again.status.bound_at, 6000);
 }
 
+TEST(a_pending_key_that_nobody_waits_for_gives_way_unless_it_was_declared_or_is_held)
+{
+    struct resource resource = {.last_active = NOW, .abandoned = true, .delete_when_idle = true};
+    assert_int_equal(resource_decide(&(struct resource_view){&resource, &plain}, NOW).action, RESOURCE_DELETE);
+    assert_int_equal(resource_decide(&(struct resource_view){&resource, &plain, .held = true}, NOW).action,
+                     RESOURCE_QUEUE);
+    resource.delete_when_idle = false;
+    assert_int_equal(resource_decide(&(struct resource_view){&resource, &plain}, NOW).action, RESOURCE_QUEUE);
+}
+
+TEST(requests_get_half_of_the_time_that_close_needs_too)
+{
+    static const struct {
+        const struct pool *pool;
+        struct pod pod;
+        instant end;
+    } rows[] = {
+        {&handled, {.ready = true}, NEVER},
+        {&handled, {.ledger.draining_since = NOW}, NOW + 250},
+        {&plain, {.ledger.draining_since = NOW}, NOW + 500},
+        {&handled, {.object.deleting = true, .deleted_at = NOW, .grace_seconds = 40, .sleep_seconds = 10}, NOW + 5000},
+        {&handled, {.object.deleting = true, .deleted_at = NOW, .grace_seconds = 4, .sleep_seconds = 10}, NOW + 2000},
+        {&handled, {.object.deleting = true, .deleted_at = NOW, .grace_seconds = 30}, NOW + 15000},
+        {&plain, {.object.deleting = true, .deleted_at = NOW, .grace_seconds = 30, .sleep_seconds = 10}, NOW + 31000},
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(rows); i++)
+        assert_int_equal(instance_requests_end_at(&rows[i].pod, rows[i].pool), rows[i].end);
+}
+
 TEST(a_claim_goes_only_when_the_key_is_safe_to_move)
 {
     static const struct {
@@ -191,7 +295,11 @@ TEST(a_claim_goes_only_when_the_key_is_safe_to_move)
         {{&handled, true, .tried = true, .since = 9500, .failover_at = NEVER}, CLOSE_ABANDON},
         {{&handled, true, .missing = true, .failover_at = NEVER}, CLOSE_WAIT},
         {{&handled, true, .abandoned = true, .failover_at = NOW}, CLOSE_FAIL_OVER},
-        {{&reusable, true, .failover_at = NEVER}, CLOSE_RELEASE},
+        {{&handled, true, .tried = true, .since = NOW, .failover_at = NEVER, .instance_failing = true}, CLOSE_ABANDON},
+        {{&handled, true, .failover_at = NEVER, .copy = true}, CLOSE_WAIT},
+        {{&handled, true, .failover_at = NEVER, .app_ended = true}, CLOSE_RELEASE},
+        {{&handled, true, .failover_at = NEVER, .closed = true}, CLOSE_DONE},
+        {{&reusable, true, .failover_at = NEVER}, CLOSE_DONE},
         {{&reusable, true, .terminating = true, .failover_at = NEVER}, CLOSE_ABANDON},
         {{&plain, true, .failover_at = NEVER}, CLOSE_ABANDON},
         {{NULL, true, .failover_at = NEVER}, CLOSE_WAIT},
@@ -205,10 +313,12 @@ TEST(a_claim_goes_only_when_the_key_is_safe_to_move)
 TEST(an_instance_is_deleted_only_when_nothing_holds_it)
 {
     static const struct pod starting = {0};
-    static const struct pod idle = {.ledger.state = INSTANCE_IDLE};
+    static const struct pod idle = {.ledger.state = INSTANCE_IDLE, .stamped = true};
+    static const struct pod unstamped = {.ledger.state = INSTANCE_IDLE};
     static const struct pod failed = {.stopped = true};
-    static const struct pod draining = {.ledger = {.state = INSTANCE_DRAINING, .draining_since = 9501}};
-    static const struct pod overdue = {.ledger = {.state = INSTANCE_DRAINING, .draining_since = 9500}};
+    static const struct pod draining = {.ledger = {.state = INSTANCE_DRAINING, .draining_since = 9501},
+                                        .stamped = true};
+    static const struct pod overdue = {.ledger = {.state = INSTANCE_DRAINING, .draining_since = 9500}, .stamped = true};
     static const struct {
         struct instance_view view;
         enum instance_action action;
@@ -220,7 +330,16 @@ TEST(an_instance_is_deleted_only_when_nothing_holds_it)
         {{&idle, &plain, .missing = true}, INSTANCE_CONFIRM_GONE},
         {{&failed, &plain}, INSTANCE_DELETE},
         {{&failed, NULL}, INSTANCE_WAIT},
-        {{&draining, &plain, .retiring = true, .tenants = 1, .open_tenants = 1}, INSTANCE_WAIT},
+        {{&unstamped, &plain}, INSTANCE_WRITE_LEDGER},
+        {{&idle, NULL}, INSTANCE_WAIT},
+        {{&idle, NULL, .copy = true}, INSTANCE_DELETE},
+        {{&idle, &plain, .unready_for = 3 * SECOND}, INSTANCE_WAIT},
+        {{&idle, &plain, .unready_for = 3 * SECOND, .work_waits = true}, INSTANCE_REPLACE},
+        {{&idle, &plain, .unready_for = 15 * SECOND}, INSTANCE_REPLACE},
+        {{&idle, &plain, .retiring = true, .refused = true}, INSTANCE_DELETE},
+        {{&draining, &plain, .retiring = true, .tenants = 1, .open_tenants = 1}, INSTANCE_LIST_GATEWAYS},
+        {{&draining, &plain, .retiring = true, .tenants = 1, .open_tenants = 1, .gateways_listed = true},
+         INSTANCE_WAIT},
         {{&draining, &plain, .retiring = true, .gateways_let_go = true}, INSTANCE_LIST_GATEWAYS},
         {{&draining, &plain, .retiring = true, .gateways_listed = true}, INSTANCE_WAIT},
         {{&draining, &plain, .retiring = true, .gateways_listed = true, .gateways_let_go = true}, INSTANCE_DELETE},
@@ -238,6 +357,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(resources_step_as_the_table_says),
         cmocka_unit_test(moving_or_constructing_again_changes_neither_idleness_nor_lifetime),
+        cmocka_unit_test(a_pending_key_that_nobody_waits_for_gives_way_unless_it_was_declared_or_is_held),
+        cmocka_unit_test(requests_get_half_of_the_time_that_close_needs_too),
         cmocka_unit_test(a_claim_goes_only_when_the_key_is_safe_to_move),
         cmocka_unit_test(an_instance_is_deleted_only_when_nothing_holds_it),
     };

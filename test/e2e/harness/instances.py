@@ -1,8 +1,13 @@
 """Looking at instances and bindings, and standing in for the kubelet of pods that have no node."""
 
+import contextlib
+import functools
+import http.client
 import json
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
+from urllib.parse import urlsplit
 
 from .kube import Kube, Object, dig
 from .pools import UNSCHEDULABLE, keyed_pool, resource_name
@@ -59,7 +64,36 @@ def started(kube: Kube, count: int, pool: str = "web") -> list[str]:
     return pods
 
 
+def _select(log: str, **fields: object) -> list[Object]:
+    lines = (json.loads(line) for line in log.splitlines() if line.startswith("{"))
+    return [line for line in lines if all(line.get(name) == value for name, value in fields.items())]
+
+
 def app_log(kube: Kube, pod: str, **fields: object) -> list[Object]:
     """The lines of the example app's log that have these fields."""
-    lines = (json.loads(line) for line in kube.logs(pod).splitlines())
-    return [line for line in lines if all(line.get(name) == value for name, value in fields.items())]
+    return _select(kube.logs(pod, "app"), **fields)
+
+
+def follow_log(kube: Kube, pod: str) -> Callable[..., list[Object]]:
+    """For a pod that is about to go. The result is called as app_log is, and waits until the container has ended."""
+    connection = http.client.HTTPSConnection(urlsplit(kube.server).netloc, context=kube.tls, timeout=120)
+    connection.request("GET", kube.path("pod", pod, "log", container="app", follow="true"))
+    stream = connection.getresponse()
+    assert stream.status == 200, stream.read()
+
+    @functools.cache
+    def whole() -> str:
+        with contextlib.closing(connection):
+            return stream.read().decode()
+
+    return lambda **fields: _select(whole(), **fields)
+
+
+def evict(kube: Kube, pod: str, dry_run: bool = False) -> None:
+    """Raises ApiError with status 429 if a budget refuses."""
+    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}}
+    kube.request("POST", kube.path("pod", pod, "eviction", dryRun=dry_run and "All"), eviction)
+
+
+def event_reasons(kube: Kube, name: str) -> set[str]:
+    return {event["reason"] for event in kube.events(name)}

@@ -1,0 +1,148 @@
+"""A pod is stopped in order, whoever stops it: requests finish, sockets end, `close` runs, and only then comes SIGTERM."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import websockets
+
+from harness import UNSCHEDULABLE, condition, dig, eventually, in_parallel, merged, rooms_pool
+from harness.instances import app_log, evict, follow_log, nodeless_keyed_pool
+from harness.work import HANDLERS, finished, task
+
+KEYS = [f"key{n}" for n in range(20)]
+CLOSES = {
+    "http": {"http": {"path": "/close?delay=200", "port": 8081}},
+    "exec": {
+        "http": None,
+        "exec": {"command": ["sh", "-c", """sleep 0.2; echo '{"saved": "'$BERTH_KEY'"}' >/proc/1/fd/1"""]},
+    },
+}
+
+
+def ask(gateway, kube, key, rest=""):
+    return gateway.get(f"/{kube.namespace}/rooms/{key}/{rest}")
+
+
+@pytest.mark.parametrize("transport", CLOSES)
+@pytest.mark.parametrize("ending", ["eviction", "pool deletion"])
+def test_every_key_is_closed_before_an_app_that_exits_on_sigterm_gets_it(kube, berth, transport, ending):
+    kube.create(rooms_pool(keys={"close": CLOSES[transport]}, scaling={"maxInstances": 1}))
+    gateway = berth.run()
+    (pod,) = {answer.headers["Berth-Instance"] for answer in in_parallel(lambda key: ask(gateway, kube, key), KEYS)}
+    log = follow_log(kube, pod)
+    if ending == "eviction":
+        evict(kube, pod)
+        assert ask(gateway, kube, eventually(lambda: moved(kube, pod))).status == 200
+    else:
+        kube.delete("pool", "rooms")
+    closed = [line["key"] for line in log(event="end", call="close", status=200)]
+    assert sorted(closed + [line["saved"] for line in log() if "saved" in line]) == sorted(KEYS)
+
+
+def moved(kube, pod):
+    return next((item["spec"]["key"] for item in kube.list("kr") if dig(item, "status.instance") != pod), None)
+
+
+def test_an_open_request_outlasts_an_eviction_and_new_ones_wait_for_the_next_pod(kube, berth):
+    finishes_requests = {"env": [{"name": "ROOMS_STOP_DELAY", "value": "10000"}]}
+    kube.create(rooms_pool(container=finishes_requests, keys={"close": None}))
+    berth.controller()
+    gateway = berth.gateway()
+    pod = ask(gateway, kube, "alice").headers["Berth-Instance"]
+    with ThreadPoolExecutor() as threads:
+        slow = threads.submit(gateway.post, f"/{kube.namespace}/rooms/alice/echo?delay=6000", "work")
+        eventually(lambda: app_log(kube, pod, event="begin", path="/echo"))
+        evict(kube, pod)
+        eventually(lambda: condition(kube.get("kr", "rooms.alice"))["reason"], equals="InstanceLeaving")
+        later = ask(gateway, kube, "alice")
+    assert (slow.result().status, slow.result().text) == (200, "work")
+    assert later.status == 200 and later.headers["Berth-Instance"] != pod
+
+
+def test_close_follows_a_keys_own_requests_and_tasks_and_waits_for_no_other_key(kube, berth):
+    kube.create(rooms_pool(keys={"closeWindow": "16s"}, tasks={"handlers": HANDLERS}))
+    gateway = berth.run()
+    (pod,) = {ask(gateway, kube, key).headers["Berth-Instance"] for key in ("quiet", "asking", "working", "endless")}
+    log = follow_log(kube, pod)
+    kube.create(task("job", pool="rooms", key="working", payload="?delay=5000"))
+    eventually(lambda: app_log(kube, pod, event="begin", call="task"))
+    with ThreadPoolExecutor() as threads:
+        asking = threads.submit(ask, gateway, kube, "asking", "?delay=4000")
+        endless = threads.submit(ask, gateway, kube, "endless", "?hang=1")
+        eventually(lambda: len([line for line in app_log(kube, pod, call="request") if line.get("query")]), equals=2)
+        evict(kube, pod)
+    assert (asking.result().status, endless.result().status, finished(kube, "job")["phase"]) == (200, 502, "Succeeded")
+    ends = [(line["key"], line["call"]) for line in log(event="end", status=200)][8:]
+    assert ends[0] == ("quiet", "close") and ends[-1] == ("endless", "close")
+    assert ends.index(("asking", "request")) < ends.index(("asking", "close"))
+    assert ends.index(("working", "task")) < ends.index(("working", "close"))
+
+
+def test_a_websocket_gets_a_close_frame_at_the_busy_deadline(kube, berth):
+    kube.create(rooms_pool(rollout={"busyDeadline": "1s"}))
+    gateway = berth.run()
+
+    async def chat():
+        async with websockets.connect(
+            f"ws://{gateway.address}/{kube.namespace}/rooms/lobby/", open_timeout=60
+        ) as socket:
+            await socket.send("hello")
+            assert await socket.recv() == "hello"
+            kube.patch("pool", "rooms", {"spec": {"template": {"metadata": {"labels": {"version": "2"}}}}})
+            await asyncio.wait_for(socket.wait_closed(), 60)
+            return socket.close_code, socket.response_headers["Berth-Instance"]
+
+    code, pod = asyncio.run(chat())
+    assert code == 1012
+    assert ask(gateway, kube, "lobby").headers["Berth-Instance"] != pod
+
+
+def test_deleting_a_pool_in_the_foreground_waits_for_its_pods_and_a_new_leader_still_closes(kube, berth):
+    kube.create(rooms_pool(keys={"closeWindow": "15s"}))
+    controller, gateway = berth.controller("--leader-elect=false"), berth.gateway()
+    pod = ask(gateway, kube, "alice").headers["Berth-Instance"]
+    log = follow_log(kube, pod)
+    controller.kill()
+    kube.kubectl("delete", "pool/rooms", "--cascade=foreground", "--wait=false")
+    controller.start()
+    eventually(lambda: not kube.find("pool", "rooms"))
+    assert kube.list("pods") == []
+    assert [line["key"] for line in log(event="end", call="close", status=200)] == ["alice"]
+
+
+OWN_HOOK = {"preStop": {"exec": {"command": ["true"]}}}
+CLOSE = {"http": {"path": "/close", "port": 8081}}
+WINDOWS = {
+    "by default": ({"keys": {"close": CLOSE}}, {"app": 10, "helper": 10}, 40),
+    "rounded up": (
+        {"keys": {"close": CLOSE, "closeWindow": "2500ms"}, "template": {"spec": {"terminationGracePeriodSeconds": 0}}},
+        {"app": 3, "helper": 3},
+        3,
+    ),
+    "for the app only": ({"keys": {"close": CLOSE}, "appContainers": ["app"]}, {"app": 10}, 40),
+    "where close runs": (
+        {"keys": {"close": {"exec": {"command": ["true"], "container": "helper"}}}, "appContainers": ["app"]},
+        {"app": 10, "helper": 10},
+        40,
+    ),
+    "turned off": ({"keys": {"close": CLOSE, "closeWindow": "0s"}}, {}, 30),
+    "without close": ({}, {}, 30),
+}
+
+
+def test_the_close_window_is_a_sleep_for_containers_without_a_hook_and_changes_no_revision(kube, berth):
+    (app,) = UNSCHEDULABLE["spec"]["containers"]
+    containers = [app, app | {"name": "helper"}, app | {"name": "hooked", "lifecycle": OWN_HOOK}]
+    berth.controller()
+    revisions = set()
+    for number, (title, (spec, sleeps, grace)) in enumerate(WINDOWS.items()):
+        base = nodeless_keyed_pool(f"web{number}", scaling={"minInstances": 1})
+        kube.create(merged(merged(base, {"spec": {"template": {"spec": {"containers": containers}}}}), {"spec": spec}))
+        (pod,) = eventually(lambda number=number: kube.instances(f"web{number}"))
+        hooks = {item["name"]: item["lifecycle"] for item in pod["spec"]["containers"] if "lifecycle" in item}
+        wanted = {name: {"preStop": {"sleep": {"seconds": seconds}}} for name, seconds in sleeps.items()}
+        assert (hooks, pod["spec"]["terminationGracePeriodSeconds"]) == (wanted | {"hooked": OWN_HOOK}, grace), title
+        if "template" not in spec:
+            revisions.add(pod["metadata"]["labels"]["berth.dev/revision"])
+    assert len(revisions) == 1
