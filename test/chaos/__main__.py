@@ -20,7 +20,7 @@ from .mayhem import SERIES
 from .traffic import CLIENTS, visit
 from .world import World
 
-SETTLE_LIMIT = 90
+SETTLE_LIMIT = 150
 
 
 def say(text):

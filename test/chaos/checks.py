@@ -3,11 +3,14 @@
 import collections
 import itertools
 import json
+import math
 
 from .history import pool_of
 
 # The pods' logs count whole milliseconds.
 TICK = 0.002
+# Harms that leave a pod its grace period.
+ORDERLY = ("delete", "evict", "drain")
 
 
 def grouped(items, key):
@@ -53,8 +56,11 @@ def no_surplus_pod(history):
         scaling = history.pools[pool]["scaling"]
         leaving = "deletionTimestamp" in metadata or metadata["labels"].get("berth.dev/state") == "draining"
         (live[pool].discard if leaving or event["type"] == "DELETED" else live[pool].add)(name)
-        # A rollout makes a new pod before it takes an old one away.
-        limit = scaling["maxInstances"] + history.harmed(f"template {pool}", 0, float("inf"))
+        # A rollout or a drain makes a new pod before it takes an old one away, and unusable room is made up for.
+        excess = history.harmed(f"template {pool}", 0, math.inf) or history.harmed(
+            f"{pool}-", 0, math.inf, by=("drain", "crash")
+        )
+        limit = scaling["maxInstances"] + excess
         if len(live[pool]) > limit and pool not in reported:
             reported.add(pool)
             yield f"{pool} had {len(live[pool])} pods, and may have {limit}: {sorted(live[pool])}"
@@ -101,6 +107,22 @@ def busy_is_safe(history):
                 yield f"{pod} was deleted at {deleted} with a {call.call} in flight until {call.end}"
 
 
+def judged_stops(history):
+    """Tenures on a pod that was stopped while a controller could call `close`."""
+    for tenure in history.tenures:
+        stopped = history.harmed(tenure.pod, tenure.begin, tenure.end, by=ORDERLY)
+        crashed = history.harmed(tenure.pod, tenure.begin, tenure.end, by=("crash",))
+        leaderless = history.harmed("controller", tenure.end - 25, tenure.end, by=("kill", "freeze"))
+        if stopped and not crashed and (tenure.closed_at <= tenure.end or not leaderless):
+            yield tenure
+
+
+def stops_are_orderly(history):
+    for tenure in judged_stops(history):
+        if tenure.closed_at > tenure.end:
+            yield f"{tenure.pod} stopped at {tenure.end} without a close for {tenure.key}"
+
+
 def judged_closes(history):
     """Tenures that nothing but idleness can have closed, each with its last request."""
     requests = dict(grouped(calls(history, "request"), lambda call: (call.key, call.epoch)))
@@ -125,9 +147,10 @@ def requests_are_served(history):
     for visit in history.visits:
         # A late cache sends requests to a lost pod, or to the binding of a deleted key, for a little longer.
         window = (visit.begin - 5, visit.end)
+        # An app with keys has a close window. The other gets SIGTERM at once, and does not finish its requests.
         excused = (
             history.harmed(visit.gateway, *window)
-            or history.harmed(f"{visit.pool}-", *window)
+            or history.harmed(f"{visit.pool}-", *window, by=("crash",) if visit.key else None)
             or history.harmed(f"key {visit.key} ", *window)
         )
         if visit.outcome != "200" and not excused:
@@ -154,9 +177,10 @@ CHECKS = {
     "G1": [one_owner],
     "G2": [no_second_tenant],
     "G3": [no_surplus_pod, no_overfull_instance, attempts_run_once, cycles_keep_order],
-    "G4": [busy_is_safe],
+    "G4": [busy_is_safe, stops_are_orderly],
     "G5": [idle_means_idle, requests_are_served],
-    "G6": [tasks_end_truly, everything_settles],
+    "G6": [tasks_end_truly],
+    "G9": [everything_settles],
 }
 
 
@@ -171,6 +195,7 @@ def evidence(history):
         "bindings": len(history.tenures),
         "idle closes judged": len(list(judged_closes(history))),
         "pod deletions judged": len({pod for pod, at in history.deletions if not history.harmed(pod, 0, at)}),
+        "keys of stopped pods judged": len(list(judged_stops(history))),
         "task attempts": len(calls(history, "task")),
         "cycle calls": len(calls(history, "cycle")),
     }

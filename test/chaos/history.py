@@ -66,9 +66,10 @@ class History:
     tasks: dict = field(default_factory=dict)  # their status at the end
     unsettled: list = field(default_factory=list)  # what did not come to rest after the faults
 
-    def harmed(self, target, begin, end):
-        """Whether something was done in that time to a target whose name starts like this."""
-        return any(h.target.startswith(target) and h.begin <= end and h.end >= begin for h in self.harms)
+    def harmed(self, target, begin, end, by=None):
+        """Whether something, or one of the things `by`, was done in that time to a target whose name starts so."""
+        harms = (h for h in self.harms if by is None or h.what in by)
+        return any(h.target.startswith(target) and h.begin <= end and h.end >= begin for h in harms)
 
     def read_log(self, text):
         """Adds one pod's log, which may span several processes."""

@@ -4,6 +4,7 @@ import contextlib
 import time
 
 from harness import ApiError, dig, request
+from harness.instances import evict, names
 
 from .history import Harm
 from .traffic import SHARED_KEYS
@@ -72,6 +73,30 @@ def delete_pod(world, chance, _):
             time.sleep(1)
 
 
+def evict_pod(world, chance, _):
+    if pod := running_pod(world, chance):
+        name = pod["metadata"]["name"]
+        # A protected instance refuses, and is then unharmed.
+        with contextlib.suppress(ApiError):
+            begin = time.time()
+            evict(world.kube, name)
+            world.history.harms.append(Harm("evict", name, begin, time.time() + 1))
+
+
+def drain_node(world, *_):
+    kube = world.kube
+    if not kube.find("node", "node2") or world.broken:
+        return
+    begin = time.time()
+    kube.kubectl("cordon", "node2")
+    pods = names(kube.list("pods", fields="spec.nodeName=node2"))
+    drain = kube.kubectl("drain", "node2", "--pod-selector=berth.dev/pool", "--timeout=120s", check=False)
+    world.history.harms += [Harm("drain", name, begin, time.time()) for name in pods]
+    if drain.returncode:
+        world.history.unsettled.append(f"the drain of node2 did not end: {drain.stderr[-500:]}")
+    kube.kubectl("uncordon", "node2")
+
+
 def crash_container(world, chance, _):
     if pod := running_pod(world, chance):
         with harm(world, "crash", pod["metadata"]["name"]):
@@ -137,7 +162,8 @@ API_FAULTS = [
 SERIES = [
     series([stop_leader, stop_leader, kill_leader, freeze_leader], rest=(4, 7)),
     series([restart_gateway], rest=(10, 20)),
-    series([delete_pod, delete_pod, crash_container, change_template, delete_key, delete_key], rest=(3, 6)),
+    series([delete_pod, evict_pod, evict_pod, crash_container, change_template, delete_key, delete_key], rest=(3, 6)),
+    series([drain_node], rest=(10, 20)),
     series([delete_pending_pods], rest=(1, 3)),
     series(API_FAULTS, rest=(0, 1)),
 ]

@@ -23,9 +23,10 @@ def logging_pool(name, journal, **spec):
     }
     common = {
         "template": {"spec": {"volumes": [{"name": "journal", "hostPath": {"path": str(journal)}}]}},
-        "keys": {"idleTimeout": f"{IDLE_TIMEOUT}s"},
+        # The longest request, begun by a gateway with a late cache, fits into half of the window and of the timeout.
+        "keys": {"idleTimeout": f"{IDLE_TIMEOUT}s", "closeWindow": "22s"},
         # What a killed gateway last reported in flight holds a drain until its timeout.
-        "scaling": {"scaleDownDelay": "1s", "scaleToZeroAfter": "3s", "drainTimeout": "15s"},
+        "scaling": {"scaleDownDelay": "1s", "scaleToZeroAfter": "3s", "drainTimeout": "22s"},
     }
     return merged(rooms_pool(name, container, **common), {"spec": spec})
 
@@ -33,13 +34,20 @@ def logging_pool(name, journal, **spec):
 def pools(journal):
     tasks = {"handlers": HANDLERS, "perInstance": 3}
     return [
-        logging_pool("shared", journal, keys={"perInstance": 5}, scaling={"maxInstances": 4}),
+        logging_pool(
+            "shared",
+            journal,
+            keys={"perInstance": 5},
+            scaling={"maxInstances": 4},
+            disruption={"protectBusy": True, "deadline": "4s"},
+        ),
         logging_pool("single", journal, reuse=False, keys={"perInstance": 1}, scaling={"maxInstances": 4}),
         logging_pool(
             "plain",
             journal,
             keys=None,
             tasks=tasks,
+            disruption={},
             gateway={"key": {"from": "None"}},
             scaling={"minInstances": 1, "maxInstances": 3, "maxInstanceLoad": 4},
         ),

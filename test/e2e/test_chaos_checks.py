@@ -43,6 +43,8 @@ def pod_event(name, kind="ADDED"):
 
 REQUEST = call("a-1", "request", 2, 3, key="k", epoch=1)
 FAILED_VISIT = [Visit("a", "k", "gateway0", 10, 11, "502")]
+EVICTION = [Harm("evict", "a-1", 5, 6)]
+UNCLOSED = call("a-1", "construct", 1, key="k", epoch=1) + [{"pod": "a-1", "event": "stop", "time": 8000}]
 SUCCESS = {"t": {"phase": "Succeeded", "attempts": 1, "result": "t"}}
 CASES = {
     "a key moves in good order": ([], stay("a-1", 1, 8) + REQUEST + stay("a-2", 9, 10, epoch=2), {}),
@@ -56,6 +58,12 @@ CASES = {
     "cycles overlap": (["G3"], call("a-1", "cycle", 1, 3, serial=1) + call("a-2", "cycle", 2, serial=2), {}),
     "a serial falls": (["G3"], call("a-1", "cycle", 1, serial=2) + call("a-1", "cycle", 2, serial=1), {}),
     "a pod deleted with its key": (["G4", "G4"], stay("a-1", 1, 8), {"deletions": [("a-1", 5)]}),
+    "an evicted key is closed": ([], stay("a-1", 1, 8), {"harms": EVICTION}),
+    "or is not": (["G4"], UNCLOSED, {"harms": EVICTION}),
+    "for want of a leader": ([], UNCLOSED, {"harms": [*EVICTION, Harm("kill", "controller0", 4, 5)]}),
+    "a request that an eviction cut": (["G5"], [], {"visits": FAILED_VISIT, "harms": [Harm("evict", "a-1", 9, 12)]}),
+    "or a crash": ([], [], {"visits": FAILED_VISIT, "harms": [Harm("crash", "a-1", 9, 12)]}),
+    "a drain that does not end": (["G9"], [], {"unsettled": ["the drain of node2 did not end"]}),
     "an early close": (["G5"], stay("a-1", 1, 7) + REQUEST, {}),
     "after its gateway died": ([], stay("a-1", 1, 7) + REQUEST, {"harms": [Harm("kill", "gateway0", 4, 5)]}),
     "after the other died": (["G5"], stay("a-1", 1, 7) + REQUEST, {"harms": [Harm("kill", "gateway1", 4, 5)]}),
