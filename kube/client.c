@@ -293,6 +293,9 @@ static void suspect_connection(const struct kube_call *call)
         }
         return;
     }
+    /* New connections would only add to the load of a server that is answering others. */
+    if (clock_monotonic() - client->session.answered_at < SUSPECT_AFTER)
+        return;
     session_reconnect_lane(&client->session, LANE_CALLS);
     if (!client->ping) {
         struct kube_stream stream = {PING_TIME_LIMIT, PING_TIME_LIMIT, .watch = true, .read = discard};

@@ -45,8 +45,9 @@ def measure_flood(kube, berth, proxy, app):
         time.sleep(0.2)
         small_keys.append(f"key-{len(small_keys)}")
         began = time.perf_counter()
-        answer = gateway.get(f"/{kube.namespace}/small/{small_keys[-1]}/", timeout=120)
-        assert answer.status == 200, answer.text
+        # A refusal counts as waiting: the client asks again.
+        path = f"/{kube.namespace}/small/{small_keys[-1]}/"
+        eventually(lambda: gateway.get(path, timeout=120).status, equals=200, timeout=300)
         return (time.perf_counter() - began) * 1000
 
     def new_keys_until_all_are(phase):
