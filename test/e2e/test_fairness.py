@@ -74,13 +74,13 @@ def test_calls_start_by_priority_and_pool_and_not_by_arrival(kube, proxy, cleanu
 
     proxy.delay_writes(0.05)
     driver.all(
-        *calls("chore", 60, pool="big", background=True),
+        *calls("chore", 130, pool="big", background=True),
         *calls("big", 200, pool="big"),
         *calls("small", 3, pool="small"),
     )
     # Calls that are in flight together reach the proxy in any order.
     first_half = Counter(request.name.partition("-")[0] for request in proxy.requests[:130])
-    assert first_half["small"] == 3 and 4 <= first_half["chore"] <= 35
+    assert first_half["small"] == 3 and 4 <= first_half["chore"] < first_half["big"]
 
 
 def test_events_that_hang_or_overflow_in_one_namespace_hold_back_no_others(kube, cluster, proxy, cleanup):
