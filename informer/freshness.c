@@ -124,6 +124,7 @@ void readers_note_version(struct informer *informer)
     for (struct freshness_wait *wait;
          (wait = heap_first(&informer->readers.by_target, struct freshness_wait, by_target)) &&
          reached(informer, wait->target);) {
+        informer->readers.unserved_since = 0;
         /* With a fresh store and no change yet, requests would not help. */
         if (wait->stale && !superseded(informer, wait->stale))
             leave_requester(wait);
@@ -177,6 +178,8 @@ void readers_end_probe(struct informer *informer, const char *version)
             aim(wait, version);
     }
     readers_note_version(informer);
+    if (!readers->unserved_since)
+        readers->unserved_since = readers_since(&readers->behind);
 }
 
 void readers_init(struct informer *informer)

@@ -26,15 +26,17 @@ struct progress_plan progress_decide(const struct progress_view *view)
 
     bool behind = view->behind_since != 0;
     duration audit_after = view->crowded ? PROGRESS_CROWDED_AUDIT_AFTER : PROGRESS_AUDIT_AFTER;
-    instant audit_due = MAX(view->behind_since + audit_after, view->audited_at + audit_after / 4);
+    /* The longer delay outlasts some readers, so one who tries again does not start it anew. */
+    instant since = view->crowded && view->unserved_since ? view->unserved_since : view->behind_since;
+    instant audit_due = MAX(since + audit_after, view->audited_at + audit_after / 4);
 
     struct progress_plan plan = {0};
-    /* A probe runs to its end even if its readers have left, so that a slow server never has two to answer. */
+    /* A list runs to its end even if its readers have left, so that a slow server never has two to answer. */
     plan.probe = order(view, view->probing, true, probe_due, &plan.wake_at);
     bool watch_is_spent = view->bookmarked && behind && !view->relisting;
     plan.watch =
         order(view, view->watching && !watch_is_spent, behind, behind ? view->behind_since : NEVER, &plan.wake_at);
-    plan.audit = order(view, view->auditing, behind, behind ? audit_due : NEVER, &plan.wake_at);
+    plan.audit = order(view, view->auditing, true, behind ? audit_due : NEVER, &plan.wake_at);
     return plan;
 }
 

@@ -23,6 +23,7 @@ struct progress_view {
     instant unprobed_since;  /* needs a LIST that begins after its arrival */
     instant own_write_since; /* the same, but the watch is expected to serve it first */
     instant behind_since;    /* has a target that the store has not reached */
+    instant unserved_since;  /* the same, counting those who gave up since a reader was last served */
 
     bool probing, watching, auditing;
     bool bookmarked; /* the watch has brought its one bookmark */

@@ -58,17 +58,17 @@ static bool advance_if_equal(struct comparison *comparison)
     return equal;
 }
 
-static duration answer_within(const struct progress *progress)
+static duration answer_within(unsigned failures)
 {
-    return random_backoff(progress->failures + 1, FIRST_ANSWER_WITHIN, LAST_ANSWER_WITHIN);
+    return random_backoff(failures + 1, FIRST_ANSWER_WITHIN, LAST_ANSWER_WITHIN);
 }
 
-static void start_comparison(struct comparison *comparison)
+static void start_comparison(struct comparison *comparison, unsigned failures)
 {
     text_replace(&comparison->began_at, comparison->informer->version);
     comparison->matches = 0;
     comparison->differs = false;
-    comparison->listing.answer_within = answer_within(&comparison->informer->progress);
+    comparison->listing.answer_within = answer_within(failures);
     listing_start(&comparison->listing);
 }
 
@@ -89,7 +89,7 @@ static void start_probe(struct informer *informer, enum probe_kind kind)
     listing->page_size = kind == PROBE_PAGE ? PROBE_PAGE_SIZE : 1;
     listing->item = kind == PROBE_PAGE ? compare_item : note_namespace;
     progress->probe_kind = kind;
-    start_comparison(&progress->probe);
+    start_comparison(&progress->probe, progress->failures);
 }
 
 static void note_count(struct informer *informer, int64_t remaining)
@@ -129,6 +129,10 @@ static void on_audited(struct listing *listing, const struct kube_response *resp
     if (response->outcome == KUBE_OK && !advance_if_equal(audit) && informer->readers.behind.length &&
         version_compare(informer->version, listing->version) < 0)
         informer_relist(informer);
+    if (response->outcome != KUBE_OK)
+        informer->progress.audit_failures++;
+    else if (!informer->readers.unserved_since)
+        informer->progress.audit_failures = 0;
     note_outcome(informer, response);
 }
 
@@ -164,14 +168,14 @@ static void act(struct informer *informer, const struct progress_view *view, con
 
     if (plan->watch == PROGRESS_START) {
         progress->bookmarked = false;
-        watch_start(&progress->watch, informer->version, BOOKMARK_WATCH_TIMEOUT, answer_within(progress));
+        watch_start(&progress->watch, informer->version, BOOKMARK_WATCH_TIMEOUT, answer_within(progress->failures));
         series_add(progress->bookmark_requests, 1);
     } else if (plan->watch == PROGRESS_STOP) {
         watch_stop(&progress->watch);
     }
 
     if (plan->audit == PROGRESS_START) {
-        start_comparison(&progress->audit);
+        start_comparison(&progress->audit, progress->audit_failures);
         series_add(progress->audits, 1);
         progress->audited_at = view->now;
     } else if (plan->audit == PROGRESS_STOP) {
@@ -194,6 +198,7 @@ static void on_timer(struct timer *timer)
         .unprobed_since = readers_since(&readers->unprobed),
         .own_write_since = readers_since(&readers->own_writes),
         .behind_since = readers_since(&readers->behind),
+        .unserved_since = readers->unserved_since,
         .probing = progress->probe.listing.call != NULL,
         .watching = progress->watch.call != NULL,
         .auditing = progress->audit.listing.call != NULL,

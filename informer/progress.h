@@ -28,6 +28,7 @@ struct progress {
     struct timer timer;
     instant paused_until, audited_at;
     unsigned failures;
+    unsigned audit_failures; /* apart, because a quick probe says nothing of how long an audit takes */
     struct series *probes, *bookmark_requests, *audits;
 };
 

@@ -7,6 +7,8 @@
 struct readers {
     /* A wait that needs the requester is in one of these, each in order of arrival. */
     struct list unprobed, own_writes, probing, behind;
+    /* Since when readers have been behind without one being served, those who gave up included. Otherwise 0. */
+    instant unserved_since;
     struct heap by_target;
     struct map by_key;
     struct informer_subscription subscription;

@@ -1,5 +1,6 @@
 """What waiting for a fresh cache costs the API server, on a cluster whose metrics no other test moves."""
 
+import itertools
 import re
 from urllib.parse import urlsplit
 
@@ -25,12 +26,34 @@ def server_metric(kube, name, *labels):
     return sum(float(value) for series, value in lines if all(re.search(label, series) for label in labels))
 
 
+def crowd(kube):
+    in_parallel(lambda n: kube.create(pod(f"other-{n}")), range(UNRELATED), threads=4)
+    kube.create(pod("z", mine="yes"))
+    return kube
+
+
 @pytest.fixture(scope="module")
 def crowded():
     with Cluster.private(etcd_progress="200ms") as cluster, cluster.namespace() as kube:
-        in_parallel(lambda n: kube.create(pod(f"other-{n}")), range(UNRELATED), threads=4)
-        kube.create(pod("z", mine="yes"))
-        yield kube
+        yield crowd(kube)
+
+
+def test_short_waits_are_served_among_unrelated_pods_with_etcds_default_progress_interval(private_cluster, cleanup):
+    kube = crowd(cleanup.enter_context(private_cluster(etcd_progress="10m").namespace()))
+    proxy = cleanup.enter_context(FaultProxy(kube))
+    driver = cleanup.enter_context(Driver(kube.namespace, proxy.kubeconfig))
+    driver.inform(plural="pods")
+    # An etcd that reports progress on request would make a bookmark current after all.
+    proxy.delay_watches(600)
+    noise = itertools.count()
+
+    def served(deadline):
+        kube.create(config_map(f"noise-{next(noise)}"))
+        return driver.do("wait", deadline=deadline)["failure"] is None
+
+    eventually(lambda: served(3000), timeout=60)  # as a gateway waits
+    proxy.delay_writes(3.5, verb="list", where=lambda request: request.query["limit"] == "500")
+    eventually(lambda: served(10_000), timeout=60)  # as a new leader waits
 
 
 @pytest.mark.parametrize("all_namespaces", [False, True])
