@@ -98,10 +98,10 @@ void call_not_started(struct call *call, duration patience, const char *message)
     call_pause(call, 0);
 }
 
-void call_start_timeout(struct call *call)
+void call_start_timeout(struct call *call, duration shortest)
 {
     if (!call->stopping)
-        timer_start(&call->deadline, call->timeout);
+        timer_start(&call->deadline, MAX(call->timeout, shortest));
 }
 
 static void on_admitted(struct admission *admission)

@@ -13,6 +13,8 @@
 #define STOP_PATIENCE (10 * SECOND)
 /* A new node can run pods for tens of seconds before the API server reaches its kubelet. */
 #define KUBELET_PATIENCE MINUTE
+/* The API server takes 30 s to report a kubelet that drops packets. Only then is it known that nothing started. */
+#define KUBELET_DIAL_LIMIT (35 * SECOND)
 /* How long a start counts as under way without a sign of life. A direct command need not give any. */
 #define START_LIMIT (3 * SECOND)
 #define DIRECT_START_LIMIT 500
@@ -33,13 +35,14 @@ struct exec_call {
     struct timer stop_delay, stop_limit;
     char *loss; /* why a run that cannot be attached to is being stopped */
     bool direct, keep, verdict_complete;
+    bool heard; /* the latest exec has printed something */
 };
 
 static void on_under_way(struct exec_call *exec)
 {
     exec->call.recorded = true;
     if (exec->mode == WRAPPER_START)
-        call_start_timeout(&exec->call);
+        call_start_timeout(&exec->call, 0);
     if (timer_active(&exec->stop_delay))
         timer_start(&exec->stop_delay, 0);
 }
@@ -48,6 +51,7 @@ static void on_output(void *context, enum kube_exec_stream stream, struct slice 
 {
     struct exec_call *exec = context;
     admission_end_start(&exec->call.admission);
+    exec->heard = true;
     if (stream == KUBE_EXEC_STDOUT && !exec->direct && !exec->verdict_complete) {
         if (!exec->verdict.length && *bytes.data == '\n') {
             on_under_way(exec);
@@ -97,6 +101,11 @@ static duration kubelet_patience(const struct call *call)
         return call->patience;
     bool repeated = text_equal(call->kind, "close") || text_equal(call->kind, "idle-check");
     return repeated ? MIN(call->timeout, KUBELET_PATIENCE) : KUBELET_PATIENCE;
+}
+
+static bool stop_waits_for_kubelet(const struct exec_call *exec)
+{
+    return clock_monotonic() - exec->stop_began_at < kubelet_patience(&exec->call);
 }
 
 static void not_started(struct exec_call *exec, duration patience, const char *why)
@@ -164,8 +173,7 @@ static void on_done(void *context, const struct kube_exec_result *result)
     bool exited = result->outcome == KUBE_EXEC_EXITED;
     exec->exec = NULL;
     admission_end_start(&exec->call.admission);
-    if (result->kubelet_unreachable && exec->mode == WRAPPER_STOP &&
-        clock_monotonic() - exec->stop_began_at < kubelet_patience(&exec->call))
+    if (result->kubelet_unreachable && exec->mode == WRAPPER_STOP && stop_waits_for_kubelet(exec))
         timer_start(&exec->stop_limit, STOP_PATIENCE + exec->stop_grace);
     if (result->outcome == KUBE_EXEC_NOT_STARTED && exec->mode == WRAPPER_START)
         not_started(exec, result->kubelet_unreachable ? kubelet_patience(&exec->call) : exec->call.patience,
@@ -212,11 +220,11 @@ static void step(struct call *call)
     output_clear(&call->output);
     output_clear(&call->errors);
     buffer_free(&exec->verdict);
-    exec->verdict_complete = false;
+    exec->verdict_complete = exec->heard = false;
     admission_limit_start(&call->admission, exec->direct ? DIRECT_START_LIMIT : START_LIMIT);
     /* This bounds a start that hangs. The wrapper's first line starts the timeout again. */
     if (exec->mode == WRAPPER_START)
-        call_start_timeout(call);
+        call_start_timeout(call, exec->direct ? 0 : MIN(kubelet_patience(call), KUBELET_DIAL_LIMIT));
     if (exec->mode == WRAPPER_STOP && !exec->stop_began_at) {
         exec->stop_began_at = call->tried_at;
         timer_start(&exec->stop_limit, STOP_PATIENCE + exec->stop_grace);
@@ -245,7 +253,11 @@ static void on_stop_overdue(struct timer *timer)
 {
     struct exec_call *exec = container_of(timer, struct exec_call, stop_limit);
     /* Past the timeout, the wrapper has stopped the command by itself. */
-    finish_halted(exec, exec->call.cancelled || exec->loss);
+    bool may_still_run = exec->call.cancelled || exec->loss;
+    if (may_still_run && exec->exec && !exec->heard && stop_waits_for_kubelet(exec))
+        timer_start(timer, STOP_PATIENCE + exec->stop_grace);
+    else
+        finish_halted(exec, may_still_run);
 }
 
 static void on_stop_delay(struct timer *timer)

@@ -52,7 +52,7 @@ static void on_sending(void *context)
     struct http_call *http = context;
     timer_start(&http->accept_check, ACCEPT_TIME);
     if (!http->location)
-        call_start_timeout(&http->call);
+        call_start_timeout(&http->call, 0);
 }
 
 static void drop_exchange(struct http_call *http)

@@ -40,8 +40,8 @@ void call_finish(struct call *call, struct call_result result);
 void call_finish_stopped(struct call *call, bool may_still_run);
 /* Steps again as soon as it is admitted. */
 void call_step(struct call *call);
-/* Starts the timeout, or starts it again. */
-void call_start_timeout(struct call *call);
+/* Starts the timeout, or starts it again. It lasts at least `shortest`. */
+void call_start_timeout(struct call *call, duration shortest);
 /* Steps again after a pause that grows each time, and is at least `shortest`. */
 void call_pause(struct call *call, duration shortest);
 /* Tries again unless `patience` has passed since the first try, and then finishes as not started. */

@@ -1,0 +1,31 @@
+"""Execs that are slow to reach their container, or cannot reach it yet."""
+
+import pytest
+
+from harness import consistently, dig, eventually
+from harness.fault_proxy import FaultProxy
+from harness.work import finished, ready_pods, status_of, task, worker_pool
+
+ALONE = "--leader-elect=false"
+
+
+@pytest.fixture
+def proxy(kube, cleanup):
+    return cleanup.enter_context(FaultProxy(kube))
+
+
+def test_execs_that_hang_on_their_way_cost_neither_the_instance_nor_the_timeout(kube, berth, proxy):
+    kube.create(worker_pool(slots=2))
+    berth.controller(ALONE, kubeconfig=proxy.kubeconfig)
+    pod = ready_pods(kube)[0]["metadata"]["name"]
+    kube.create(task("long", handler="sh", args=["exec sleep 600"]))
+    eventually(lambda: "sleep 600" in kube.exec(pod, "ps"))
+    with proxy.hold(verb="exec") as held:
+        kube.patch("btask", "long", {"spec": {"cancel": True}})
+        kube.create(task("brief", handler="sh", args=["echo ran"], timeout="5s"))
+        eventually(lambda: held.hits >= 2)
+        consistently(lambda: status_of(kube, "long")["phase"], equals="Running", duration=12)
+    assert {"phase": "Succeeded", "result": "ran\n"}.items() <= finished(kube, "brief").items()
+    assert finished(kube, "long")["reason"] == "Cancelled"
+    assert "sleep 600" not in kube.exec(pod, "ps")
+    assert not dig(kube.get("pod", pod), "metadata.deletionTimestamp")
