@@ -179,11 +179,14 @@ static void on_accepted(struct http_call *http, const struct http_response *resp
         stop(call);
 }
 
-/* An app that takes up other calls is busy, not gone. So its silence counts from when it last did. */
+/*
+ * An app that takes up other calls is busy, not gone. So its silence counts from when it last did. That has an end,
+ * because those calls may go to another port.
+ */
 static duration patience_with_silence(const struct call *call)
 {
     duration busy_for = MAX(admission_last_progress(&call->admission) - call->first_tried_at, 0);
-    return busy_for + MAX(call->patience, MIN(CONNECT_TIMEOUT, call->timeout));
+    return MIN(busy_for, MAX(call->timeout, MINUTE)) + MAX(call->patience, MIN(CONNECT_TIMEOUT, call->timeout));
 }
 
 static void on_first_response(struct http_call *http, const struct http_response *response)
