@@ -413,6 +413,12 @@ void attempt_check_instance(struct attempt *attempt, bool gone)
     }
 }
 
+void attempt_give_back_if_unstarted(struct attempt *attempt)
+{
+    if (attempt->call && !call_may_have_started(attempt->call))
+        end_without_answer(attempt, CALL_NOT_STARTED, "the controller stopped before the handler was called");
+}
+
 bool attempt_can_be_handed_over(const struct attempt *attempt)
 {
     const struct task *task = attempt->entry ? attempt->entry->task : NULL;

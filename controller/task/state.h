@@ -189,4 +189,6 @@ void attempt_drop(struct attempt *attempt);
 void attempt_check_instance(struct attempt *attempt, bool gone);
 /* Whether another leader could learn its outcome. */
 bool attempt_can_be_handed_over(const struct attempt *attempt);
+/* Queues the Task again, without counting the attempt, if its call certainly has not started. May free it. */
+void attempt_give_back_if_unstarted(struct attempt *attempt);
 void attempt_free(struct attempt *attempt);

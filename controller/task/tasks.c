@@ -398,6 +398,8 @@ void tasks_start(struct term *term)
 
 bool tasks_wind_down(struct term *term)
 {
+    list_for_each(attempt, &term->tasks->attempts, struct attempt, node)
+        attempt_give_back_if_unstarted(attempt);
     list_for_each(attempt, &term->tasks->attempts, struct attempt, node) {
         if (!attempt_can_be_handed_over(attempt))
             return false;

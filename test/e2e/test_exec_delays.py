@@ -4,7 +4,7 @@ import pytest
 
 from harness import consistently, dig, eventually
 from harness.fault_proxy import FaultProxy
-from harness.work import finished, ready_pods, status_of, task, worker_pool
+from harness.work import HANDLERS, finished, ready_pods, status_of, task, worker_pool
 
 ALONE = "--leader-elect=false"
 
@@ -29,3 +29,19 @@ def test_execs_that_hang_on_their_way_cost_neither_the_instance_nor_the_timeout(
     assert finished(kube, "long")["reason"] == "Cancelled"
     assert "sleep 600" not in kube.exec(pod, "ps")
     assert not dig(kube.get("pod", pod), "metadata.deletionTimestamp")
+
+
+def test_sigterm_queues_a_task_again_whose_exec_has_not_started(kube, berth, proxy):
+    direct = {"name": "direct", "exec": {"command": ["true"], "direct": True}}
+    kube.create(worker_pool(slots=2, tasks={"handlers": [*HANDLERS, direct]}))
+    controller = berth.controller(ALONE, kubeconfig=proxy.kubeconfig)
+    pod = ready_pods(kube)[0]["metadata"]["name"]
+    with proxy.refuse(500, message="error dialing backend: connection refused", verb="exec"):
+        kube.create(task("wrapped", handler="sh", args=["true"]))
+        kube.create(task("direct", handler="direct"))
+        eventually(lambda: [status_of(kube, name)["phase"] for name in ("wrapped", "direct")], equals=["Running"] * 2)
+        controller.stop()
+    assert [status_of(kube, name)["phase"] for name in ("wrapped", "direct")] == ["Queued"] * 2
+    controller.start()
+    for name in "wrapped", "direct":
+        assert {"phase": "Succeeded", "attempts": 1, "instance": pod}.items() <= finished(kube, name).items()
