@@ -112,6 +112,7 @@ static bool decode(struct object *object, const cJSON *json, struct error *error
     pod->marks = marks_decode(metadata);
     pod->pool_key = text_share(object_key(object->namespace, member_text(labels, LABEL_POOL)).text);
     pod->owner_uid = text_share(object_owner_uid(json, &pool_type));
+    pod->has_attempts = json_at(labels, LABEL_HAS_ATTEMPTS) != NULL;
     snprintf(pod->revision, sizeof pod->revision, "%s", member_text(labels, LABEL_REVISION));
     decode_status(pod, json_at(json, "status"));
     containers_decode(&pod->containers, json);

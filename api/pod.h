@@ -38,6 +38,7 @@ struct pod {
     bool running;      /* every container is */
     bool ready;        /* by the kubelet's probe, or by Berth's own until the kubelet has had its say */
     bool stopped;      /* for good */
+    bool has_attempts; /* its label says that Tasks' attempts are noted on it */
     bool awaits_probe; /* nothing but the template's one readiness probe keeps it from being ready */
 };
 

@@ -145,13 +145,18 @@ static void dispatch(struct timer *timer)
 {
     struct tasks *tasks = container_of(timer, struct tasks, dispatch);
     struct list pass = {0};
+    struct worker *worker;
     struct server *server;
     struct route *route;
-    if (tasks->unseen || !notes_are_read(tasks->notes) || tasks->term->ending)
+    if (tasks->unseen || tasks->term->ending)
         return;
     while (tasks->stirred_workers.length || tasks->stirred_servers.length || tasks->stirred_routes.length) {
-        if (tasks->stirred_workers.length) {
-            worker_review(list_first(&tasks->stirred_workers, struct worker, stirred_node));
+        if ((worker = list_first(&tasks->stirred_workers, struct worker, stirred_node))) {
+            /* Without a review it offers no slot and gives none back. */
+            if (notes_are_read(tasks->notes, worker->server->key))
+                worker_review(worker);
+            else
+                list_remove(&worker->stirred_node);
         } else if ((server = list_first(&tasks->stirred_servers, struct server, stirred_node))) {
             follow_pool(tasks, server);
             if (tasks->stirred_workers.length)
@@ -168,8 +173,17 @@ static void dispatch(struct timer *timer)
     timer_stop(timer);
     while ((server = list_first(&pass, struct server, pass_node))) {
         list_remove(&server->pass_node);
-        provide(tasks, server);
+        if (notes_are_read(tasks->notes, server->key))
+            provide(tasks, server);
     }
+}
+
+void dispatch_resume(struct tasks *tasks, const char *pool_key)
+{
+    struct server *server = server_for(tasks, pool_key);
+    list_for_each(worker, &server->workers, struct worker, server_node)
+        worker_stir(worker);
+    dispatch_stir(tasks, &tasks->stirred_servers, &server->stirred_node);
 }
 
 static void on_group(void *context, struct group *group)

@@ -7,7 +7,7 @@
 #define LASTING (2 * SECOND)
 #define WRITE_INTERVAL SECOND
 #define RETRY_DELAY (30 * SECOND)
-/* No Task starts while the notes are read, so that cannot go on without end. */
+/* No Task starts in a pool while its notes are read, so that cannot go on without end. */
 #define READ_PATIENCE (30 * SECOND)
 /* A Pod's annotations end at 256 KiB, of which its claims may take half. */
 #define SIZE_LIMIT ((size_t)64 * 1024)
@@ -16,7 +16,7 @@ struct notes {
     struct term *term;
     struct notes_listener listener;
     struct map pods;     /* by UID */
-    struct map readings; /* by namespace */
+    struct map readings; /* by pool key */
     bool flushing;
 };
 
@@ -39,11 +39,16 @@ struct note {
     instant due_at; /* monotonic */
 };
 
-/* The list of one namespace's Pods. */
+/* One pool's Pods whose notes have yet to arrive. */
 struct reading {
     struct map_node node;
     struct notes *notes;
-    char *namespace;
+    char *pool_key;
+    struct list fetches;
+};
+
+struct fetch {
+    struct list_node node;
     struct kube_call *call;
 };
 
@@ -94,7 +99,7 @@ static void on_written(void *context, const struct kube_response *response)
     }
 }
 
-/* Only the leader writes this annotation, so the UID is precondition enough. The label is what the next one lists. */
+/* Only the leader writes this annotation, so the UID is precondition enough. The label is what the next one sees. */
 static void write_annotation(struct noted_pod *pod, const struct pod *target, const char *annotation)
 {
     struct term *term = pod->notes->term;
@@ -119,11 +124,11 @@ static void write_annotation(struct noted_pod *pod, const struct pod *target, co
 static void review(struct timer *timer)
 {
     struct noted_pod *pod = container_of(timer, struct noted_pod, timer);
-    if (!notes_are_read(pod->notes)) {
+    const struct instance *instance = fleet_instance(pod->notes->term->fleet, pod->uid);
+    if (instance && !notes_are_read(pod->notes, instance->pod->pool_key)) {
         timer_start(timer, WRITE_INTERVAL);
         return;
     }
-    const struct instance *instance = fleet_instance(pod->notes->term->fleet, pod->uid);
     AUTO_FREE char *annotation = annotation_of(pod, &pod->changed);
     bool outdated = pod->write_failed || !text_equal(annotation, pod->shown);
     if (outdated && instance && instance->standing != STANDING_LEAVING)
@@ -199,47 +204,61 @@ static void read_pod(struct notes *notes, const cJSON *metadata)
     }
 }
 
+static void fetch_free(struct fetch *fetch)
+{
+    list_remove(&fetch->node);
+    kube_call_cancel(fetch->call);
+    free(fetch);
+}
+
 static void reading_free(struct reading *reading)
 {
+    list_for_each(fetch, &reading->fetches, struct fetch, node)
+        fetch_free(fetch);
     map_remove(&reading->notes->readings, &reading->node);
-    kube_call_cancel(reading->call);
-    free(reading->namespace);
+    free(reading->pool_key);
     free(reading);
 }
 
-static void on_listed(void *context, const struct kube_response *response)
+static void on_fetched(void *context, const struct kube_response *response)
 {
-    struct reading *reading = context;
+    struct fetch *fetch = context;
+    struct reading *reading = container_of(fetch->node.list, struct reading, fetches);
     struct notes *notes = reading->notes;
-    reading->call = NULL;
-    if (response->outcome != KUBE_OK)
-        log_warn("cannot look for the attempts of deleted Tasks", "namespace", reading->namespace, "error",
+    fetch->call = NULL;
+    fetch_free(fetch);
+    if (response->outcome == KUBE_OK) {
+        AUTO_JSON cJSON *pod = json_parse(response->body);
+        read_pod(notes, json_at(pod, "metadata"));
+    } else if (response->outcome != KUBE_NOT_FOUND) {
+        log_warn("cannot look for the attempts of deleted Tasks", "pool", reading->pool_key, "error",
                  response->message);
-    AUTO_JSON cJSON *list = response->outcome == KUBE_OK ? json_parse(response->body) : NULL;
-    json_for_each(item, json_at(list, "items"))
-        read_pod(notes, json_at(item, "metadata"));
+    }
+    if (reading->fetches.length)
+        return;
+    AUTO_FREE char *pool_key = text_copy(reading->pool_key);
     reading_free(reading);
-    if (notes_are_read(notes))
-        notes->listener.all_found(notes->listener.context);
+    notes->listener.all_found(notes->listener.context, pool_key);
 }
 
-static void read_namespace(struct notes *notes, const char *namespace)
+static void fetch_pod(struct notes *notes, const struct pod *pod)
 {
-    if (map_find(&notes->readings, namespace))
-        return;
-    struct reading *reading = memory_new(struct reading);
-    *reading = (struct reading){.notes = notes, .namespace = text_copy(namespace)};
-    map_insert(&notes->readings, &reading->node, reading->namespace);
-    AUTO_BUFFER struct buffer query = {0};
-    buffer_append_text(&query, "labelSelector=");
-    percent_encode(&query, slice_of(LABEL_HAS_ATTEMPTS));
+    struct reading *reading = map_get(&notes->readings, pod->pool_key, struct reading, node);
+    if (!reading) {
+        reading = memory_new(struct reading);
+        *reading = (struct reading){.notes = notes, .pool_key = text_copy(pod->pool_key)};
+        map_insert(&notes->readings, &reading->node, reading->pool_key);
+    }
+    struct fetch *fetch = memory_new(struct fetch);
+    list_append(&reading->fetches, &fetch->node);
     struct kube_request request = {.verb = KUBE_GET,
                                    .type = &pod_type,
-                                   .namespace = namespace,
-                                   .query = query.data,
+                                   .namespace = pod->object.namespace,
+                                   .name = pod->object.name,
                                    .metadata_only = true,
+                                   .pool = strchr(pod->pool_key, '/') + 1,
                                    .patience = READ_PATIENCE};
-    reading->call = kube_send(notes->term->client, &request, on_listed, reading);
+    fetch->call = kube_send(notes->term->client, &request, on_fetched, fetch);
 }
 
 struct notes *notes_new(struct term *term, struct notes_listener listener)
@@ -247,9 +266,9 @@ struct notes *notes_new(struct term *term, struct notes_listener listener)
     struct notes *notes = memory_new(struct notes);
     *notes = (struct notes){.term = term, .listener = listener};
     informer_for_each(pod, term->caches.pods, struct pod) {
-        const struct group *group = pod->ledger.used ? fleet_group(term->fleet, pod->pool_key) : NULL;
+        const struct group *group = pod->has_attempts ? fleet_group(term->fleet, pod->pool_key) : NULL;
         if (group && group->pool->tasks.present)
-            read_namespace(notes, pod->object.namespace);
+            fetch_pod(notes, pod);
     }
     return notes;
 }
@@ -263,9 +282,9 @@ void notes_free(struct notes *notes)
     free(notes);
 }
 
-bool notes_are_read(const struct notes *notes)
+bool notes_are_read(const struct notes *notes, const char *pool_key)
 {
-    return notes->readings.count == 0;
+    return !map_find(&notes->readings, pool_key);
 }
 
 bool notes_flush(struct notes *notes)

@@ -155,6 +155,8 @@ void server_set_pool(struct tasks *tasks, struct server *server, const struct po
 void server_free_if_unused(struct tasks *tasks, struct server *server);
 
 void dispatch_start(struct tasks *tasks);
+/* A pool is passed over while its notes are read. This takes it up again. */
+void dispatch_resume(struct tasks *tasks, const char *pool_key);
 void dispatch_stop(struct tasks *tasks);
 void dispatch_stir(struct tasks *tasks, struct list *list, struct list_node *node);
 

@@ -370,10 +370,9 @@ static void on_note_found(void *context, struct instance *instance, const struct
     attempt_stop_orphan(context, instance, note);
 }
 
-static void on_notes_read(void *context)
+static void on_notes_read(void *context, const char *pool_key)
 {
-    struct tasks *tasks = context;
-    timer_start(&tasks->dispatch, 0);
+    dispatch_resume(context, pool_key);
 }
 
 void tasks_start(struct term *term)

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness import condition, consistently, dig, eventually, rooms_pool
+from harness import condition, consistently, dig, eventually, merged, rooms_pool
 from harness.fault_proxy import FaultProxy
 from harness.work import HANDLERS, finished, journal, ready_pods, run_task, status_of, task, worker_pool
 
@@ -57,6 +57,26 @@ def test_the_next_leader_stops_deleted_tasks_before_it_gives_their_slots_out(kub
     kube.delete_all("btask")
     eventually(lambda: "berth.dev/has-attempts" not in kube.get("pod", pod)["metadata"]["labels"])
     assert noted(kube, pod) == []
+
+
+def test_notes_that_are_slow_to_read_hold_back_only_their_own_pool(kube, berth, cleanup):
+    proxy = cleanup.enter_context(FaultProxy(kube))
+    kube.create(worker_pool())
+    kube.create(merged(worker_pool(), {"metadata": {"name": "other"}}))
+    controller = berth.controller(ALONE, kubeconfig=proxy.kubeconfig)
+    kube.create(task("deleted", handler="sh", args=["exec sleep 704"]))
+    pod = eventually(lambda: status_of(kube, "deleted")["instance"])
+    eventually(lambda: noted(kube, pod), equals=["deleted"])
+    controller.kill()
+    kube.delete("btask", "deleted")
+    kube.create(task("next"))
+    with proxy.hold(verb="get", resource="pods", name=pod) as held:
+        controller.start()
+        assert run_task(kube, "elsewhere", pool="other")["phase"] == "Succeeded"
+        assert held.hits and not status_of(kube, "next").get("attempts")
+    assert finished(kube, "next")["instance"] == pod
+    assert sleepers(kube, pod) == []
+    assert not proxy.seen(verb="list", where=lambda request: "has-attempts" in request.target)
 
 
 def test_a_short_attempt_is_not_noted_and_a_deleted_direct_exec_costs_its_instance(kube, berth):
