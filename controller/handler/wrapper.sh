@@ -26,10 +26,12 @@ stash() {
 # Stashes the container's variables that the shell has changed or dropped, or that this script may change.
 stash_environment() {
   set -f
-  IFS=$(printf '\036')
-  _passed=
+  _marks=$(printf '\036\037')
+  IFS=${_marks%?} _passed=
   # shellcheck disable=SC2013 # the entries are split at IFS
-  for _entry in $(tr '\0' '\036' <"/proc/$$/environ"); do
+  for _entry in $(tr '\000\036' '\036\037' <"/proc/$$/environ"); do
+    # One that holds either byte cannot be read back exactly, so it stays as the shell has it.
+    case $_entry in *"${_marks#?}"*) continue ;; esac
     case ${_entry%%=*} in
       '' | -* | "$_entry") ;;
       [0-9]* | *[!A-Za-z0-9_]*)

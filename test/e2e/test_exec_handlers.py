@@ -14,6 +14,7 @@ from harness.work import finished, run_task, task
 TOOLS = "cat env find grep ls mkdir mkfifo readlink rm setsid sleep tail tr wc"
 #: Names that shells drop or set by themselves, and one that the wrapper uses.
 ODD_VARIABLES = {"a.b-c": "dotted", "IFS": "x", "OPTIND": "5", "PS1": "p", "OLDPWD": "/none", "_dir": "it's\n$mine *"}
+ODD_VARIABLES["RECORDS"] = "one\x1eSMUGGLED=two\x1fthree"
 #: Each is a command and its input. A program that is run directly shows what a shell would cover up.
 COMMANDS = {
     "signals": (["grep", "^Sig[BI]", "/proc/self/status"], ""),
