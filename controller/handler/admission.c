@@ -8,7 +8,7 @@
 #define TASK_EXECS 4096
 #define SHORT_EXECS 1024
 
-/* Some are left for stops and sweeps. */
+/* Some are left for stops. */
 _Static_assert(TASK_EXECS + 3 * SHORT_EXECS < KUBE_EXEC_CAPACITY, "running execs must fit libwebsockets' table");
 
 enum lane {

@@ -1,11 +1,14 @@
 #include "controller/handler/litter.h"
 
 #include "base/text.h"
+#include "controller/handler/admission.h"
 #include "controller/handler/wrapper.h"
 #include "kube/exec.h"
 
 #define SWEEP_DELAY (2 * SECOND)
 #define SWEEP_TIMEOUT (30 * SECOND)
+/* A sweep prints nothing, so it counts as starting until it ends, or for this long. */
+#define SWEEP_START_LIMIT (3 * SECOND)
 /* Keeps the command line short. */
 #define PILE_LIMIT 2048
 
@@ -23,13 +26,16 @@ struct pile {
     char *name, *container;
     struct buffer ids;
     struct timer timer;
+    struct admission admission; /* once it is sweeping */
     struct kube_exec *exec;
     bool sweeping;
 };
 
 static void pile_free(struct pile *pile)
 {
-    if (!pile->sweeping)
+    if (pile->sweeping)
+        admission_destroy(&pile->admission);
+    else
         map_remove(&pile->litter->open, &pile->open_node);
     list_remove(&pile->node);
     kube_exec_cancel(pile->exec);
@@ -52,14 +58,14 @@ static void on_swept(void *context, UNUSED const struct kube_exec_result *result
     pile_free(pile);
 }
 
-static void sweep(struct pile *pile)
+static void on_admitted(struct admission *admission)
 {
+    struct pile *pile = container_of(admission, struct pile, admission);
     const struct object *pod = &pile->pod->object;
     struct term *term = pile->litter->term;
     AUTO_COMMAND struct command command =
         wrapper_command(WRAPPER_SWEEP, &(struct wrapper_run){.pod_uid = pod->uid, .old = pile->ids.data});
-    map_remove(&pile->litter->open, &pile->open_node);
-    pile->sweeping = true;
+    admission_limit_start(admission, SWEEP_START_LIMIT);
     pile->exec = kube_exec_start(term->client, &(struct kube_exec_request){
                                                    .namespace = pod->namespace,
                                                    .pod = pod->name,
@@ -71,6 +77,15 @@ static void sweep(struct pile *pile)
                                                    .done = on_swept,
                                                });
     timer_start(&pile->timer, SWEEP_TIMEOUT);
+}
+
+static void sweep(struct pile *pile)
+{
+    map_remove(&pile->litter->open, &pile->open_node);
+    timer_stop(&pile->timer);
+    pile->sweeping = true;
+    admission_init(&pile->admission, pile->litter->term, pile->pod, HANDLER_EXEC, "task", on_admitted);
+    admission_request(&pile->admission, false);
 }
 
 static void on_timer(struct timer *timer)
