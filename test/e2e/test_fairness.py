@@ -1,11 +1,23 @@
 """One pool's flood, or its webhook, holds back no other pool (G10), and says why it is stuck (G9)."""
 
+import math
 import time
 from collections import Counter
 
 import pytest
 
-from harness import UNSCHEDULABLE, Cluster, condition, dig, eventually, in_parallel, keyed_resource, merged, pool
+from harness import (
+    UNSCHEDULABLE,
+    Cluster,
+    condition,
+    dig,
+    eventually,
+    in_parallel,
+    keyed_resource,
+    merged,
+    pool,
+    resource_name,
+)
 from harness.driver import Driver, config_map
 from harness.fault_proxy import FaultProxy
 from harness.instances import bound, nodeless_keyed_pool, started
@@ -44,15 +56,18 @@ def test_a_new_key_passes_another_pools_keys_as_they_bind_and_as_they_go_idle(ku
     started(kube, FLOOD // 100, "big")
     started(kube, 1, "small")
 
-    def keys_written(phase):
-        writes = proxy.seen(resource="keyedresources/status", where=lambda request: request.name.startswith("big."))
-        return len({request.name for request in writes if dig(request.json, "status.phase") == phase})
+    def writes(phase):
+        return proxy.seen(resource="keyedresources/status", where=lambda r: dig(r.json, "status.phase") == phase)
+
+    def keys_written(phase, before=math.inf):
+        return len({write.name for write in writes(phase) if write.name.startswith("big.") and write.at < before})
 
     def passes_the_flood(key, phase):
         eventually(lambda: keys_written(phase))
         kube.create(keyed_resource("small", key))
         bound(kube, key, "small")
-        assert keys_written(phase) < FLOOD
+        passing = next(write for write in writes("Ready") if write.name == resource_name("small", key))
+        assert keys_written(phase, before=passing.at) < FLOOD
 
     controller.pause()
     in_parallel(lambda n: kube.create(keyed_resource("big", f"k{n}")), range(FLOOD), threads=4)
@@ -112,15 +127,21 @@ def test_keys_bind_while_the_creates_of_32_pools_hang(own_cluster, launcher, cle
     webhook = cleanup.enter_context(Webhook(kube, if_bad(HANG), namespaces=[home.namespace for home in homes]))
     for n in range(32):
         homes[n % namespace_count].create(bad_pool(f"bad-{n}"))
-    eventually(lambda: webhook.hanging >= 32)
-    hung = {request["uid"] for request in webhook.requests}
 
-    kube.create(shared_pool("good", 20))
-    started(kube, 20, "good")
-    kube.create(keyed_resource("good", "alice"))
-    bound(kube, "alice", "good")
-    asked = {request["uid"] for request in webhook.requests if dig(request, "object.metadata.labels.bad")}
-    assert (webhook.hanging, asked) == (32, hung), "not one of the creates has ended meanwhile"
+    def asked():
+        return {request["uid"] for request in webhook.requests if dig(request, "object.metadata.labels.bad")}
+
+    def binds_before_any_create_ends(name):
+        eventually(lambda: webhook.hanging >= 32)
+        hung = asked()
+        kube.create(shared_pool(name, 20))
+        started(kube, 20, name)
+        kube.create(keyed_resource(name, "alice"))
+        bound(kube, "alice", name)
+        return (webhook.hanging, asked()) == (32, hung)
+
+    # The API server ends a hang after 30 s, which a busy machine can outlast. The creates then come again.
+    assert any(binds_before_any_create_ends(f"good-{n}") for n in range(3))
 
 
 def test_a_pool_tells_what_a_webhook_did_to_its_pod_and_recovers(kube, berth, cleanup):

@@ -1,10 +1,12 @@
 """Tasks that are deleted while no controller runs, and Tasks that come back from a backup."""
 
+import itertools
 import json
+import time
 
 import pytest
 
-from harness import condition, consistently, dig, eventually, merged, rooms_pool
+from harness import condition, consistently, dig, eventually, rooms_pool
 from harness.fault_proxy import FaultProxy
 from harness.work import HANDLERS, finished, journal, ready_pods, run_task, status_of, task, worker_pool
 
@@ -62,7 +64,7 @@ def test_the_next_leader_stops_deleted_tasks_before_it_gives_their_slots_out(kub
 def test_notes_that_are_slow_to_read_hold_back_only_their_own_pool(kube, berth, cleanup):
     proxy = cleanup.enter_context(FaultProxy(kube))
     kube.create(worker_pool())
-    kube.create(merged(worker_pool(), {"metadata": {"name": "other"}}))
+    kube.create(worker_pool("other"))
     controller = berth.controller(ALONE, kubeconfig=proxy.kubeconfig)
     kube.create(task("deleted", handler="sh", args=["exec sleep 704"]))
     pod = eventually(lambda: status_of(kube, "deleted")["instance"])
@@ -84,11 +86,19 @@ def test_a_short_attempt_is_not_noted_and_a_deleted_direct_exec_costs_its_instan
     kube.create(worker_pool(tasks={"handlers": [*HANDLERS, direct]}))
     controller = berth.controller(ALONE)
     pod = ready_pods(kube)[0]["metadata"]["name"]
+    tries = itertools.count()
+
+    def short_task():
+        """On a busy machine an attempt may last long enough to be noted, and then it shows nothing."""
+        name, began = f"try-{next(tries)}-short", time.monotonic()
+        assert run_task(kube, name, handler="async")["phase"] == "Succeeded"
+        return time.monotonic() - began < 1.5 and name
+
     with kube.watch("pods") as events:
-        assert run_task(kube, "short", handler="async")["phase"] == "Succeeded"
+        short = eventually(short_task)
         kube.create(task("long", handler="direct"))
         eventually(lambda: noted(kube, pod), equals=["long"])
-    assert "short" not in json.dumps([event["object"]["metadata"].get("annotations") for event in events])
+    assert short not in json.dumps([event["object"]["metadata"].get("annotations") for event in events])
     controller.kill()
     kube.delete("btask", "long")
     controller.start()
