@@ -13,21 +13,13 @@
 #pragma once
 
 #include "base/metrics.h"
-#include "controller/queue.h"
 #include "controller/reconciler.h"
 #include "controller/resource/hold.h"
 #include "controller/task/backlog.h"
+#include "controller/task/chores.h"
 #include "controller/task/input.h"
 #include "controller/task/notes.h"
 #include "controller/task/status.h"
-
-/* Writes that start or end no attempt. */
-struct chores {
-    struct tasks *tasks;
-    size_t in_flight;
-    struct queue deferred; /* the Tasks that wait for their turn */
-    struct timer resume;
-};
 
 struct tasks {
     struct term *term;
@@ -45,7 +37,7 @@ struct tasks {
     uint64_t turns;
     size_t unseen; /* entries from before the term that have not been reconciled; nothing is seated until they are */
     struct list writes;
-    struct chores statuses, housekeeping; /* apart, so that nobody waits behind what nobody waits for */
+    struct chores chores;
 };
 
 /* A Task that has not finished. */

@@ -6,9 +6,6 @@
 #include "controller/task/state.h"
 #include "controller/write.h"
 
-/* Thousands of Tasks can expire or lose their pool at once. Their writes must not crowd out takes and results. */
-#define CHORE_LIMIT 16
-
 static struct metric tasks_gauge = {"berth_tasks", "Tasks that have not finished.", METRIC_GAUGE, {"phase"}};
 static struct metric finished_total = {"berth_tasks_finished_total", "Tasks that finished.", METRIC_COUNTER, {"phase"}};
 static struct metric wait_seconds = {"berth_task_wait_seconds", "From a Task's arrival to its first attempt.",
@@ -19,7 +16,7 @@ struct pending {
     struct list_node node;
     struct tasks *tasks;
     struct work *work;
-    struct chores *chores; /* or NULL */
+    struct chore_lane *lane; /* or NULL */
 };
 
 void entry_enqueue(const struct entry *entry)
@@ -69,41 +66,13 @@ static void pending_free(struct pending *pending)
     free(pending);
 }
 
-/* Comes back for more, because some will find that they have nothing to write any more. */
-static void resume_chores(struct timer *timer)
-{
-    struct chores *chores = container_of(timer, struct chores, resume);
-    for (size_t i = chores->in_flight; i < CHORE_LIMIT; i++) {
-        const char *key = queue_take(&chores->deferred);
-        if (!key)
-            return;
-        reconciler_enqueue(chores->tasks->reconciler, key);
-        queue_done(&chores->deferred, key, false);
-        timer_start(timer, 1);
-    }
-}
-
-static void chores_start(struct chores *chores, struct tasks *tasks)
-{
-    chores->tasks = tasks;
-    timer_init(&chores->resume, tasks->term->loop, resume_chores);
-}
-
-static void chores_stop(struct chores *chores)
-{
-    timer_stop(&chores->resume);
-    queue_clear(&chores->deferred);
-}
-
 static void on_written(void *context, enum write_outcome outcome, const char *message)
 {
     struct pending *pending = context;
     struct tasks *tasks = pending->tasks;
     struct entry *entry = map_get(&tasks->entries, work_key(pending->work), struct entry, node);
-    if (pending->chores) {
-        pending->chores->in_flight--;
-        timer_start_by(&pending->chores->resume, 0);
-    }
+    if (pending->lane)
+        chore_end(pending->lane);
     /* A Task whose take is refused must not keep a slot through its backoff. */
     if (outcome == WRITE_REFUSED && entry && entry->attempt && entry->attempt->stage == STAGE_SEATED)
         attempt_drop(entry->attempt);
@@ -114,10 +83,10 @@ static void on_written(void *context, enum write_outcome outcome, const char *me
     pending_free(pending);
 }
 
-static void start_write(struct tasks *tasks, struct write write, struct work *work, struct chores *chores)
+static void start_write(struct tasks *tasks, struct write write, struct work *work, struct chore_lane *lane)
 {
     struct pending *pending = memory_new(struct pending);
-    *pending = (struct pending){.tasks = tasks, .work = work, .chores = chores};
+    *pending = (struct pending){.tasks = tasks, .work = work, .lane = lane};
     list_append(&tasks->writes, &pending->node);
     write_start(tasks->term, write, on_written, pending);
 }
@@ -132,14 +101,12 @@ static void write_chore(struct tasks *tasks, enum write_kind kind, const struct 
                         struct work *work)
 {
     struct write write = {kind, tasks->term->caches.tasks, task, body, .background = kind != WRITE_STATUS};
-    struct chores *chores = write.background ? &tasks->housekeeping : &tasks->statuses;
-    if (chores->in_flight < CHORE_LIMIT) {
-        chores->in_flight++;
-        start_write(tasks, write, work, chores);
+    struct chore_lane *lane = chore_begin(&tasks->chores, task, write.background);
+    if (lane) {
+        start_write(tasks, write, work, lane);
         return;
     }
     cJSON_Delete(body);
-    queue_add(&chores->deferred, task->object.key);
     work_done(work);
 }
 
@@ -383,8 +350,7 @@ void tasks_start(struct term *term)
     tasks->litter = litter_new(term);
     tasks->inputs.term = term;
     tasks->notes = notes_new(term, (struct notes_listener){tasks, on_note_found, on_notes_read});
-    chores_start(&tasks->statuses, tasks);
-    chores_start(&tasks->housekeeping, tasks);
+    tasks->chores = (struct chores){term->loop, tasks->reconciler};
     dispatch_start(tasks);
     informer_subscribe(term->caches.tasks, &tasks->subscription, on_task_changed, tasks);
     metrics_add_collector(&tasks->collector, collect);
@@ -419,8 +385,7 @@ void tasks_stop(struct term *term)
     list_for_each(pending, &tasks->writes, struct pending, node)
         pending_free(pending);
     dispatch_stop(tasks);
-    chores_stop(&tasks->statuses);
-    chores_stop(&tasks->housekeeping);
+    chores_clear(&tasks->chores);
     notes_free(tasks->notes);
     litter_free(tasks->litter);
     reconciler_free(tasks->reconciler);
