@@ -41,12 +41,27 @@ static void follow_health(struct backend *backend, bool was_failing)
     backend_rank(backend);
 }
 
+static bool serves_streams(const struct backend *backend)
+{
+    list_for_each(tenant, &backend->tenants, struct tenant, in_place) {
+        if (tenant->streams)
+            return true;
+    }
+    list_for_each(ticket, &backend->tickets, struct ticket, in_holder) {
+        if (ticket->stream)
+            return true;
+    }
+    return false;
+}
+
 static void note_failure(struct backend *backend, const struct tenant *tenant, const struct fingerprint *request)
 {
     struct health *health = &backend->health;
     bool was_failing = health->failing;
     instant now = loop_now(backend->site->router->loop);
-    health_note_failure(health, &backend->site->health, (struct failure){tenant ? tenant->key : NULL, request}, now);
+    struct failure failure = {tenant ? tenant->key : NULL, request,
+                              health_is_suspect(health) && serves_streams(backend)};
+    health_note_failure(health, &backend->site->health, failure, now);
     if (health_is_suspect(health) && !has_keys(backend))
         backend_pass_over(backend);
     follow_health(backend, was_failing);

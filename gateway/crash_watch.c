@@ -67,6 +67,7 @@ static void on_fresh(void *context, const char *failure)
 static void end_probe(struct crash_watch *watch, bool refused, bool accepted)
 {
     close_probe(watch);
+    timer_stop(&watch->timer);
     if (watch->state == CRASH_PROBING && refused) {
         crash_watch_note_refusal(watch);
     } else if (watch->state == CRASH_PROBING) {

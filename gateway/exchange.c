@@ -283,7 +283,7 @@ static enum progress step_when_revoked(struct exchange *exchange)
 {
     if (exchange->answered_at) {
         /* The instance has sent all that it ever will, and a slow client may not have it yet. */
-        bool all_sent = exchange->ticket.instance_gone || exchange->upstream->wire.peer_closed;
+        bool all_sent = (exchange->ticket.instance_gone && !exchange->tunnel) || exchange->upstream->wire.peer_closed;
         return all_sent ? step_when_connected(exchange) : cut(exchange);
     }
     if (bytes_sent(exchange) || !exchange->replay.length)

@@ -20,7 +20,7 @@ static struct deadline deadline_when_answered(const struct exchange *exchange)
         return (struct deadline){LIMIT_NONE, NEVER};
     if (exchange->ticket.state == TICKET_REVOKED)
         return (struct deadline){LIMIT_LAST_BYTES, exchange->kept_up_since + LAST_BYTES_WAIT};
-    if (exchange->open_ended && !exchange->ticket.stream)
+    if (exchange->open_ended && exchange->idempotent && !exchange->ticket.stream)
         return (struct deadline){LIMIT_STREAM, exchange->kept_up_since + STREAM_AFTER};
     if (!exchange->client_closed_at || exchange->client_closed_at == NEVER || instance->output.length)
         return (struct deadline){LIMIT_NONE, NEVER};

@@ -77,7 +77,8 @@ void health_note_failure(struct health *health, struct pool_health *pool, struct
     } else if (now >= health->rests_until && pool->answers > health->answers_at_strike) {
         health->strikes = MIN(health->strikes + 1, STRIKES);
         health->failing |= health->strikes == STRIKES && others_succeed(health, pool) && health->not_the_path &&
-                           (!failure.key || health->keys.count == HEALTH_SEVERAL);
+                           (!failure.key || health->keys.count == HEALTH_SEVERAL) &&
+                           !(failure.request && failure.serves_streams);
     } else {
         return;
     }

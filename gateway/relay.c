@@ -92,7 +92,8 @@ static void begin_answer(struct exchange *exchange, const struct head *response)
     if (exchange->tunnel)
         exchange->request_body = body_begin(FRAMING_UNTIL_CLOSE, 0, false);
     backend_note_answer(exchange->ticket.backend, &exchange->ticket);
-    if (exchange->outcome.stream)
+    /* A client can ask for a stream again. The streamed answer to a POST is work that would be lost. */
+    if (exchange->outcome.stream && exchange->idempotent)
         ticket_mark_stream(&exchange->ticket);
 }
 

@@ -260,7 +260,8 @@ void tenant_serve_next(struct tenant *tenant)
 static void note_unserved(struct tenant *tenant, const struct ticket *ticket)
 {
     instant now = loop_now(tenant->site->router->loop);
-    if (now >= ticket->hold_until)
+    /* The same clock that the request's expiry was decided by. */
+    if (clock_monotonic() >= ticket->hold_until)
         tenant->wanted_until = clock_wall() + RETRY_GRACE;
     else if (!tenant->resource || (tenant->provisional && !tenant->resource->status.epoch))
         tenant->site->deserted_at = now;

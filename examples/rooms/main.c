@@ -38,7 +38,7 @@ static void serve_client(struct request *request)
         respond_with_json(request, room_describe);
     } else if (text_equal(request->path.data, "/echo")) {
         respond_with(request, 200, "", buffer_slice(&request->body));
-    } else if (request_is(request, "GET", "/stream")) {
+    } else if (text_equal(request->path.data, "/stream")) {
         respond_in_chunks(request, slice_of("tick\n"), query_number(query, "n", 10), query_number(query, "every", 100));
     } else if (text_equal(request->path.data, "/")) {
         respond_with_json(request, room_describe);

@@ -36,7 +36,7 @@ def bind_in_first_run(stage, app, *keys):
     set_runs(stage, app, 0)
     for key in keys:
         stage.bind(key, app)
-        stage.set_status(key, containers="app=run0")
+        stage.set_status(key, containers="app=run0", containersEpoch=1)
 
 
 def test_no_request_reaches_a_crashed_app_before_construct(kube, berth, gateway):
@@ -68,7 +68,7 @@ def test_an_idle_connection_that_dies_with_the_app_holds_its_keys_until_the_pod_
         if restarted:
             set_runs(stage, app, 1)
             consistently(lambda: successor.calls, equals=[], duration=0.5)
-            stage.set_status("bob", epoch=2, containers="app=run1")
+            stage.set_status("bob", epoch=2, containers="app=run1", containersEpoch=2)
         assert client.response().headers["Berth-Epoch"] == ("2" if restarted else "1")
 
 
@@ -140,18 +140,25 @@ def test_an_instance_that_recovers_is_used_again_and_a_post_is_never_repeated(st
     assert broken.name in {gateway.get(path).headers["Berth-Instance"] for _ in range(2)}
 
 
-def test_only_the_instance_on_which_several_keys_fail_is_reported(stage, gateway):
+def begin_stream(call):
+    call.peer.send("HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\n")
+
+
+def test_only_the_instance_on_which_several_keys_fail_is_reported(stage, gateway, cleanup):
     path = stage.keyed_pool()
     apps = {
         ("good",): stage.instance(),
         ("bad-key",): stage.instance(routes={"/": hang_up}),
         ("a/bad-path", "b/bad-path", "c/bad-path"): stage.instance(routes={"/bad-path": hang_up}),
         ("d", "e", "f"): stage.instance(routes={"/": lambda call: call.peer.send("HTTP/1.1 500 No\r\n\r\n")}),
+        ("p", "q", "r"): (streaming := stage.instance(routes={"/stream": begin_stream, "/": hang_up})),
         ("x", "y", "z"): (broken := stage.instance(routes={"/": hang_up})),
     }
     for targets, app in apps.items():
         for target in targets:
             stage.bind(target.partition("/")[0], app)
+    stage.bind("listener", streaming)
+    assert cleanup.enter_context(connect(gateway)).send(message(f"{path}/listener/stream")).head()[0][1] == "200"
     # In another pool, an app without a readiness probe is still starting.
     other = stage.pool("other")
     stage.instance("other")
@@ -161,7 +168,7 @@ def test_only_the_instance_on_which_several_keys_fail_is_reported(stage, gateway
     )
 
     paths = itertools.cycle(
-        [other, *(f"{path}/{target}" for targets in apps for target in targets)] + [f"{path}/good"] * 9
+        [other, *(f"{path}/{target}" for targets in apps for target in targets)] + [f"{path}/good"] * 20
     )
     with steady_traffic(lambda: gateway.get(next(paths)), pause=0.01):
         wanted = [broken.pod["metadata"]["uid"]]

@@ -114,7 +114,7 @@ def test_a_key_leaves_in_order(stage, gateway, ask, cleanup, leave):
 
     gate.open()
     assert work.response().status == 200
-    assert read_frames(websocket) == tunnel.frames == [SERVICE_RESTART]
+    assert read_frames(websocket) == eventually(lambda: tunnel.frames) == [SERVICE_RESTART]
     assert stream.file.read() == b"1\r\na\r\n"
     eventually(lambda: stage.report()["bindings"], equals=[])
     stage.bind("alice", stage.instance(), epoch=7, create=False)
@@ -207,10 +207,10 @@ def test_an_answer_outlives_its_pod_on_the_way_to_a_slow_client(stage, gateway, 
     app = stage.instance(routes={"/": answer_and_exit})
     if keys:
         stage.bind("alice", app)
-    client = ask(path)
+    # The answer to a GET would count as a stream if the app took a second to fill the buffers.
+    client = ask(path, "Content-Length: 0", method="POST")
     eventually(lambda: sent)
     stage.drain(app)
-    # Longer than it takes an answer without a length to count as a stream.
     consistently(lambda: in_flight(gateway), equals=1, duration=1)
     stage.kube.patch("pod", app.name, {"status": {"phase": "Succeeded"}}, "status")
     if keys:
