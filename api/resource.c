@@ -7,6 +7,8 @@
 
 #include <stdio.h>
 
+#define CACHED_PAYLOAD_LIMIT ((size_t)4 * 1024)
+
 static const char *const phase_names[] = {"Pending", "Constructing", "Ready", "Closing", "Released"};
 
 const char *resource_phase_name(enum resource_phase phase)
@@ -55,7 +57,7 @@ static void decode_status(struct resource_status *status, const cJSON *object)
         .restarts = json_int(json_at(json, "restarts"), 0),
         .instance = share_unless_empty(json_at(json, "instance")),
         .instance_uid = share_unless_empty(json_at(json, "instanceUID")),
-        .containers = share_unless_empty(json_at(json, "containers")),
+
         .epoch = epoch_decode(json_at(json, "epoch")),
         .observed_generation = json_integer(json_at(json, "observedGeneration"), 0),
         .bound_at = json_time(json_at(json, "boundAt")),
@@ -66,6 +68,9 @@ static void decode_status(struct resource_status *status, const cJSON *object)
         .unanswered_checks = json_int(json_at(json, "unansweredChecks"), 0),
         .failures = json_int(json_at(json, "failures"), 0),
     };
+    /* A leader of version 0.1.0 leaves the record of an earlier binding in place. */
+    if (epoch_decode(json_at(json, "containersEpoch")) == status->epoch)
+        status->containers = share_unless_empty(json_at(json, "containers"));
     for (size_t i = 0; i < ARRAY_LENGTH(phase_names); i++) {
         if (text_equal(json_string(json_at(json, "phase"), NULL), phase_names[i]))
             status->phase = (enum resource_phase)i;
@@ -91,6 +96,7 @@ cJSON *resource_status_json(const struct resource *resource, const struct resour
     json_set_string(json, "containers", status->containers);
     json_set_integer(json, "observedGeneration", resource->object.generation);
     set_unless_zero(json, "epoch", status->epoch);
+    set_unless_zero(json, "containersEpoch", status->containers ? status->epoch : 0);
     set_unless_zero(json, "restarts", status->restarts);
     set_unless_zero(json, "unansweredChecks", status->unanswered_checks);
     set_unless_zero(json, "failures", status->failures);
@@ -117,8 +123,12 @@ static bool decode(struct object *object, const cJSON *json, struct error *error
     resource->delete_when_idle = text_equal(json_string(json_at(spec, "whenIdle"), NULL), "Delete");
     if (cJSON_GetArraySize(json_at(json, "metadata", "ownerReferences")) == 1)
         resource->owner_uid = text_share(object_owner_uid(json, &pool_type));
-    json_bytes(json_at(spec, "payload"), &resource->payload);
+    resource->payload_omitted = strlen(json_string(json_at(spec, "payload"), "")) > CACHED_PAYLOAD_LIMIT;
+    if (!resource->payload_omitted)
+        json_bytes(json_at(spec, "payload"), &resource->payload);
     decode_status(&resource->status, json);
+    /* The mark can land just as the key is bound. */
+    resource->abandoned &= !resource->status.epoch;
 
     if (!key_valid(slice_of(resource->key), error))
         return error_set(error, "spec.key: %s", error->message);

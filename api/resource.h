@@ -35,9 +35,10 @@ struct resource {
     char *pool_key;  /* namespace/name */
     char *owner_uid; /* of a Pool that is its only owner, or NULL */
     char *key;
-    struct buffer payload;
+    struct buffer payload; /* empty if `payload_omitted` */
     duration idle_timeout; /* 0 for the pool's */
     instant last_active;   /* the annotation, or the creation time if there is none */
+    bool payload_omitted;  /* it is too large for a cache: read it from the API server */
     bool delete_when_idle;
     bool abandoned; /* a gateway has said that nobody waits for it any more, and there has been no activity since */
     struct resource_status status;

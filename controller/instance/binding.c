@@ -179,6 +179,12 @@ static struct instance *expect_instance(struct fleet *fleet, const struct resour
     return fleet_instance(fleet, resource->status.instance_uid);
 }
 
+/* The last leader's call ended with that leader, and the app need not have noticed. */
+static bool constructs_by_http(const struct instance *instance)
+{
+    return instance->group && instance->group->pool && instance->group->pool->keys.construct.kind == HANDLER_HTTP;
+}
+
 void binding_restore(struct fleet *fleet, const struct resource *resource)
 {
     const struct resource_status *status = &resource->status;
@@ -197,16 +203,35 @@ void binding_restore(struct fleet *fleet, const struct resource *resource)
         binding = binding_new(instance, resource->object.key, &claim);
         binding->established = true;
     }
-    /* The last leader's call ended with that leader, and the app need not have noticed. */
-    const struct pool *pool = instance->group ? instance->group->pool : NULL;
-    binding->unsettled |= status->phase == RESOURCE_CONSTRUCTING && pool && pool->keys.construct.kind == HANDLER_HTTP;
+    binding->unsettled |= status->phase == RESOURCE_CONSTRUCTING && constructs_by_http(instance);
     instance_refresh(instance);
+}
+
+void binding_restore_orphans(struct fleet *fleet)
+{
+    map_for_each(instance, &fleet->instances, struct instance, node) {
+        list_for_each(binding, &instance->bindings, struct binding, instance_node) {
+            const struct object *resource = informer_get(fleet->term->caches.resources, binding->node.key);
+            if (!resource || !text_equal(resource->uid, binding->resource_uid))
+                binding->unsettled |= constructs_by_http(instance);
+        }
+    }
 }
 
 void binding_note_close_failure(struct binding *binding)
 {
     binding->close_failed = true;
+    instance_refresh(binding->instance);
     fleet_notify(binding->instance->fleet, binding_changed, binding);
+}
+
+bool binding_shares_with_nobody(const struct binding *binding)
+{
+    list_for_each(other, &binding->instance->bindings, struct binding, instance_node) {
+        if (!other->unbuilt && !other->parked && !other->released)
+            return false;
+    }
+    return true;
 }
 
 void binding_close(struct binding *binding)

@@ -24,7 +24,8 @@ struct binding {
     bool untouched : 1;   /* this leader made it, and nothing of the key has reached the app */
     bool unsettled : 1; /* a `construct` may still be running, so the key must stay here for as long as this app runs */
     bool shown_unsettled : 1;
-    bool parked : 1; /* it is unsettled and has been closed: only its claim is left */
+    bool parked : 1;  /* it is unsettled and has been closed: only its claim is left */
+    bool unbuilt : 1; /* its only `construct` has failed, so `close` has nothing to save */
     bool close_tried : 1, close_failed : 1, released : 1, abandoned : 1;
     char text[];
 };
@@ -37,6 +38,8 @@ void fleet_announce_bindings(struct fleet *fleet);
 void binding_claim(struct instance *instance, const struct resource *resource);
 /* Claims the same instance again with an epoch above `floor`, because its app has lost its memory. */
 void binding_reclaim(struct binding *binding, int64_t floor);
+/* At the start of a term, for a claim whose resource has gone: nothing says whether its `construct` had ended. */
+void binding_restore_orphans(struct fleet *fleet);
 /* At the start of a term: believes a resource that says it is bound until its Pod is known to be gone. */
 void binding_restore(struct fleet *fleet, const struct resource *resource);
 /* What has become of the app since the claim. */
@@ -44,6 +47,8 @@ enum app_change binding_app_change(const struct binding *binding);
 /* Notes that a `construct` went unanswered. Go on only when `shown_unsettled` says that the Pod records that. */
 void binding_unsettle(struct binding *binding);
 void binding_note_close_failure(struct binding *binding);
+/* Whether replacing its instance would cost no key its state, because no `construct` has succeeded there. */
+bool binding_shares_with_nobody(const struct binding *binding);
 /* Takes the claim off the Pod, or parks it if it is unsettled. An instance with only parked claims is retired. */
 void binding_close(struct binding *binding);
 /* Replaces a parked binding, which is freed, by a new one for this resource on the same instance. */

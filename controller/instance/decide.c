@@ -44,9 +44,9 @@ static instant evacuate_at(const struct instance_view *view)
 
 enum mark instance_decide_mark(const struct instance_view *view, instant wall)
 {
-    const struct pool_disruption *disruption = &view->pool->disruption;
-    if (!disruption->present)
+    if (!view->pool || !view->pool->disruption.present)
         return MARK_NONE;
+    const struct pool_disruption *disruption = &view->pool->disruption;
     /* Without Nodes no deadline would start, and a drain would never end. */
     bool sees_nodes =
         view->node_access == CACHE_PENDING ? view->pod->marks.protected : view->node_access == CACHE_READY;
@@ -137,8 +137,11 @@ struct instance_step instance_decide(const struct instance_view *view, instant w
     if (pod->stopped)
         return step((view->pool || view->copy) && !pod->object.deleting ? INSTANCE_DELETE : INSTANCE_WAIT);
     /* An orphan is left alone, unless only its end can free a key. */
-    if (!view->pool && !pod->object.deleting && (view->copy || (view->tenants && !view->open_tenants)))
+    if (!view->pool && !pod->object.deleting && (view->copy || (view->stuck_tenants && !view->open_tenants)))
         return step(INSTANCE_DELETE);
+    /* Without a Pool no deadline would ever end its protection. */
+    if (!view->pool && !pod->object.deleting && pod->marks.protected)
+        return step(INSTANCE_WRITE_LEDGER);
     if (pod->object.deleting && !view->ledger_outdated && keys_wait_for_gateways(view))
         return step(INSTANCE_LIST_GATEWAYS);
     if (pod->object.deleting || !view->pool || view->pool_deleted)

@@ -17,8 +17,9 @@ struct instance_view {
     enum cache_access node_access;
     bool refused; /* the last write to the Pod was */
     bool retiring, discarding;
-    int tenants;      /* keys and task slots */
-    int open_tenants; /* those that can still leave in good order */
+    int tenants;       /* keys and task slots */
+    int open_tenants;  /* those that can still leave in good order */
+    int stuck_tenants; /* those that only the pod's end can free */
     int pins;
     bool ledger_outdated; /* the Pod does not show what the leader intends */
     bool gateways_listed; /* the cache of reports has been fresh since the drain */

@@ -12,6 +12,7 @@ void fleet_start(struct term *term)
         instance_on_pod(fleet, NULL, pod);
     informer_for_each(resource, term->caches.resources, struct resource)
         binding_restore(fleet, resource);
+    binding_restore_orphans(fleet);
     informer_for_each(pool, term->caches.pools, struct pool) {
         if (pool->object.deleting)
             group_on_pool(fleet, NULL, pool);

@@ -22,6 +22,8 @@ enum standing {
     STANDING_COUNT,
 };
 
+enum rank { RANK_FIRST, RANK_USUAL, RANK_LAST }; /* in which instances with room are picked */
+
 enum age { AGE_CURRENT, AGE_OLD, AGE_COUNT }; /* of a revision */
 
 enum demand_kind { DEMAND_TASKS, DEMAND_CYCLES, DEMAND_COUNT };
@@ -67,7 +69,7 @@ struct group {
     struct list waiting_keys;
     struct problem obstacle; /* why keys have to wait */
     int room;                /* on busy instances */
-    int closed_room;         /* on busy instances that take no new work */
+    int closed_room;         /* on busy instances that will take no new work again */
     bool overflowing;        /* it cannot grow, so waiting keys may use the reserve */
     struct outcome_counts outcomes;
     int64_t last_epoch;       /* the highest that its objects have shown */
@@ -107,8 +109,9 @@ struct instance {
     unsigned refusals;
     enum age age;
     enum standing standing;
+    enum rank rank;
     bool used, retiring, discarding, missing, was_ready, app_stopped, gateways_listed;
-    bool on_trial, resting, doubted, failing;
+    bool resting, doubted, failing;
     char uid[];
 };
 

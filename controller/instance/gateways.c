@@ -93,7 +93,7 @@ static void wake_drains(struct fleet *fleet)
     list_for_each(instance, &fleet->draining, struct instance, draining_node) {
         reconciler_enqueue(fleet->reconciler, instance->uid);
         list_for_each(binding, &instance->bindings, struct binding, instance_node) {
-            if (!binding->ending_since)
+            if (!binding->ending_since && !binding_in_use(binding))
                 fleet_notify(fleet, binding_changed, binding);
         }
     }

@@ -10,8 +10,8 @@ static bool picked_before(const struct heap_node *a, const struct heap_node *b)
 {
     const struct instance *first = container_of(a, struct instance, open_node);
     const struct instance *second = container_of(b, struct instance, open_node);
-    if (first->on_trial != second->on_trial)
-        return first->on_trial;
+    if (first->rank != second->rank)
+        return first->rank < second->rank;
     if (instance_tenants(first) != instance_tenants(second))
         return instance_tenants(first) > instance_tenants(second);
     return first->seen_at < second->seen_at;

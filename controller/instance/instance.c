@@ -74,6 +74,9 @@ static int room_of(const struct instance *instance)
 static bool is_finished(const struct instance *instance)
 {
     const struct pool *pool = pool_of(instance);
+    /* A parked key can neither use a failing instance nor leave it, so it does not wait for its neighbours. */
+    if (pool && instance->parked && instance->failing)
+        return true;
     if (!pool || instance_tenants(instance) > instance->parked)
         return false;
     if (instance->parked || instance->failing || (instance->pod->ledger.used && !pool->reuse))
@@ -119,6 +122,21 @@ static void count_room(struct instance *instance, int open, int closed)
     instance->counted_closed_room = closed;
 }
 
+/*
+ * After a failed `construct`, the next key settles whether the instance is at fault. That key loses little, because a
+ * failed first try goes elsewhere at once. But that is not so where a key could not leave again.
+ */
+static enum rank rank_of(const struct instance *instance)
+{
+    if (!instance->reliability.failures || !pool_of(instance) || !pool_of(instance)->keys.present)
+        return RANK_USUAL;
+    list_for_each(binding, &instance->bindings, struct binding, instance_node) {
+        if (binding->close_failed || binding->unsettled)
+            return RANK_LAST;
+    }
+    return RANK_FIRST;
+}
+
 static void file_in_group(struct instance *instance)
 {
     struct group *group = instance->group;
@@ -135,9 +153,10 @@ static void file_in_group(struct instance *instance)
     int room = room_of(instance);
     int busy_room = instance->standing == STANDING_BUSY ? room : 0;
     bool open = instance_takes_work(instance);
-    count_room(instance, open ? busy_room : 0, open ? 0 : busy_room);
-    /* The next key settles whether it is at fault, and loses little by that: a failed first try goes elsewhere. */
-    instance->on_trial = has_keys && instance->reliability.failures;
+    /* A rest or a moment of unreadiness passes by itself. */
+    bool closed = is_superseded(instance) || instance->cordoned_since || instance->failing;
+    count_room(instance, open ? busy_room : 0, closed ? busy_room : 0);
+    instance->rank = rank_of(instance);
     set_heap(instance, open && room                                   ? &group->open
                        : has_keys && busy_room && is_usable(instance) ? &group->reserve
                                                                       : NULL);

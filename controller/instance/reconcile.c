@@ -121,6 +121,7 @@ static struct instance_view observe(const struct instance *instance)
         view.ledger_outdated |=
             binding->released || !binding->recorded || binding->unsettled != binding->shown_unsettled;
         view.open_tenants += !binding->abandoned && !binding->parked && !binding->released;
+        view.stuck_tenants += (binding->abandoned || binding->parked) && !binding->released;
     }
     view.gateways_let_go =
         view.pool && instance->standing == STANDING_DRAINING && gateways_let_go(instance->fleet->gateways, instance, 0);
@@ -149,10 +150,8 @@ static cJSON *ledger_patch(struct instance *instance, const struct instance_view
     cJSON *patch = cJSON_CreateObject();
     cJSON *metadata = json_member(patch, "metadata");
     ledger_encode(&ledger, metadata);
-    if (!view->pool)
-        return patch;
     marks_encode(pod->marks, instance_decide_mark(view, wall), metadata);
-    if (!pod->stamped)
+    if (view->pool && !pod->stamped)
         json_set_string(json_member(metadata, "annotations"), ANNOTATION_UID, pod->object.uid);
     return patch;
 }

@@ -98,6 +98,14 @@ struct plan plan_pool(const struct pool_view *view)
         .step_in = NEVER,
         .deadline_in = NEVER,
     };
+    /*
+     * An earlier rollout may have used up the extra instance. A revision must still get its try, or no deadline would
+     * ever apply. That pod goes again once it is ready, and is not made while waiting work would take it.
+     */
+    if (!view->proven && !current && target && !view->waiting && !leaving && old >= limit)
+        plan.create = 1;
+    if (view->proven && view->old.busy > scaling->max_instances)
+        plan.drop_free = view->current.free;
     if (view->falling_back) {
         /* One pod of the failing revision stays, to show its cause and to find out when that has gone. */
         plan.drop_starting = MAX(view->current.starting - 1, 0);

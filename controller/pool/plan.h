@@ -34,6 +34,7 @@ struct plan {
     int surplus_old, surplus_current, removable;
     int replace_old;   /* free instances to remove now */
     int evacuate;      /* the same, of those on a cordoned node */
+    int drop_free;     /* the same, of those that were made beyond the limit only to try their revision */
     int drop_starting; /* the same, of those of a revision that fails */
     bool close_old_busy;
     duration zero_in, step_in, deadline_in; /* timers; NEVER to stop one */

@@ -181,7 +181,8 @@ static bool roll_out(const struct pass *pass)
         group->history.readied = 0;
     }
     retire(group, AGE_CURRENT, STANDING_STARTING, plan->drop_starting);
-    return plan->close_old_busy || plan->replace_old || plan->drop_starting;
+    retire(group, AGE_CURRENT, STANDING_FREE, plan->drop_free);
+    return plan->close_old_busy || plan->replace_old || plan->drop_starting || plan->drop_free;
 }
 
 static bool evacuate(const struct pass *pass)

@@ -10,6 +10,7 @@ static void finish(struct key_state *state)
 {
     work_again(state->work);
     state->call = NULL;
+    state->fetch = NULL;
     state->work = NULL;
 }
 
@@ -21,6 +22,7 @@ static void note_construct(struct key_state *state, const struct call_result *re
     bool unanswered = result->started && !succeeded && result->outcome != CALL_FAILED;
     state->constructed = succeeded ? ANSWER_YES : unanswered ? ANSWER_SILENCE : ANSWER_NO;
     binding->untouched = state->was_untouched && !result->started;
+    binding->unbuilt = state->was_untouched && !succeeded;
     if (succeeded) {
         instance_note_success(instance, state->failed_on);
         return;
@@ -50,47 +52,85 @@ static void on_answer(void *context, const struct call_result *result)
     finish(state);
 }
 
-static void begin(struct key_state *state, struct binding *binding, struct call_request request, struct work *work)
+static void prepare(struct key_state *state, struct binding *binding, bool constructing, struct work *work)
 {
     state->work = work;
     state->called = binding;
     state->call_epoch = binding->epoch;
     state->constructed = ANSWER_NONE;
-    request.pod = binding->instance->pod;
-    request.facts.key = binding->key;
-    request.facts.epoch = binding->epoch;
+    state->constructing = constructing;
+}
+
+static void begin(struct key_state *state, struct call_request request)
+{
+    request.pod = state->called->instance->pod;
+    request.facts.key = state->called->key;
+    request.facts.epoch = state->call_epoch;
     state->call = call_start(state->resources->term, &request, on_answer, state);
+}
+
+static void construct(struct key_state *state, const struct pool *pool, struct slice payload)
+{
+    state->by_http = pool->keys.construct.kind == HANDLER_HTTP;
+    state->was_untouched = state->called->untouched;
+    state->called->untouched = false;
+    begin(state, (struct call_request){.handler = &pool->keys.construct,
+                                       .facts.call = "construct",
+                                       .payload = payload,
+                                       .patience = CONSTRUCT_PATIENCE});
+}
+
+static void on_payload(void *context, const struct kube_response *response)
+{
+    struct key_state *state = context;
+    const struct pool *pool = binding_pool(state->called);
+    AUTO_JSON cJSON *json = response->outcome == KUBE_OK ? json_parse(response->body) : NULL;
+    state->fetch = NULL;
+    if (!text_equal(json_string(json_at(json, "metadata", "uid"), NULL), state->called->resource_uid)) {
+        free(state->construct_failure);
+        state->construct_failure =
+            text_format("cannot read the payload: %s", json ? "the resource has been replaced" : response->message);
+        state->constructed = ANSWER_NO;
+        finish(state);
+    } else if (!pool || pool->keys.construct.kind == HANDLER_NONE) {
+        finish(state);
+    } else {
+        AUTO_BUFFER struct buffer payload = {0};
+        json_bytes(json_at(json, "spec", "payload"), &payload);
+        construct(state, pool, buffer_slice(&payload));
+    }
 }
 
 void key_call_construct(struct key_state *state, struct binding *binding, const struct resource_view *view,
                         struct work *work)
 {
-    struct call_request request = {
-        .handler = &view->pool->keys.construct,
-        .facts.call = "construct",
-        .payload = buffer_slice(&view->resource->payload),
-        .patience = CONSTRUCT_PATIENCE,
-    };
-    state->constructing = true;
-    state->by_http = request.handler->kind == HANDLER_HTTP;
-    state->first_try = !view->resource->status.failures;
-    state->was_untouched = binding->untouched;
-    binding->untouched = false;
-    begin(state, binding, request, work);
+    const struct resource *resource = view->resource;
+    prepare(state, binding, true, work);
+    state->first_try = !resource->status.failures;
+    if (!resource->payload_omitted) {
+        construct(state, view->pool, buffer_slice(&resource->payload));
+        return;
+    }
+    struct kube_request request = {.verb = KUBE_GET,
+                                   .type = &resource_type,
+                                   .namespace = resource->object.namespace,
+                                   .name = resource->object.name,
+                                   .pool = view->pool->object.name};
+    state->fetch = kube_send(state->resources->term->client, &request, on_payload, state);
 }
 
 void key_call_idle_check(struct key_state *state, struct binding *binding, const struct resource_view *view,
                          struct work *work)
 {
-    state->constructing = false;
-    begin(state, binding, (struct call_request){.handler = &view->pool->keys.idle_check, .facts.call = "idle-check"},
-          work);
+    prepare(state, binding, false, work);
+    begin(state, (struct call_request){.handler = &view->pool->keys.idle_check, .facts.call = "idle-check"});
 }
 
 void key_call_interrupt(struct key_state *state, const struct binding *binding)
 {
-    if (state->call && state->called == binding) {
+    if ((state->call || state->fetch) && state->called == binding) {
         call_abandon(state->call);
+        kube_call_cancel(state->fetch);
         finish(state);
     }
 }

@@ -112,6 +112,7 @@ static void reconcile(void *context, const char *key, struct work *work)
         .closed = binding->parked,
         .app_ended = app.ended && app.ended == app.containers,
         .instance_failing = instance->failing,
+        .nothing_to_lose = binding->unbuilt && binding_shares_with_nobody(binding),
         .copy = instance_is_copy(instance),
         .tried = binding->close_tried,
         .abandoned = binding->abandoned,

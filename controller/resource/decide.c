@@ -5,6 +5,8 @@
 /* A state that usually passes at once is worth a write only when it has lasted. */
 #define LEAVING_WORTH_TELLING (2 * SECOND)
 #define UNREADY_WORTH_TELLING (10 * SECOND)
+/* With a failing `close`, where only the pod's end can free a key and that end costs nobody anything. */
+#define PATIENCE_WITH_NOTHING_TO_LOSE (2 * SECOND)
 /* Gateways record activity as soon as they see a shorter idleTimeout. This is the time that they get. */
 #define LONGEST_EDIT_GRACE MINUTE
 
@@ -118,7 +120,10 @@ static instant expires_at(const struct resource_view *view)
     if (view->held || !view->pool)
         return NEVER;
     instant active = MAX(resource->last_active, view->held_until);
-    instant began = MAX(resource->object.created_at, resource->status.bound_at);
+    /* The creation time is cut to whole seconds, and is all that a declared key has at first. */
+    instant created_at =
+        resource->object.created_at + (resource->last_active == resource->object.created_at ? SECOND : 0);
+    instant began = MAX(created_at, resource->status.bound_at);
     active = MAX(active, resource->status.idle_checked_at);
     instant expiry = MAX(active, began) + resource_idle_timeout(resource, view->pool);
     return resource->idle_timeout ? expiry : MAX(expiry, view->idle_grace_until);
@@ -171,10 +176,12 @@ static struct resource_step step_when_pending(const struct resource_view *view, 
     if (!view->pool->keys.present)
         return step_report(view, REASON_INVALID, "the Pool has no spec.keys");
     const struct resource *resource = view->resource;
-    const char *unroutable = pool_cannot_route(view->pool, resource->key);
+    /* One that Berth made for a Task or a CycleJob needs no route. */
+    const char *unroutable = resource->owner_uid ? NULL : pool_cannot_route(view->pool, resource->key);
     if (unroutable && !resource->delete_when_idle)
         return step_report(view, REASON_INVALID, unroutable);
-    if (now >= expires_at(view) || (resource->abandoned && resource->delete_when_idle && !view->held))
+    bool unwanted = resource->abandoned && resource->delete_when_idle && !view->held;
+    if (now >= expires_at(view) || unwanted)
         return step_let_go(view);
     struct resource_step next =
         unroutable ? step_report(view, REASON_INVALID, unroutable) : step_when_placeable(view, now);
@@ -294,7 +301,7 @@ static struct resource_step step_when_ready(const struct resource_view *view, in
     }
     if (now >= expires_at(view))
         return step_when_idle(view, now);
-    /* An older leader leaves the record of an earlier binding in place. */
+    /* A leader of version 0.1.0 drops the record from the claim, and gateways must judge as this leader does. */
     if (!text_equal(status.containers, binding->containers))
         return step_ready(view, now);
     instant tell_at = binding->unready_since ? binding->unready_since + UNREADY_WORTH_TELLING : NEVER;
@@ -406,7 +413,10 @@ enum close_action close_decide(const struct close_view *view, instant now)
     if (view->abandoned)
         return CLOSE_WAIT;
     if (view->pool->keys.close.kind != HANDLER_NONE) {
-        bool hopeless = view->instance_failing || now >= view->since + view->pool->scaling.drain_timeout;
+        duration patience = view->pool->scaling.drain_timeout;
+        if (view->nothing_to_lose)
+            patience = MIN(patience, PATIENCE_WITH_NOTHING_TO_LOSE);
+        bool hopeless = view->instance_failing || now >= view->since + patience;
         return view->tried && hopeless ? CLOSE_ABANDON : CLOSE_CALL;
     }
     /* An app without a handler may be saving the key's state on SIGTERM. */

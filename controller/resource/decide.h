@@ -89,6 +89,7 @@ struct close_view {
     bool closed;           /* `close` has succeeded, but the claim had to stay */
     bool app_ended;        /* all of it, for good */
     bool instance_failing; /* where others succeed */
+    bool nothing_to_lose;  /* no key on its instance has been constructed, not even this one */
     bool copy;             /* its pod is a restored copy */
 };
 

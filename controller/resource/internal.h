@@ -35,8 +35,9 @@ struct key_state {
     /* A handler call or a wait that will end `work`. */
     struct work *work;
     struct call *call;
+    struct kube_call *fetch; /* of a large payload, before the call */
     struct freshness_wait *wait;
-    struct binding *called; /* while `call` is set */
+    struct binding *called; /* while `call` or `fetch` is set */
     int64_t call_epoch;
     bool constructing, by_http, first_try, was_untouched;
 

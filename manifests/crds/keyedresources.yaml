@@ -95,6 +95,7 @@ spec:
               epoch: {description: Identifies the binding. Each is higher than the key's last., type: integer, format: int64}
               restarts: {description: How often the pod's containers had restarted when the key was constructed., type: integer}
               containers: {description: "The app containers that the key was constructed in, as NAME=ID.", type: string}
+              containersEpoch: {description: The epoch that `containers` was recorded for., type: integer, format: int64}
               boundAt: {description: When the key got its instance., type: string, format: date-time}
               closingAt: {description: When it began to close., type: string, format: date-time}
               closedActivity: {description: Its last activity when it closed. A later one wakes it., type: string, format: date-time}

@@ -199,7 +199,7 @@ spec:
                     maximum: 100000
                     default: 0
                   maxInstances:
-                    description: The pool never grows above this.
+                    description: The pool grows no further, except by one to replace an instance that cannot go yet.
                     type: integer
                     minimum: 0
                     maximum: 100000

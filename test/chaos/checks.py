@@ -56,9 +56,9 @@ def no_surplus_pod(history):
         scaling = history.pools[pool]["scaling"]
         leaving = "deletionTimestamp" in metadata or metadata["labels"].get("berth.dev/state") == "draining"
         (live[pool].discard if leaving or event["type"] == "DELETED" else live[pool].add)(name)
-        # A rollout or a drain makes a new pod before it takes an old one away, and unusable room is made up for.
+        # A rollout or a drain makes a new pod before it takes an old one away.
         excess = history.harmed(f"template {pool}", 0, math.inf) or history.harmed(
-            f"{pool}-", 0, math.inf, by=("drain", "crash")
+            f"{pool}-", 0, math.inf, by=("drain",)
         )
         limit = scaling["maxInstances"] + excess
         if len(live[pool]) > limit and pool not in reported:

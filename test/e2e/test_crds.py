@@ -134,8 +134,14 @@ def test_defaults_are_filled_in_and_the_template_is_kept_whole(cluster):
             "scaleToZeroAfter": "5m",
             "drainTimeout": "5m",
         },
-        "rollout": {"delay": "0s", "progressDeadline": "10m"},
-        "keys": {"perInstance": 1, "create": "OnRequest", "maxPending": 1000, "idleTimeout": "3m"},
+        "rollout": {"delay": "0s", "progressDeadline": "10m", "historyLimit": 10},
+        "keys": {
+            "perInstance": 1,
+            "create": "OnRequest",
+            "maxPending": 1000,
+            "idleTimeout": "3m",
+            "closeWindow": "10s",
+        },
         "gateway": {
             "auth": {"mode": "None"},
             "key": {"from": "Path"},

@@ -78,8 +78,13 @@ def test_a_drain_takes_spares_at_once_and_a_protected_key_at_its_deadline(kube, 
         eventually(lambda: nodes_of(kube, state="idle"), equals=["node"])
         assert spare not in names(kube.instances("rooms")) and busy in names(kube.instances("rooms", "busy"))
         # The deadline outlasts its leader.
-        controller.restart()
-        assert "disruption budget" in drain.result().stderr
+        eventually(lambda: "berth.dev/cordoned-since" in kube.get("pod", busy)["metadata"]["annotations"])
+        since = kube.get("pod", busy)["metadata"]["annotations"]["berth.dev/cordoned-since"]
+        with kube.watch("pods") as events:
+            controller.restart()
+            assert "disruption budget" in drain.result().stderr
+        shown = (event["object"]["metadata"] for event in events if event["object"]["metadata"]["name"] == busy)
+        assert {metadata["annotations"]["berth.dev/cordoned-since"] for metadata in shown} == {since}
         eventually(lambda: answers[-1].headers["Berth-Instance"] != busy)
 
     assert {answer.status for answer in answers} == {200}

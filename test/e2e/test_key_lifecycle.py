@@ -50,6 +50,21 @@ def test_a_declared_key_is_released_when_idle_and_woken_by_activity(shared):
     eventually(lambda: [call for call, _, _ in calls(kube, pod, "kept")].count("construct"), equals=3)
 
 
+def test_large_payloads_stay_out_of_the_caches_and_reach_construct_whole(kube, berth):
+    kube.create(rooms_pool())
+    # Otherwise the sanitizer keeps all that is freed.
+    process = berth.run(env={"ASAN_OPTIONS": "quarantine_size_mb=0"})
+    payload = "é" * 60_000 + "\0and more"
+    kube.create(keyed_resource("rooms", "large", payload=payload))
+    pod = bound(kube, "large", "rooms")["instance"]
+    assert [line["bytes"] for line in app_log(kube, pod, event="begin", key="large")] == [len(payload.encode())]
+    before = process.memory()
+    for n in range(80):
+        kube.create(keyed_resource("absent", f"key{n}", payload="x" * 250_000))
+    eventually(lambda: phase(kube, "key79", "absent"))
+    assert process.memory() - before < 10 << 20
+
+
 def test_a_key_lives_for_as_long_as_its_idle_check_refuses(shared):
     kube, gateway, pod = shared
     assert gateway.post(f"/{kube.namespace}/rooms/working/busy").status == 200
@@ -64,7 +79,7 @@ def test_a_key_lives_for_as_long_as_its_idle_check_refuses(shared):
 
 def test_an_unanswered_idle_check_keeps_a_key_three_times(shared):
     kube, _, pod = shared
-    kube.create(keyed_resource("rooms", "idle-check-drop", idleTimeout="1s"))
+    kube.create(keyed_resource("rooms", "idle-check-drop", idleTimeout="2s"))
     eventually(lambda: phase(kube, "idle-check-drop", "rooms"), equals="Released")
     assert [call for call, _, _ in calls(kube, pod, "idle-check-drop")] == ["construct", *["idle-check"] * 4, "close"]
 

@@ -22,7 +22,10 @@ def test_a_key_gets_a_warm_pod_keeps_it_and_frees_it_when_idle(kube, berth):
     bobs = ask("bob")
     assert bobs != spare
     alice, pod = kube.get("kr", "web.alice"), kube.get("pod", spare)
-    assert claims(pod) == [{"key": "alice", "uid": alice["metadata"]["uid"], "epoch": alice["status"]["epoch"]}]
+    run = "app=" + dig(pod, "status.containerStatuses.0.containerID").partition("://")[2][:12]
+    assert claims(pod) == [
+        {"key": "alice", "uid": alice["metadata"]["uid"], "epoch": alice["status"]["epoch"], "containers": run}
+    ]
     assert "finalizers" not in alice["metadata"] | pod["metadata"]
 
     kube.patch("kr", "web.alice", {"spec": {"idleTimeout": "1s"}})

@@ -19,6 +19,7 @@ from harness import (
     pool,
     rooms_pool,
 )
+from harness.fault_proxy import FaultProxy
 from harness.instances import (
     bound,
     claims,
@@ -32,7 +33,7 @@ from harness.instances import (
 )
 from harness.traffic import steady_traffic
 from harness.webhook import ALLOW, Webhook, deny
-from harness.work import add_fault, finished, ready_pods, task, worker_pool
+from harness.work import add_fault, finished, ready_pods, status_of, task, worker_pool
 
 
 def declare(kube, key, name="web", **spec):
@@ -59,7 +60,13 @@ def test_a_full_pool_of_old_busy_instances_still_takes_new_keys(kube, berth):
         assert first == second and first not in old and {third, fourth} == old
         kube.create(keyed_resource("web", "g"))
         eventually(lambda: condition(kube.get("kr", "web.g"))["reason"], equals="PoolFull")
-    assert len(kube.list("pods")) == 3
+        assert len(kube.list("pods")) == 3
+
+        # The extra instance is taken, and a further revision must still be tried, or its deadline would never apply.
+        kube.delete("kr", "web.g")
+        template = {"metadata": {"labels": {"version": "3"}}}
+        kube.patch("pool", "web", {"spec": {"rollout": {"busyDeadline": "1s"}, "template": template}})
+        eventually(lambda: {dig(pod, "metadata.labels.version") for pod in kube.list("pods")}, equals={"3"})
 
 
 def revisions_of(kube, pods):
@@ -108,21 +115,22 @@ def test_a_spare_that_turns_unready_is_replaced(kube, berth, key_waits):
     eventually(lambda: "InstanceNotReady" in event_reasons(kube, "web"))
 
 
-def test_a_pod_that_fails_every_construct_fails_no_client_and_is_replaced(kube, berth):
-    kube.create(rooms_pool(scaling={"minInstances": 3, "maxInstances": 3}))
+@pytest.mark.parametrize("calls", ["call=construct&", ""], ids=["only that", "and close too"])
+def test_a_pod_that_fails_every_construct_fails_no_client_and_is_replaced(kube, berth, calls):
+    kube.create(rooms_pool(keys={"closeWindow": "1s"}, scaling={"minInstances": 3, "maxInstances": 3}))
     gateway = berth.run()
     pods = ready_pods(kube, "rooms", 3)
     # The oldest is picked first, and the test cannot know which that is.
     bad = gateway.get(f"/{kube.namespace}/rooms/first/").headers["Berth-Instance"]
     kube.delete("kr", "rooms.first")
     eventually(lambda: not claims(kube.get("pod", bad)))
-    add_fault(kube.get("pod", bad), "call=construct&status=500")
+    add_fault(kube.get("pod", bad), f"{calls}status=500")
     assert {gateway.get(f"/{kube.namespace}/rooms/key{n}/").status for n in range(30)} == {200}
     eventually(lambda: bad not in names(kube.instances("rooms")))
     assert set(names(pods)) - set(names(kube.instances("rooms"))) == {bad}
-    (event,) = eventually(lambda: [item for item in kube.events("rooms") if item["reason"] == "InstanceFailing"])
-    assert bad in event["message"]
-    assert gateway.metric("berth_instances_failing_total") == 1
+    about, reason = ("rooms", "InstanceFailing") if calls else ("rooms.key0", "CloseFailed")
+    assert bad in eventually(lambda: [item for item in kube.events(about) if item["reason"] == reason])[0]["message"]
+    assert gateway.metric("berth_instances_failing_total") == bool(calls)
 
 
 def test_a_pod_that_fails_every_task_costs_no_task_with_retries_and_is_replaced(kube, berth):
@@ -263,13 +271,16 @@ def test_a_forged_epoch_moves_no_other_keys_epochs(kube, berth):
 
 def test_a_declared_key_that_no_request_can_name_is_refused_with_the_reason(kube, berth):
     gateway = {"route": "Host", "key": {"from": "Subdomain"}}
-    kube.create(nodeless_keyed_pool(gateway=gateway, scaling={"minInstances": 2}))
+    tasks = {"handlers": [{"name": "run", "exec": {"command": ["true"]}}]}
+    kube.create(nodeless_keyed_pool(gateway=gateway, tasks=tasks, scaling={"minInstances": 3}))
     berth.controller()
-    started(kube, 2)
+    started(kube, 3)
     name = kube.create(keyed_resource("web", "AnnLee"))["metadata"]["name"]
     declare(kube, "annlee")
     ready = eventually(lambda: condition(kube.get("kr", name)))
     assert ready["reason"] == "Invalid" and "DNS label in lower case" in ready["message"]
+    kube.create(task("job", pool="web", key="OnlyTasks"))
+    assert bound(kube, "OnlyTasks")
     kube.patch("pool", "web", {"spec": {"gateway": {"route": "Path", "key": {"from": "Path"}}}})
     assert bound(kube, "AnnLee")
 
@@ -304,3 +315,15 @@ def test_lowering_the_idle_timeout_closes_no_key_with_an_open_stream(kube, berth
             gateway.resume()
     assert [int(stream.result().headers["Berth-Epoch"]) for stream in streams] == epochs
     eventually(lambda: kube.list("kr"), equals=[])
+
+
+def test_hanging_writes_for_one_pools_tasks_hold_up_no_other_pools(kube, berth, cleanup):
+    proxy = cleanup.enter_context(FaultProxy(kube))
+    berth.controller(kubeconfig=proxy.kubeconfig)
+    with proxy.hold(verb="write", resource="tasks", where=lambda request: request.name.startswith("stuck")) as held:
+        for n in range(40):
+            kube.create(task(f"stuck{n}", pool="absent"))
+        eventually(lambda: held.hits >= 16)
+        kube.create(task("other", pool="unknown"))
+        eventually(lambda: status_of(kube, "other")["reason"], equals="UnknownPool", timeout=25)
+    eventually(lambda: {dig(item, "status.reason") for item in kube.list("btask")}, equals={"UnknownPool"})

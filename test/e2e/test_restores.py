@@ -88,6 +88,19 @@ def test_a_pod_that_loses_its_owner_is_left_alone(kube, berth, labels):
     consistently(lambda: {ready, starting} <= set(names(kube.list("pods"))))
 
 
+def test_a_busy_pod_that_loses_its_owner_gives_up_its_key_and_its_protection_and_is_left_alone(kube, berth):
+    kube.create(nodeless_keyed_pool(reuse=True, disruption={"protectBusy": True}))
+    berth.controller()
+    kube.create(keyed_resource("web", "alice"))
+    (pod,) = started(kube, 1)
+    eventually(lambda: "berth.dev/protected" in kube.get("pod", pod)["metadata"]["labels"])
+    kube.patch("pod", pod, {"metadata": {"ownerReferences": None}})
+    started(kube, 2)
+    assert bound(kube, "alice")["instance"] != pod
+    eventually(lambda: "berth.dev/protected" not in kube.get("pod", pod)["metadata"]["labels"])
+    consistently(lambda: pod in names(kube.instances("web")))
+
+
 def test_a_declared_key_has_no_owner_and_loses_the_one_that_an_earlier_version_gave_it(kube, berth):
     pool = kube.create(nodeless_keyed_pool(scaling={"minInstances": 2}))["metadata"]
     owner = {"apiVersion": "berth.dev/v1alpha1", "kind": "Pool", "name": "web", "uid": pool["uid"], "controller": True}

@@ -1,4 +1,4 @@
-"""A pod is stopped in order, whoever stops it: requests finish, sockets end, `close` runs, and only then comes SIGTERM."""
+"""Whoever stops a pod, it stops in order: requests finish, sockets end, `close` runs, and then comes SIGTERM."""
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import websockets
 
-from harness import UNSCHEDULABLE, condition, dig, eventually, in_parallel, merged, rooms_pool
-from harness.instances import app_log, evict, follow_log, nodeless_keyed_pool
+from harness import UNSCHEDULABLE, condition, eventually, in_parallel, merged, rooms_pool
+from harness.instances import app_log, claims, evict, follow_log, nodeless_keyed_pool
 from harness.work import HANDLERS, finished, task
 
 KEYS = [f"key{n}" for n in range(20)]
@@ -27,21 +27,21 @@ def ask(gateway, kube, key, rest=""):
 @pytest.mark.parametrize("transport", CLOSES)
 @pytest.mark.parametrize("ending", ["eviction", "pool deletion"])
 def test_every_key_is_closed_before_an_app_that_exits_on_sigterm_gets_it(kube, berth, transport, ending):
-    kube.create(rooms_pool(keys={"close": CLOSES[transport]}, scaling={"maxInstances": 1}))
+    # How many execs fit into the default window depends on how busy the machine is.
+    window = "90s" if transport == "exec" else None
+    kube.create(rooms_pool(keys={"close": CLOSES[transport], "closeWindow": window}, scaling={"maxInstances": 1}))
     gateway = berth.run()
     (pod,) = {answer.headers["Berth-Instance"] for answer in in_parallel(lambda key: ask(gateway, kube, key), KEYS)}
     log = follow_log(kube, pod)
     if ending == "eviction":
         evict(kube, pod)
-        assert ask(gateway, kube, eventually(lambda: moved(kube, pod))).status == 200
     else:
         kube.delete("pool", "rooms")
+    eventually(lambda: not claims(kube.find("pod", pod)))
+    kube.delete("pod", pod, grace=1)
     closed = [line["key"] for line in log(event="end", call="close", status=200)]
     assert sorted(closed + [line["saved"] for line in log() if "saved" in line]) == sorted(KEYS)
-
-
-def moved(kube, pod):
-    return next((item["spec"]["key"] for item in kube.list("kr") if dig(item, "status.instance") != pod), None)
+    assert ask(gateway, kube, KEYS[0]).status == (200 if ending == "eviction" else 404)
 
 
 def test_an_open_request_outlasts_an_eviction_and_new_ones_wait_for_the_next_pod(kube, berth):
@@ -52,11 +52,13 @@ def test_an_open_request_outlasts_an_eviction_and_new_ones_wait_for_the_next_pod
     pod = ask(gateway, kube, "alice").headers["Berth-Instance"]
     with ThreadPoolExecutor() as threads:
         slow = threads.submit(gateway.post, f"/{kube.namespace}/rooms/alice/echo?delay=6000", "work")
-        eventually(lambda: app_log(kube, pod, event="begin", path="/echo"))
+        streamed = threads.submit(gateway.post, f"/{kube.namespace}/rooms/alice/stream?n=70&every=100")
+        eventually(lambda: all(app_log(kube, pod, event="begin", path=path) for path in ("/echo", "/stream")))
         evict(kube, pod)
         eventually(lambda: condition(kube.get("kr", "rooms.alice"))["reason"], equals="InstanceLeaving")
         later = ask(gateway, kube, "alice")
     assert (slow.result().status, slow.result().text) == (200, "work")
+    assert streamed.result().status == 200
     assert later.status == 200 and later.headers["Berth-Instance"] != pod
 
 

@@ -107,6 +107,10 @@ static const struct plan_case {
     {"room on old instances is made up for beyond the limit",
      {&packed, .old = {0, 0, 10}, .closed_room = 30, .waiting = 1, .proven = true},
      {10, .create = 1}},
+    {"a further revision is tried even then", {&packed, .old = {0, 0, 11}}, {10, .create = 1}},
+    {"and its pod goes again",
+     {&packed, {0, 1, 0}, {0, 0, 11}, .proven = true},
+     {10, .surplus_current = 1, .drop_free = 1}},
     {"by one instance only",
      {&packed, {0, 0, 1}, {0, 0, 10}, .closed_room = 30, .waiting = 1, .proven = true},
      {10, .full = true}},
@@ -138,7 +142,7 @@ TEST(pools_are_planned_as_the_table_says)
             plan.surplus_old != wanted->surplus_old || plan.surplus_current != wanted->surplus_current ||
             plan.replace_old != wanted->replace_old || plan.close_old_busy != wanted->close_old_busy ||
             plan.create_old != wanted->create_old || plan.drop_starting != wanted->drop_starting ||
-            plan.evacuate != wanted->evacuate)
+            plan.evacuate != wanted->evacuate || plan.drop_free != wanted->drop_free)
             fail_msg("%s: desired %d, full %d, create %d, surplus %d old and %d current, replace %d, close %d",
                      row->title, plan.desired, plan.full, plan.create, plan.surplus_old, plan.surplus_current,
                      plan.replace_old, plan.close_old_busy);

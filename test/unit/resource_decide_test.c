@@ -333,6 +333,8 @@ TEST(an_instance_is_deleted_only_when_nothing_holds_it)
         {{&unstamped, &plain}, INSTANCE_WRITE_LEDGER},
         {{&idle, NULL}, INSTANCE_WAIT},
         {{&idle, NULL, .copy = true}, INSTANCE_DELETE},
+        {{&idle, NULL, .tenants = 1, .ledger_outdated = true}, INSTANCE_WRITE_LEDGER},
+        {{&idle, NULL, .tenants = 1, .stuck_tenants = 1}, INSTANCE_DELETE},
         {{&idle, &plain, .unready_for = 3 * SECOND}, INSTANCE_WAIT},
         {{&idle, &plain, .unready_for = 3 * SECOND, .work_waits = true}, INSTANCE_REPLACE},
         {{&idle, &plain, .unready_for = 15 * SECOND}, INSTANCE_REPLACE},
