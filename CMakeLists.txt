@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(berth VERSION 0.1.0 DESCRIPTION "Warm pods for keys, tasks and cycles on Kubernetes" LANGUAGES C)
+project(berth VERSION 0.2.0 DESCRIPTION "Warm pods for keys, tasks and cycles on Kubernetes" LANGUAGES C)
 
 option(BERTH_TESTS "Build the unit tests and the example app" ON)
 option(BERTH_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)

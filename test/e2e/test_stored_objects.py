@@ -14,8 +14,13 @@ from harness.work import finished
 VERSIONS = sorted(Path(__file__).with_name("stored").glob("*.yaml"))
 
 
+def running_containers(pod):
+    """Their IDs, as Berth records them."""
+    return [item["containerID"].partition("://")[2][:12] for item in dig(pod, "status.containerStatuses", [])]
+
+
 def restore(kube, stored):
-    """Creates the objects, with every mention of a stored UID changed to the new one."""
+    """Creates the objects, with every mention of a stored UID or container ID changed to the new one."""
     uids = {}
 
     def translated(value):
@@ -26,9 +31,15 @@ def restore(kube, stored):
 
     for item in stored:
         uids[item["metadata"]["uid"]] = kube.create(translated(item))["metadata"]["uid"]
+    for pod in (item for item in stored if item["kind"] == "Pod"):
+        running = eventually(lambda pod=pod: running_containers(kube.get("pod", pod["metadata"]["name"])))
+        uids |= zip(running_containers(pod), running, strict=False)
     for item in stored:
-        if "status" in item:
-            kube.patch(item["kind"], item["metadata"]["name"], {"status": translated(item["status"])}, "status")
+        name, annotations = item["metadata"]["name"], item["metadata"].get("annotations")
+        if annotations != translated(annotations):
+            kube.patch(item["kind"], name, {"metadata": {"annotations": translated(annotations)}})
+        if "status" in item and item["kind"] != "Pod":
+            kube.patch(item["kind"], name, {"status": translated(item["status"])}, "status")
 
 
 @pytest.mark.parametrize("file", VERSIONS, ids=lambda file: file.stem)
@@ -51,6 +62,7 @@ def test_work_goes_on_where_it_stopped(kube, berth, file):
     # The same template must give the same revision, or an upgrade would replace every pod.
     assert dig(kube.get("pool", "web"), "status.revision") == by_kind["Pool"]["status"]["revision"]
     assert names(kube.instances("web")) == pod_names
+    eventually(lambda: len(kube.list("controllerrevisions")), equals=1)
     assert [(claim["key"], claim["epoch"]) for claim in claims(kube.get("pod", binding["instance"]))] == [
         (key, binding["epoch"])
     ]
