@@ -88,7 +88,8 @@ def task_latency(cluster, repeat):
 
 
 async def bare_tasks(kube, names, example):
-    """Creates each Task and writes the two statuses that Berth would, given the last of them."""
+    """Creates each Task and writes the two statuses and the annotation that Berth would, given a finished Task."""
+    annotations, example = example["metadata"]["annotations"], example["status"]
     pending = iter(names)
     ending = ("result", "httpStatus", "finishedAt")
     taken = {name: value for name, value in example.items() if name not in ending}
@@ -103,6 +104,11 @@ async def bare_tasks(kube, names, example):
                 version = json.loads(answer)["metadata"]["resourceVersion"]
                 patch = {"metadata": {"resourceVersion": version}, "status": status}
                 answer = await api.request("PATCH", kube.path("btask", name, "status"), patch, MERGE_PATCH)
+            metadata = {
+                "resourceVersion": json.loads(answer)["metadata"]["resourceVersion"],
+                "annotations": annotations,
+            }
+            await api.request("PATCH", kube.path("btask", name), {"metadata": metadata}, MERGE_PATCH)
         api.close()
 
     await asyncio.gather(*(drain() for _ in range(CONNECTIONS)))
@@ -121,7 +127,7 @@ def wait_closely(probe):
 
 @row("task-rate")
 def task_rate(cluster, repeat):
-    """Tasks per second, beside three writes each from a bare client, and beside Jobs."""
+    """Tasks per second, beside four writes each from a bare client, and beside Jobs."""
     size, ours, theirs = 800, [], []
     with cluster.namespace("bench") as kube, cluster.namespace("peer") as peer, Launcher(kube) as berth:
         controller = start_workers(kube, berth, slots=32)
@@ -130,8 +136,10 @@ def task_rate(cluster, repeat):
             began = time.monotonic()
             create_all(kube, map(task, names))
             wait_closely(lambda wanted=size * (turn + 1): succeeded(controller) == wanted)
+            # The annotations are housekeeping, which may lag behind the results.
+            wait_closely(lambda: not controller.metric("berth_reconcile_active", controller="task"))
             ours.append(size / (time.monotonic() - began))
-            example = kube.get("btask", names[0])["status"]
+            example = kube.get("btask", names[0])
             began = time.monotonic()
             asyncio.run(bare_tasks(peer, names, example))
             theirs.append(size / (time.monotonic() - began))
