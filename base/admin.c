@@ -32,7 +32,7 @@ struct answer {
 static unsigned compose(const struct admin *admin, const char *path, struct buffer *body)
 {
     if (text_equal(path, "/metrics")) {
-        metrics_render(body);
+        metrics_render(loop_process(admin->loop), body);
         return HTTP_STATUS_OK;
     }
     bool readiness = text_equal(path, "/readyz");
@@ -125,7 +125,7 @@ static void start_accepting(struct timer *timer)
 static struct lws_context *create_server(struct admin *admin)
 {
     static const struct lws_protocols protocols[] = {{"http", on_event, sizeof(struct answer)}, {0}};
-    void *loops[] = {&admin->loop->uv};
+    void *loops[] = {loop_uv(admin->loop)};
     struct lws_context_creation_info info = {
         .port = CONTEXT_PORT_NO_LISTEN_SERVER,
         .protocols = protocols,
@@ -153,15 +153,15 @@ struct admin *admin_start(struct loop *loop, const char *listen, const char *(*n
     }
     struct admin *admin = memory_new(struct admin);
     *admin = (struct admin){.loop = loop, .listener = listener, .not_ready = not_ready, .context = context};
-    uv_poll_init(&loop->uv, &admin->poll, listener);
-    timer_init(&admin->resume, loop, start_accepting);
+    uv_poll_init(loop_uv(loop), &admin->poll, listener);
+    timer_init(&admin->resume, loop_process(loop), start_accepting);
     if (!(admin->server = create_server(admin))) {
         error_set(error, "libwebsockets cannot run on libuv; is libwebsockets-evlib-uv installed?");
         admin_free(admin);
         return NULL;
     }
     start_accepting(&admin->resume);
-    log_info("admin endpoint listening", "ip", address_ip(&address).text, "port",
+    log_info(loop_process(loop), "admin endpoint listening", "ip", address_ip(&address).text, "port",
              log_number(address_port(&address)).text);
     return admin;
 }

@@ -1,8 +1,8 @@
 /* Command-line flags from a table: `--name value`, `--name=value`, and a bare `--name` for a switch. */
 #pragma once
 
-#include "base/clock.h"
 #include "base/error.h"
+#include "base/time.h"
 
 #include <stdio.h>
 

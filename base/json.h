@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "base/clock.h"
+#include "base/time.h"
 
 #include <cjson/cJSON.h>
 

@@ -1,6 +1,6 @@
 #include "base/log.h"
 
-#include "base/clock.h"
+#include "base/process.h"
 #include "base/text.h"
 
 #include <inttypes.h>
@@ -11,18 +11,9 @@
 const char *const log_level_names[] = {"debug", "info", "warn", "error", NULL};
 const char *const log_format_names[] = {"text", "json", NULL};
 
-static enum log_level lowest_level = LOG_LEVEL_INFO;
-static enum log_format line_format = LOG_FORMAT_TEXT;
-
-void log_configure(enum log_level level, enum log_format format)
+bool log_enabled(const struct process *process, enum log_level level)
 {
-    lowest_level = level;
-    line_format = format;
-}
-
-bool log_enabled(enum log_level level)
-{
-    return level >= lowest_level;
+    return level >= process->log_level;
 }
 
 struct number_text log_number(int64_t number)
@@ -58,9 +49,8 @@ static void append_quoted(struct buffer *line, const char *value)
     buffer_append_text(line, "\"");
 }
 
-static void append_field(struct buffer *line, const char *name, const char *value)
+static void append_field(struct buffer *line, bool json, const char *name, const char *value)
 {
-    bool json = line_format == LOG_FORMAT_JSON;
     if (json)
         buffer_printf(line, "%c\"%s\":", line->length ? ',' : '{', name);
     else
@@ -71,21 +61,22 @@ static void append_field(struct buffer *line, const char *name, const char *valu
         append_quoted(line, value);
 }
 
-void log_write(enum log_level level, const char *message, ...)
+void log_write(const struct process *process, enum log_level level, const char *message, ...)
 {
+    bool json = process->log_format == LOG_FORMAT_JSON;
     AUTO_BUFFER struct buffer line = {0};
     buffer_reserve(&line, 255);
-    append_field(&line, "time", time_format(clock_wall()).text);
-    append_field(&line, "level", log_level_names[level]);
-    append_field(&line, "msg", message);
+    append_field(&line, json, "time", time_format(clock_wall(process)).text);
+    append_field(&line, json, "level", log_level_names[level]);
+    append_field(&line, json, "msg", message);
     va_list pairs;
     va_start(pairs, message);
     for (const char *name; (name = va_arg(pairs, const char *));) {
         const char *value = va_arg(pairs, const char *);
         if (value)
-            append_field(&line, name, value);
+            append_field(&line, json, name, value);
     }
     va_end(pairs);
-    buffer_append_text(&line, line_format == LOG_FORMAT_JSON ? "}\n" : "\n");
-    fwrite(line.data, 1, line.length, stderr);
+    buffer_append_text(&line, json ? "}\n" : "\n");
+    process->platform->write_log(process->platform, buffer_slice(&line));
 }

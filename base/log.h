@@ -1,7 +1,7 @@
 /*
- * Structured logs on standard error: a fixed message, then pairs of name and value, all strings.
+ * Structured logs: a fixed message, then pairs of name and value, all strings.
  *
- *     log_info("key bound", "key", key, "epoch", log_number(epoch).text);
+ *     log_info(process, "key bound", "key", key, "epoch", log_number(epoch).text);
  *
  * Values are escaped, so users' text cannot forge a line. A pair whose value is NULL is left out.
  */
@@ -16,15 +16,18 @@ enum log_format { LOG_FORMAT_TEXT, LOG_FORMAT_JSON };
 extern const char *const log_level_names[];
 extern const char *const log_format_names[];
 
-void log_configure(enum log_level level, enum log_format format);
-bool log_enabled(enum log_level level);
-__attribute__((sentinel)) void log_write(enum log_level level, const char *message, ...);
+struct process;
 
-#define log_at(level, ...) (log_enabled(level) ? log_write(level, __VA_ARGS__, NULL) : (void)0)
-#define log_debug(...) log_at(LOG_LEVEL_DEBUG, __VA_ARGS__)
-#define log_info(...) log_at(LOG_LEVEL_INFO, __VA_ARGS__)
-#define log_warn(...) log_at(LOG_LEVEL_WARN, __VA_ARGS__)
-#define log_error(...) log_at(LOG_LEVEL_ERROR, __VA_ARGS__)
+bool log_enabled(const struct process *process, enum log_level level);
+/* Writes the line whatever the process's level is. */
+__attribute__((sentinel)) void log_write(const struct process *process, enum log_level level, const char *message, ...);
+
+#define log_at(process, level, ...) \
+    (log_enabled(process, level) ? log_write(process, level, __VA_ARGS__, NULL) : (void)0)
+#define log_debug(process, ...) log_at(process, LOG_LEVEL_DEBUG, __VA_ARGS__)
+#define log_info(process, ...) log_at(process, LOG_LEVEL_INFO, __VA_ARGS__)
+#define log_warn(process, ...) log_at(process, LOG_LEVEL_WARN, __VA_ARGS__)
+#define log_error(process, ...) log_at(process, LOG_LEVEL_ERROR, __VA_ARGS__)
 
 struct number_text {
     char text[24];

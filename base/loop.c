@@ -1,44 +1,68 @@
 #include "base/loop.h"
 
-#include "base/log.h"
+#include <stdio.h>
+#include <time.h>
 
-/* When many timers are due together, I/O gets a turn this often. */
-#define TIMER_SLICE 4
+struct loop {
+    struct platform platform;
+    struct process *process;
+    uv_loop_t uv;
+    uv_prepare_t before_poll;
+    uv_check_t after_poll;
+    uv_timer_t wake_up;
+    instant polled_at;
+    duration longest_stall;
+};
 
-static bool fires_before(const struct heap_node *a, const struct heap_node *b)
+static int64_t nanoseconds_on(clockid_t clock)
 {
-    const struct timer *first = container_of(a, struct timer, node);
-    const struct timer *second = container_of(b, struct timer, node);
-    return first->due != second->due ? first->due < second->due : first->sequence < second->sequence;
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+static int64_t read_monotonic(UNUSED struct platform *platform)
+{
+    return nanoseconds_on(CLOCK_MONOTONIC);
+}
+
+static instant read_woke_at(struct platform *platform)
+{
+    return (instant)uv_now(&container_of(platform, struct loop, platform)->uv);
+}
+
+static instant read_wall(UNUSED struct platform *platform)
+{
+    return nanoseconds_on(CLOCK_REALTIME) / 1000000;
+}
+
+static uint64_t read_random(UNUSED struct platform *platform)
+{
+    uint64_t number;
+    if (uv_random(NULL, NULL, &number, sizeof number, 0, NULL) != 0)
+        abort();
+    return number;
+}
+
+static void write_log(UNUSED struct platform *platform, struct slice line)
+{
+    fwrite(line.data, 1, line.length, stderr);
 }
 
 static void on_wake_up(UNUSED uv_timer_t *handle)
 {
 }
 
-static void fire_due_timers(struct loop *loop)
-{
-    instant began = clock_monotonic();
-    uint64_t started_before = loop->timers_started;
-    struct timer *timer;
-    while ((timer = heap_first(&loop->timers, struct timer, node)) && timer->due <= began &&
-           timer->sequence < started_before && clock_monotonic() - began < TIMER_SLICE) {
-        timer_stop(timer);
-        timer->fire(timer);
-    }
-}
-
 static void before_poll(uv_prepare_t *handle)
 {
     struct loop *loop = container_of(handle, struct loop, before_poll);
-    fire_due_timers(loop);
+    timers_fire_due(loop->process);
     uv_update_time(&loop->uv);
-    instant now = loop_now(loop);
-    if (loop->woke_at)
-        loop->longest_stall = MAX(loop->longest_stall, now - loop->woke_at);
-    const struct timer *next = heap_first(&loop->timers, struct timer, node);
-    if (next)
-        uv_timer_start(&loop->wake_up, on_wake_up, (uint64_t)MAX(next->due - clock_monotonic(), 0), 0);
+    if (loop->polled_at)
+        loop->longest_stall = MAX(loop->longest_stall, clock_cached(loop->process) - loop->polled_at);
+    instant due = timers_next_due(loop->process);
+    if (due != NEVER)
+        uv_timer_start(&loop->wake_up, on_wake_up, (uint64_t)MAX(due - clock_monotonic(loop->process), 0), 0);
     else
         uv_timer_stop(&loop->wake_up);
 }
@@ -46,15 +70,17 @@ static void before_poll(uv_prepare_t *handle)
 static void after_poll(uv_check_t *handle)
 {
     struct loop *loop = container_of(handle, struct loop, after_poll);
-    loop->woke_at = loop_now(loop);
+    loop->polled_at = clock_cached(loop->process);
 }
 
-void loop_init(struct loop *loop)
+struct loop *loop_new(void)
 {
-    *loop = (struct loop){.timers.before = fires_before};
+    struct loop *loop = memory_new(struct loop);
+    loop->platform = (struct platform){read_monotonic, read_woke_at, read_wall, read_random, write_log};
+    loop->process = process_new(&loop->platform);
     int status = uv_loop_init(&loop->uv);
     if (status != 0) {
-        log_error("cannot start the event loop", "error", uv_strerror(status));
+        log_error(loop->process, "cannot start the event loop", "error", uv_strerror(status));
         abort();
     }
     uv_prepare_init(&loop->uv, &loop->before_poll);
@@ -62,6 +88,29 @@ void loop_init(struct loop *loop)
     uv_timer_init(&loop->uv, &loop->wake_up);
     uv_prepare_start(&loop->before_poll, before_poll);
     uv_check_start(&loop->after_poll, after_poll);
+    return loop;
+}
+
+void loop_free(struct loop *loop)
+{
+    uv_close((uv_handle_t *)&loop->before_poll, NULL);
+    uv_close((uv_handle_t *)&loop->after_poll, NULL);
+    uv_close((uv_handle_t *)&loop->wake_up, NULL);
+    loop_flush(loop);
+    if (uv_loop_close(&loop->uv) != 0)
+        log_debug(loop->process, "the event loop ended with handles open");
+    process_free(loop->process);
+    free(loop);
+}
+
+struct process *loop_process(const struct loop *loop)
+{
+    return loop->process;
+}
+
+uv_loop_t *loop_uv(struct loop *loop)
+{
+    return &loop->uv;
 }
 
 void loop_run(struct loop *loop)
@@ -81,36 +130,7 @@ void loop_flush(struct loop *loop)
         uv_run(&loop->uv, UV_RUN_NOWAIT);
 }
 
-void loop_close(struct loop *loop)
+duration loop_longest_stall(const struct loop *loop)
 {
-    uv_close((uv_handle_t *)&loop->before_poll, NULL);
-    uv_close((uv_handle_t *)&loop->after_poll, NULL);
-    uv_close((uv_handle_t *)&loop->wake_up, NULL);
-    loop_flush(loop);
-    if (uv_loop_close(&loop->uv) != 0)
-        log_debug("the event loop ended with handles open");
-}
-
-void timer_init(struct timer *timer, struct loop *loop, void (*fire)(struct timer *timer))
-{
-    *timer = (struct timer){.loop = loop, .fire = fire};
-}
-
-void timer_start(struct timer *timer, duration delay)
-{
-    timer->due = clock_monotonic() + MAX(delay, 0);
-    timer->sequence = timer->loop->timers_started++;
-    heap_put(&timer->loop->timers, &timer->node);
-}
-
-void timer_start_by(struct timer *timer, duration delay)
-{
-    if (!timer_active(timer) || timer->due > clock_monotonic() + MAX(delay, 0))
-        timer_start(timer, delay);
-}
-
-void timer_stop(struct timer *timer)
-{
-    if (timer_active(timer))
-        heap_remove(&timer->loop->timers, &timer->node);
+    return loop->longest_stall;
 }

@@ -1,8 +1,8 @@
 #include "base/map.h"
 
-#include "base/random.h"
-
 #include <string.h>
+
+const struct hash_seed fixed_hash_seed = {{1, 2, 3, 4}};
 
 static inline uint64_t rotate(uint64_t value, int bits)
 {
@@ -29,15 +29,11 @@ static inline void sip_absorb(uint64_t v[4], uint64_t word)
     v[0] ^= word;
 }
 
-/* SipHash-1-3 from a random state. OpenSSL's allocates a context, which costs more than the lookup. */
-static uint64_t hash_key(const char *key)
+/* SipHash-1-3, with the seed for its first state. OpenSSL's allocates a context, which costs more than the lookup. */
+static uint64_t hash_key(const struct map *map, const char *key)
 {
-    static uint64_t seed[4];
-    if (!seed[0]) {
-        for (size_t i = 0; i < ARRAY_LENGTH(seed); i++)
-            seed[i] = random_number() | 1;
-    }
-    uint64_t v[4] = {seed[0], seed[1], seed[2], seed[3]};
+    uint64_t v[4];
+    memcpy(v, map->seed->words, sizeof v);
     size_t length = strlen(key);
     size_t offset = 0;
     for (; offset + 8 <= length; offset += 8) {
@@ -81,11 +77,16 @@ static void grow(struct map *map)
     free(old.buckets);
 }
 
+void map_init(struct map *map, const struct hash_seed *seed)
+{
+    *map = (struct map){.seed = seed};
+}
+
 struct map_node *map_find(const struct map *map, const char *key)
 {
     if (!map->count)
         return NULL;
-    uint64_t hash = hash_key(key);
+    uint64_t hash = hash_key(map, key);
     struct map_node *node = *bucket_of(map, hash);
     while (node && (node->hash != hash || strcmp(node->key, key) != 0))
         node = node->next;
@@ -97,7 +98,7 @@ void map_insert(struct map *map, struct map_node *node, const char *key)
     if (map->count == map->capacity)
         grow(map);
     node->key = key;
-    node->hash = hash_key(key);
+    node->hash = hash_key(map, key);
     link_node(map, node);
     map->count++;
 }
@@ -115,7 +116,7 @@ void map_remove(struct map *map, struct map_node *node)
 void map_clear(struct map *map)
 {
     free(map->buckets);
-    *map = (struct map){0};
+    map_init(map, map->seed);
 }
 
 struct map_node *map_next(const struct map *map, const struct map_node *node)

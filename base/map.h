@@ -1,6 +1,6 @@
 /*
- * A hash map from strings to nodes that are embedded in their owners. A zeroed map is empty, and an empty map holds no
- * memory. The map borrows each key. The hash is keyed per process, because strangers choose some of the keys.
+ * A hash map from strings to nodes that are embedded in their owners. An empty map holds no memory. The map borrows
+ * each key. The hash is seeded by the process, because strangers choose some of the keys.
  */
 #pragma once
 
@@ -12,10 +12,21 @@ struct map_node {
     uint64_t hash;
 };
 
+struct hash_seed {
+    uint64_t words[4];
+};
+
+/* For a map whose keys no stranger chooses. */
+extern const struct hash_seed fixed_hash_seed;
+
 struct map {
+    const struct hash_seed *seed;
     struct map_node **buckets;
     size_t capacity, count;
 };
+
+/* The seed must outlive the map. A zeroed map reads as empty, but takes no key. */
+void map_init(struct map *map, const struct hash_seed *seed);
 
 struct map_node *map_find(const struct map *map, const char *key);
 /* The key must not be present. */

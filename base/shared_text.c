@@ -1,28 +1,37 @@
 #include "base/shared_text.h"
 
-#include "base/map.h"
+#include "base/memory.h"
 
+#include <search.h>
 #include <string.h>
 
 struct shared {
-    struct map_node node;
     size_t holders;
     char text[];
 };
 
-static struct map table;
+/* Like malloc's own tables, it belongs to no process: sharing a copy changes nothing that its holders can see. */
+static void *tree;
+
+static int compare(const void *a, const void *b)
+{
+    return strcmp(a, b);
+}
 
 char *text_share(const char *text)
 {
     if (!text)
         return NULL;
-    struct shared *shared = map_get(&table, text, struct shared, node);
-    if (!shared) {
-        size_t size = strlen(text) + 1;
-        shared = memory_zeroed(sizeof *shared + size);
-        map_insert(&table, &shared->node, memcpy(shared->text, text, size));
+    char **found = tfind(text, &tree, compare);
+    if (found) {
+        container_of(*found, struct shared, text)->holders++;
+        return *found;
     }
-    shared->holders++;
+    size_t size = strlen(text) + 1;
+    struct shared *shared = memory_zeroed(sizeof *shared + size);
+    shared->holders = 1;
+    if (!tsearch(memcpy(shared->text, text, size), &tree, compare))
+        abort();
     return shared->text;
 }
 
@@ -30,7 +39,7 @@ void text_unshare(char *shared)
 {
     struct shared *entry = shared ? container_of(shared, struct shared, text) : NULL;
     if (entry && --entry->holders == 0) {
-        map_remove(&table, &entry->node);
+        tdelete(shared, &tree, compare);
         free(entry);
     }
 }

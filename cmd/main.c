@@ -15,9 +15,9 @@
 #include <signal.h>
 #include <sys/resource.h>
 
-struct process {
+struct program {
     struct options options;
-    struct loop loop;
+    struct loop *loop;
     uv_signal_t signals[2];
     struct process_metrics metrics;
     struct kube_client *client;
@@ -30,106 +30,106 @@ struct process {
 
 static const char *not_ready(void *context)
 {
-    const struct process *process = context;
-    if (process->stopping)
+    const struct program *program = context;
+    if (program->stopping)
         return "shutting down";
     for (size_t i = 0; i < CACHE_COUNT; i++) {
-        if (process->caches.all[i] && !informer_synced(process->caches.all[i]))
+        if (program->caches.all[i] && !informer_synced(program->caches.all[i]))
             return "the caches have not synced; the log says why";
     }
-    return process->gateway && !gateway_ready(process->gateway) ? "the gateway has not written its report" : NULL;
+    return program->gateway && !gateway_ready(program->gateway) ? "the gateway has not written its report" : NULL;
 }
 
-static struct informer *watch(const struct process *process, const struct object_type *type, const char *selector)
+static struct informer *watch(const struct program *program, const struct object_type *type, const char *selector)
 {
-    const char *namespace = type == &report_type ? process->options.system_namespace : process->options.namespace;
-    return informer_start(process->client, &(struct informer_options){type, namespace, selector});
+    const char *namespace = type == &report_type ? program->options.system_namespace : program->options.namespace;
+    return informer_start(program->client, &(struct informer_options){type, namespace, selector});
 }
 
-static void start_caches(struct process *process)
+static void start_caches(struct program *program)
 {
-    struct caches *caches = &process->caches;
-    caches->pools = watch(process, &pool_type, NULL);
-    caches->pods = watch(process, &pod_type, LABEL_POOL);
-    caches->resources = watch(process, &resource_type, NULL);
-    if (!process->options.controller)
+    struct caches *caches = &program->caches;
+    caches->pools = watch(program, &pool_type, NULL);
+    caches->pods = watch(program, &pod_type, LABEL_POOL);
+    caches->resources = watch(program, &resource_type, NULL);
+    if (!program->options.controller)
         return;
-    caches->tasks = watch(process, &task_type, NULL);
-    caches->cycles = watch(process, &cycle_type, NULL);
-    caches->reports = watch(process, &report_type, NULL);
-    caches->policies = watch(process, &policy_type, LABEL_POOL);
+    caches->tasks = watch(program, &task_type, NULL);
+    caches->cycles = watch(program, &cycle_type, NULL);
+    caches->reports = watch(program, &report_type, NULL);
+    caches->policies = watch(program, &policy_type, LABEL_POOL);
 }
 
-static bool start(struct process *process, struct error *error)
+static bool start(struct program *program, struct error *error)
 {
-    struct options *options = &process->options;
-    if (!(process->client = kube_client_new(&process->loop, options->kubeconfig, options->context, error)) ||
-        !(process->admin = admin_start(&process->loop, options->admin_listen, not_ready, process, error)))
+    struct options *options = &program->options;
+    if (!(program->client = kube_client_new(program->loop, options->kubeconfig, options->context, error)) ||
+        !(program->admin = admin_start(program->loop, options->admin_listen, not_ready, program, error)))
         return false;
     if (!options->system_namespace)
-        options->system_namespace = kube_client_own_namespace(process->client);
+        options->system_namespace = kube_client_own_namespace(program->client);
     if (!options->system_namespace)
         options->system_namespace = "berth-system";
-    start_caches(process);
+    start_caches(program);
     if (options->gateway) {
         struct gateway_options gateway = {
             .settings = &options->gateway_settings,
-            .client = process->client,
-            .pools = process->caches.pools,
-            .pods = process->caches.pods,
-            .resources = process->caches.resources,
+            .client = program->client,
+            .pools = program->caches.pools,
+            .pods = program->caches.pods,
+            .resources = program->caches.resources,
             .namespace = options->namespace,
             .system_namespace = options->system_namespace,
         };
-        if (!(process->gateway = gateway_start(&gateway, error)))
+        if (!(program->gateway = gateway_start(&gateway, error)))
             return false;
     }
     if (options->controller)
-        process->controller = controller_start(&(struct controller_options){
-            process->client, process->caches, options->namespace, options->system_namespace, options->leader_elect});
+        program->controller = controller_start(&(struct controller_options){
+            program->client, program->caches, options->namespace, options->system_namespace, options->leader_elect});
     return true;
 }
 
 static void on_controller_done(void *context)
 {
-    loop_stop(&((struct process *)context)->loop);
+    loop_stop(((struct program *)context)->loop);
 }
 
 /* The controller goes last, because the requests that the gateway still holds need it. */
 static void on_gateway_done(void *context)
 {
-    struct process *process = context;
-    if (process->controller)
-        controller_shut_down(process->controller, on_controller_done, process);
+    struct program *program = context;
+    if (program->controller)
+        controller_shut_down(program->controller, on_controller_done, program);
     else
-        on_controller_done(process);
+        on_controller_done(program);
 }
 
 static void on_signal(uv_signal_t *handle, int number)
 {
-    struct process *process = handle->data;
-    if (process->stopping) {
+    struct program *program = handle->data;
+    if (program->stopping) {
         /* An impatient person at a terminal; a repeated SIGTERM changes nothing. */
         if (number == SIGINT)
-            loop_stop(&process->loop);
+            loop_stop(program->loop);
         return;
     }
-    process->stopping = true;
-    log_info("shutting down", "signal", number == SIGINT ? "SIGINT" : "SIGTERM");
-    if (process->gateway)
-        gateway_shut_down(process->gateway, on_gateway_done, process);
+    program->stopping = true;
+    log_info(loop_process(program->loop), "shutting down", "signal", number == SIGINT ? "SIGINT" : "SIGTERM");
+    if (program->gateway)
+        gateway_shut_down(program->gateway, on_gateway_done, program);
     else
-        on_gateway_done(process);
+        on_gateway_done(program);
 }
 
-static void handle_signals(struct process *process)
+static void handle_signals(struct program *program)
 {
     static const int numbers[] = {SIGTERM, SIGINT};
     signal(SIGPIPE, SIG_IGN);
     for (size_t i = 0; i < ARRAY_LENGTH(numbers); i++) {
-        uv_signal_init(&process->loop.uv, &process->signals[i]);
-        process->signals[i].data = process;
-        uv_signal_start(&process->signals[i], on_signal, numbers[i]);
+        uv_signal_init(loop_uv(program->loop), &program->signals[i]);
+        program->signals[i].data = program;
+        uv_signal_start(&program->signals[i], on_signal, numbers[i]);
     }
 }
 
@@ -142,42 +142,45 @@ static void raise_descriptor_limit(void)
     }
 }
 
-static void take_down(struct process *process)
+static void take_down(struct program *program)
 {
-    process->stopping = true;
-    controller_free(process->controller);
-    gateway_free(process->gateway);
+    program->stopping = true;
+    controller_free(program->controller);
+    gateway_free(program->gateway);
     for (size_t i = 0; i < CACHE_COUNT; i++)
-        informer_free(process->caches.all[i]);
-    admin_free(process->admin);
-    if (process->client)
-        kube_client_free(process->client);
-    metrics_remove_collector(&process->metrics.collector);
-    for (size_t i = 0; i < ARRAY_LENGTH(process->signals); i++)
-        uv_close((uv_handle_t *)&process->signals[i], NULL);
-    loop_close(&process->loop);
+        informer_free(program->caches.all[i]);
+    admin_free(program->admin);
+    if (program->client)
+        kube_client_free(program->client);
+    metrics_remove_collector(&program->metrics.collector);
+    for (size_t i = 0; i < ARRAY_LENGTH(program->signals); i++)
+        uv_close((uv_handle_t *)&program->signals[i], NULL);
+    loop_free(program->loop);
 }
 
 int main(UNUSED int argument_count, char **arguments)
 {
-    struct process process = {0};
+    struct program program = {0};
     int status;
-    if (!options_parse(&process.options, arguments + 1, &status))
+    if (!options_parse(&program.options, arguments + 1, &status))
         return status;
-    log_configure((enum log_level)process.options.log_level, (enum log_format)process.options.log_format);
     raise_descriptor_limit();
-    loop_init(&process.loop);
-    handle_signals(&process);
-    process_metrics_start(&process.metrics, &process.loop);
+    program.loop = loop_new();
+    struct process *process = loop_process(program.loop);
+    process->log_level = (enum log_level)program.options.log_level;
+    process->log_format = (enum log_format)program.options.log_format;
+    handle_signals(&program);
+    process_metrics_start(&program.metrics, program.loop);
 
     struct error error;
-    bool started = start(&process, &error);
+    bool started = start(&program, &error);
     if (started) {
-        log_info("started", "version", BERTH_VERSION, "role", arguments[1], "namespace", process.options.namespace);
-        loop_run(&process.loop);
+        log_info(process, "started", "version", BERTH_VERSION, "role", arguments[1], "namespace",
+                 program.options.namespace);
+        loop_run(program.loop);
     } else {
-        log_error("cannot start", "error", error.message);
+        log_error(process, "cannot start", "error", error.message);
     }
-    take_down(&process);
+    take_down(&program);
     return started ? EXIT_SUCCESS : EXIT_FAILURE;
 }

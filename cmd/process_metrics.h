@@ -1,4 +1,4 @@
-/* Metrics about the process itself. */
+/* Metrics about the program itself. */
 #pragma once
 
 #include "base/loop.h"

@@ -19,6 +19,7 @@ struct refresh {
 };
 
 struct controller {
+    struct process *process;
     struct controller_options options;
     struct kube_fence fence;
     struct election *election;
@@ -41,6 +42,7 @@ static void begin_term(struct controller *controller)
 {
     const struct controller_options *options = &controller->options;
     controller->term = term_begin(&(struct term){
+        .process = controller->process,
         .loop = kube_client_loop(options->client),
         .client = options->client,
         .caches = options->caches,
@@ -69,7 +71,7 @@ static void on_cache_fresh(void *context, const char *failure)
     struct refresh *refresh = context;
     refresh->wait = NULL;
     if (failure) {
-        log_warn("cannot lead until the caches are fresh", "error", failure);
+        log_warn(refresh->controller->process, "cannot lead until the caches are fresh", "error", failure);
         refresh->wait = freshness_wait_now(refresh->cache, 10 * SECOND, on_cache_fresh, refresh);
     }
     for (size_t i = 0; i < CACHE_COUNT; i++) {
@@ -102,7 +104,7 @@ static int64_t epoch_to_hand_on(void *context, int64_t stored, bool releasing)
     int64_t last = controller->term ? controller->term->last_epoch : controller->last_epoch;
     if (releasing)
         return last ? last : stored;
-    instant now = clock_wall();
+    instant now = clock_wall(controller->process);
     return MAX(stored, MAX(last, now) + EPOCH_RESERVE);
 }
 
@@ -131,9 +133,10 @@ static void join_when_synced(struct timer *timer)
 struct controller *controller_start(const struct controller_options *options)
 {
     struct controller *controller = memory_new(struct controller);
+    controller->process = kube_client_process(options->client);
     controller->options = *options;
     controller->fence.open = fence_open;
-    timer_init(&controller->check, kube_client_loop(options->client), join_when_synced);
+    timer_init(&controller->check, kube_client_process(options->client), join_when_synced);
     timer_start(&controller->check, 0);
     return controller;
 }
@@ -147,7 +150,8 @@ static void on_resigned(void *context)
 static void resign_when_settled(struct timer *timer)
 {
     struct controller *controller = container_of(timer, struct controller, check);
-    if (controller->term && !term_wind_down(controller->term) && clock_monotonic() < controller->wind_down_until) {
+    if (controller->term && !term_wind_down(controller->term) &&
+        clock_monotonic(controller->process) < controller->wind_down_until) {
         timer_start(timer, CHECK_INTERVAL);
         return;
     }
@@ -162,9 +166,9 @@ void controller_shut_down(struct controller *controller, void (*done)(void *cont
 {
     controller->done = done;
     controller->done_context = context;
-    controller->wind_down_until = clock_monotonic() + WIND_DOWN_LIMIT;
+    controller->wind_down_until = clock_monotonic(controller->process) + WIND_DOWN_LIMIT;
     timer_stop(&controller->check);
-    timer_init(&controller->check, controller->check.loop, resign_when_settled);
+    timer_init(&controller->check, controller->process, resign_when_settled);
     timer_start(&controller->check, 0);
 }
 

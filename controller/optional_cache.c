@@ -31,7 +31,7 @@ struct optional_cache *optional_cache_start(struct term *term, struct optional_c
     cache->options = options;
     cache->informer = informer_start(term->client, &options.informer);
     informer_subscribe(cache->informer, &cache->subscription, options.object_changed, options.context);
-    timer_init(&cache->check, term->loop, check_access);
+    timer_init(&cache->check, term->process, check_access);
     timer_start(&cache->check, PENDING_CHECK);
     return cache;
 }

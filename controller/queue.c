@@ -28,6 +28,12 @@ static void begin_waiting(struct queue *queue, struct item *item)
                   (struct scheduler_share){slash ? parts.text : NULL, dot ? slash + 1 : NULL});
 }
 
+void queue_init(struct queue *queue, const struct hash_seed *seed)
+{
+    map_init(&queue->items, seed);
+    scheduler_init(&queue->scheduler, seed, (struct scheduler_limits){0});
+}
+
 size_t queue_depth(const struct queue *queue)
 {
     return queue->scheduler.waiting;

@@ -1,6 +1,6 @@
 /*
  * The work queue: each key at most once. A key that is added while it runs is run again afterwards, never at the same
- * time. It has no clock and does no I/O. A zeroed queue is empty.
+ * time. It has no clock and does no I/O. An empty one holds no memory.
  *
  * Keys like `namespace/pool.name` take turns by namespace and then by pool. Otherwise they run in arrival order.
  */
@@ -13,6 +13,7 @@ struct queue {
     struct scheduler scheduler;
 };
 
+void queue_init(struct queue *queue, const struct hash_seed *seed);
 size_t queue_depth(const struct queue *queue);
 void queue_add(struct queue *queue, const char *key);
 /* The next waiting key, now running, or NULL. The text lives until queue_done. */

@@ -9,19 +9,23 @@
  * together. */
 #define TURN_SECONDS 0.0002
 
-static struct metric depth = {"berth_workqueue_depth", "Keys waiting to be reconciled.", METRIC_GAUGE, {"controller"}};
-static struct metric active = {
+static const struct metric depth = {
+    "berth_workqueue_depth", "Keys waiting to be reconciled.", METRIC_GAUGE, {"controller"}};
+static const struct metric active = {
     "berth_reconcile_active", "Reconciles that have begun and not ended.", METRIC_GAUGE, {"controller"}};
-static struct metric timers = {"berth_triggerer_timers", "Named timers that are set.", METRIC_GAUGE, {"controller"}};
-static struct metric runs = {"berth_reconcile_total", "Reconciles that have ended.", METRIC_COUNTER, {"controller"}};
-static struct metric errors = {
+static const struct metric timers = {
+    "berth_triggerer_timers", "Named timers that are set.", METRIC_GAUGE, {"controller"}};
+static const struct metric runs = {
+    "berth_reconcile_total", "Reconciles that have ended.", METRIC_COUNTER, {"controller"}};
+static const struct metric errors = {
     "berth_reconcile_errors_total", "Reconciles that failed.", METRIC_COUNTER, {"controller"}};
-static struct metric times = {"berth_reconcile_time_seconds",
-                              "Time per reconcile, with its writes and handler calls.",
-                              METRIC_HISTOGRAM,
-                              {"controller"}};
+static const struct metric times = {"berth_reconcile_time_seconds",
+                                    "Time per reconcile, with its writes and handler calls.",
+                                    METRIC_HISTOGRAM,
+                                    {"controller"}};
 
 struct reconciler {
+    struct process *process;
     struct term *term;
     const char *name;
     reconcile_function *reconcile;
@@ -47,7 +51,7 @@ static void schedule(struct reconciler *reconciler)
     if (queue_depth(&reconciler->queue))
         timer_start_by(&reconciler->turn, 0);
     else if (next != NEVER)
-        timer_start_by(&reconciler->turn, next - clock_monotonic());
+        timer_start_by(&reconciler->turn, next - clock_monotonic(reconciler->process));
     else
         timer_stop(&reconciler->turn);
 }
@@ -61,10 +65,10 @@ static void take_turn(struct timer *timer)
         return;
     }
     triggerer_fire_due(&reconciler->triggerer);
-    double began = clock_seconds();
+    double began = clock_seconds(reconciler->process);
     const char *key;
     for (double now = began; now - began < TURN_SECONDS && (key = queue_take(&reconciler->queue));
-         now = clock_seconds()) {
+         now = clock_seconds(reconciler->process)) {
         struct work *work = memory_new(struct work);
         *work = (struct work){.reconciler = reconciler, .key = key, .began = now};
         list_append(&reconciler->running, &work->node);
@@ -76,26 +80,29 @@ static void take_turn(struct timer *timer)
 static void collect(struct metrics_collector *collector)
 {
     const struct reconciler *reconciler = container_of(collector, struct reconciler, collector);
-    series_set(metric_series(&depth, reconciler->name), (double)queue_depth(&reconciler->queue));
-    series_set(metric_series(&active, reconciler->name), (double)reconciler->running.length);
-    series_set(metric_series(&timers, reconciler->name), (double)reconciler->triggerer.timers.count);
+    series_set(metric_series(reconciler->process, &depth, reconciler->name), (double)queue_depth(&reconciler->queue));
+    series_set(metric_series(reconciler->process, &active, reconciler->name), (double)reconciler->running.length);
+    series_set(metric_series(reconciler->process, &timers, reconciler->name),
+               (double)reconciler->triggerer.timers.count);
 }
 
 struct reconciler *reconciler_new(struct term *term, const char *name, reconcile_function *reconcile, void *context)
 {
     struct reconciler *reconciler = memory_new(struct reconciler);
     *reconciler = (struct reconciler){
+        .process = term->process,
         .term = term,
         .name = name,
         .reconcile = reconcile,
         .context = context,
-        .runs = metric_series(&runs, name),
-        .errors = metric_series(&errors, name),
-        .times = metric_series(&times, name),
+        .runs = metric_series(term->process, &runs, name),
+        .errors = metric_series(term->process, &errors, name),
+        .times = metric_series(term->process, &times, name),
     };
-    triggerer_init(&reconciler->triggerer, &reconciler->queue, clock_monotonic);
-    timer_init(&reconciler->turn, term->loop, take_turn);
-    metrics_add_collector(&reconciler->collector, collect);
+    queue_init(&reconciler->queue, &term->process->hash_seed);
+    triggerer_init(&reconciler->triggerer, &reconciler->queue, term->process);
+    timer_init(&reconciler->turn, term->process, take_turn);
+    metrics_add_collector(term->process, &reconciler->collector, collect);
     return reconciler;
 }
 
@@ -105,9 +112,9 @@ void reconciler_free(struct reconciler *reconciler)
         return;
     list_for_each(work, &reconciler->running, struct work, node)
         free(work);
-    series_remove(metric_series(&depth, reconciler->name));
-    series_remove(metric_series(&active, reconciler->name));
-    series_remove(metric_series(&timers, reconciler->name));
+    series_remove(metric_series(reconciler->process, &depth, reconciler->name));
+    series_remove(metric_series(reconciler->process, &active, reconciler->name));
+    series_remove(metric_series(reconciler->process, &timers, reconciler->name));
     metrics_remove_collector(&reconciler->collector);
     timer_stop(&reconciler->turn);
     triggerer_clear(&reconciler->triggerer);
@@ -146,13 +153,14 @@ static void finish(struct work *work, const char *cause)
     unsigned failures = queue_done(&reconciler->queue, work->key, cause != NULL);
     if (cause) {
         /* The queue keeps the key of a failed run. A failure that lasts is logged ever more rarely. */
-        log_at(failures & (failures - 1) ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARN, "reconcile failed", "controller",
-               reconciler->name, "key", work->key, "error", cause);
-        triggerer_after(&reconciler->triggerer, work->key, "retry", random_backoff(failures, 100, 30 * SECOND));
+        log_at(reconciler->process, failures & (failures - 1) ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARN, "reconcile failed",
+               "controller", reconciler->name, "key", work->key, "error", cause);
+        triggerer_after(&reconciler->triggerer, work->key, "retry",
+                        random_backoff(reconciler->process, failures, 100, 30 * SECOND));
         series_add(reconciler->errors, 1);
     }
     series_add(reconciler->runs, 1);
-    series_observe(reconciler->times, clock_seconds() - work->began);
+    series_observe(reconciler->times, clock_seconds(reconciler->process) - work->began);
     list_remove(&work->node);
     free(work);
     schedule(reconciler);

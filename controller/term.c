@@ -35,11 +35,11 @@ bool term_wind_down(struct term *term)
     if (!tasks_settled || !cycles_settled)
         return false;
     if (!term->settled_at) {
-        term->settled_at = clock_monotonic();
+        term->settled_at = clock_monotonic(term->process);
         resources_flush(term);
         return false;
     }
-    duration waited = clock_monotonic() - term->settled_at;
+    duration waited = clock_monotonic(term->process) - term->settled_at;
     return !term->writes.length || waited >= (pools_creating(term) ? LAST_CREATES_LIMIT : LAST_WRITES_LIMIT);
 }
 

@@ -22,6 +22,7 @@ struct caches {
 };
 
 struct term {
+    struct process *process;
     struct loop *loop;
     struct kube_client *client;
     struct kube_events *events;

@@ -22,9 +22,10 @@ static bool due_before(const struct heap_node *a, const struct heap_node *b)
     return container_of(a, struct trigger, node)->due < container_of(b, struct trigger, node)->due;
 }
 
-void triggerer_init(struct triggerer *triggerer, struct queue *queue, instant (*now)(void))
+void triggerer_init(struct triggerer *triggerer, struct queue *queue, const struct process *process)
 {
-    *triggerer = (struct triggerer){.now = now, .queue = queue, .timers.before = due_before};
+    *triggerer = (struct triggerer){.process = process, .queue = queue, .timers.before = due_before};
+    map_init(&triggerer->keys, &process->hash_seed);
 }
 
 static struct keyed *find_key(const struct triggerer *triggerer, const char *key)
@@ -74,7 +75,7 @@ void triggerer_after(struct triggerer *triggerer, const char *key, const char *n
         *trigger = (struct trigger){.keyed = keyed, .sibling = keyed->first, .name = name};
         keyed->first = trigger;
     }
-    trigger->due = triggerer->now() + delay;
+    trigger->due = clock_monotonic(triggerer->process) + delay;
     heap_put(&triggerer->timers, &trigger->node);
 }
 
@@ -107,7 +108,7 @@ instant triggerer_next(const struct triggerer *triggerer)
 
 void triggerer_fire_due(struct triggerer *triggerer)
 {
-    instant now = triggerer->now();
+    instant now = clock_monotonic(triggerer->process);
     for (struct trigger *next; (next = heap_first(&triggerer->timers, struct trigger, node)) && next->due <= now;) {
         queue_add(triggerer->queue, next->keyed->key);
         drop(triggerer, next);

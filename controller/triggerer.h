@@ -4,18 +4,18 @@
  */
 #pragma once
 
-#include "base/clock.h"
 #include "base/heap.h"
+#include "base/process.h"
 #include "controller/queue.h"
 
 struct triggerer {
-    instant (*now)(void);
+    const struct process *process;
     struct queue *queue;
     struct map keys;
     struct heap timers;
 };
 
-void triggerer_init(struct triggerer *triggerer, struct queue *queue, instant (*now)(void));
+void triggerer_init(struct triggerer *triggerer, struct queue *queue, const struct process *process);
 /* Replaces the timer of this name. A delay that is not positive fires at once. */
 void triggerer_after(struct triggerer *triggerer, const char *key, const char *name, duration delay);
 void triggerer_stop(struct triggerer *triggerer, const char *key, const char *name);

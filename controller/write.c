@@ -7,7 +7,7 @@
 #include "api/resource.h"
 #include "api/task.h"
 #include "base/text.h"
-#include "informer/freshness.h"
+#include "informer/cached_write.h"
 
 /* Longer than a leader lasts without its Lease, so an outage ends the term before it fails any write. */
 #define PATIENCE (15 * SECOND)
@@ -18,8 +18,7 @@ struct pending_write {
     write_callback *callback;
     void *context;
     char *key;
-    struct kube_call *call;
-    struct freshness_wait *wait;
+    struct cached_write *in_flight;
     enum kube_outcome answer;
     bool repeated;
     char *message;
@@ -28,17 +27,11 @@ struct pending_write {
 static void pending_free(struct pending_write *pending)
 {
     list_remove(&pending->node);
-    kube_call_cancel(pending->call);
-    freshness_cancel(pending->wait);
+    cached_write_cancel(pending->in_flight);
     object_release(pending->write.object);
     free(pending->key);
     free(pending->message);
     free(pending);
-}
-
-static bool lost_race(enum kube_outcome answer)
-{
-    return answer == KUBE_CONFLICT || answer == KUBE_ALREADY_EXISTS || answer == KUBE_NOT_FOUND;
 }
 
 static enum write_outcome outcome_of(const struct pending_write *pending)
@@ -49,63 +42,42 @@ static enum write_outcome outcome_of(const struct pending_write *pending)
     const struct object *seen = pending->write.object;
     const struct object *cached = informer_get(pending->write.cache, pending->key);
     bool changed = seen ? !cached || !text_equal(cached->version, seen->version) : cached != NULL;
-    return changed && (lost_race(pending->answer) || pending->repeated || !seen) ? WRITE_OUTDATED : WRITE_REFUSED;
+    return changed && (cached_write_lost_race(pending->answer) || pending->repeated || !seen) ? WRITE_OUTDATED
+                                                                                              : WRITE_REFUSED;
 }
 
-static void finish(struct pending_write *pending)
+static void on_done(void *context, UNUSED const char *failure)
 {
+    struct pending_write *pending = context;
+    pending->in_flight = NULL;
     list_remove(&pending->node);
     pending->callback(pending->context, outcome_of(pending), pending->message);
     pending_free(pending);
 }
 
-static void on_cache_caught_up(void *context, const char *failure)
+static bool changed_nothing(const struct write *write, const struct kube_response *response)
 {
-    struct pending_write *pending = context;
-    /* Nothing may be decided for this object from a cache that is behind. The term's end bounds the wait. */
-    pending->wait = failure ? freshness_wait_now(pending->write.cache, MINUTE, on_cache_caught_up, pending) : NULL;
-    if (!failure)
-        finish(pending);
+    if (response->outcome != KUBE_OK || write->kind == WRITE_DELETE || !write->object)
+        return false;
+    AUTO_JSON cJSON *written = json_parse(response->body);
+    return text_equal(json_string(json_at(written, "metadata", "resourceVersion"), NULL),
+                      ((const struct object *)write->object)->version);
 }
 
-/* NULL if the cache has nothing to catch up with. */
-static struct freshness_wait *wait_for_cache(struct pending_write *pending, const struct kube_response *response)
-{
-    const struct write *write = &pending->write;
-    if (response->outcome == KUBE_OK && write->kind != WRITE_DELETE) {
-        AUTO_JSON cJSON *written = json_parse(response->body);
-        const char *version = json_string(json_at(written, "metadata", "resourceVersion"), NULL);
-        const struct object *seen = write->object;
-        if (seen && text_equal(version, seen->version)) {
-            pending->answer = KUBE_INVALID;
-            pending->message =
-                text_copy("the write changed nothing: is the CRD older than Berth, or a webhook undoing it?");
-        }
-        if (version)
-            return freshness_wait_version(write->cache, version, MINUTE, on_cache_caught_up, pending);
-    } else if (write->object && (response->outcome == KUBE_OK || response->outcome == KUBE_CONFLICT ||
-                                 response->outcome == KUBE_NOT_FOUND)) {
-        return freshness_wait_change(write->cache, write->object, FRESHNESS_DEADLINE, on_cache_caught_up, pending);
-    }
-    /* A plain refusal changed nothing. Waiting would let one pool's refusals keep the whole cache listing. */
-    if (response->outcome != KUBE_OK && !lost_race(response->outcome) && !response->repeated)
-        return NULL;
-    /* Even a refusal may follow an earlier try that committed without an answer. */
-    return freshness_wait_now(write->cache, MINUTE, on_cache_caught_up, pending);
-}
-
-static void on_response(void *context, const struct kube_response *response)
+static bool on_answered(void *context, const struct kube_response *response)
 {
     struct pending_write *pending = context;
-    pending->call = NULL;
     pending->answer = response->outcome;
     pending->repeated = response->repeated;
     pending->message = response->outcome == KUBE_OK ? NULL : text_copy(response->message);
-    pending->wait = wait_for_cache(pending, response);
+    if (changed_nothing(&pending->write, response)) {
+        pending->answer = KUBE_INVALID;
+        pending->message =
+            text_copy("the write changed nothing: is the CRD older than Berth, or a webhook undoing it?");
+    }
     if (pending->write.answered)
         pending->write.answered(pending->context, response);
-    if (!pending->wait)
-        finish(pending);
+    return true;
 }
 
 /* The request's body, with its precondition. Takes the write's body over. */
@@ -196,7 +168,9 @@ void write_start(struct term *term, struct write write, write_callback *callback
         .pool = pool_of(object, body),
         .priority = priority_of(&write),
     };
-    pending->call = kube_send(term->client, &request, on_response, pending);
+    /* Nothing may be decided for this object from a cache that is behind. The term's end bounds the wait. */
+    struct cached_write_options options = {write.cache, object, .patient = true, on_answered, on_done, pending};
+    pending->in_flight = cached_write_start(term->client, &request, &options);
 }
 
 static void finish_work(void *context, enum write_outcome outcome, const char *message)

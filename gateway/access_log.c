@@ -1,17 +1,20 @@
 #include "gateway/access_log.h"
 
-#include "base/log.h"
+#include "base/process.h"
 #include "base/text.h"
 
 struct access_entry {
     char *method, *path, *pool, *key, *instance;
+    const struct process *process;
     instant began_at;
 };
 
-struct access_entry *access_entry_new(const struct head *request, const struct route *route)
+struct access_entry *access_entry_new(const struct process *process, const struct head *request,
+                                      const struct route *route)
 {
     struct access_entry *entry = memory_new(struct access_entry);
-    entry->began_at = clock_monotonic();
+    entry->process = process;
+    entry->began_at = clock_monotonic(process);
     if (request) {
         entry->method = text_from_slice(request->method);
         entry->path = text_from_slice(request->path);
@@ -33,11 +36,12 @@ void access_entry_finish(struct access_entry *entry, const char *client_ip, cons
 {
     if (!entry)
         return;
+    const struct process *process = entry->process;
     /* Whoever asked for this log wants it at any level. */
-    log_write(LOG_LEVEL_INFO, "request", "client", client_ip, "method", entry->method, "path", entry->path, "pool",
-              entry->pool, "key", entry->key, "instance", entry->instance, "status", log_number(outcome->status).text,
-              "reason", outcome->refused ? refusal_name(outcome->reason) : NULL, "duration",
-              duration_format(clock_monotonic() - entry->began_at).text, NULL);
+    log_write(process, LOG_LEVEL_INFO, "request", "client", client_ip, "method", entry->method, "path", entry->path,
+              "pool", entry->pool, "key", entry->key, "instance", entry->instance, "status",
+              log_number(outcome->status).text, "reason", outcome->refused ? refusal_name(outcome->reason) : NULL,
+              "duration", duration_format(clock_monotonic(process) - entry->began_at).text, NULL);
     free(entry->method);
     free(entry->path);
     free(entry->pool);

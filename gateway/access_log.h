@@ -7,7 +7,8 @@
 struct access_entry;
 
 /* Each argument may be NULL if the request was refused before it was known. */
-struct access_entry *access_entry_new(const struct head *request, const struct route *route);
+struct access_entry *access_entry_new(const struct process *process, const struct head *request,
+                                      const struct route *route);
 /* Both take NULL. */
 void access_entry_set_instance(struct access_entry *entry, const char *instance);
 /* Writes the line and frees the entry. */

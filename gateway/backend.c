@@ -85,7 +85,7 @@ void backend_add(struct site *site, const struct pod *pod)
     struct backend *backend = memory_new(struct backend);
     backend->site = site;
     backend->uid = text_copy(pod->object.uid);
-    timer_init(&backend->rest, site->router->loop, on_rested);
+    timer_init(&backend->rest, site->router->process, on_rested);
     backend_init_health(backend);
     dialer_init(&backend->dialer, site->router->loop);
     if (!site->pool->keys.present)
@@ -220,7 +220,8 @@ void backend_refused(struct backend *backend)
 {
     if (timer_active(&backend->rest))
         return;
-    timer_start(&backend->rest, random_backoff(++backend->failures, SHORTEST_REST, LONGEST_REST));
+    timer_start(&backend->rest,
+                random_backoff(backend->site->router->process, ++backend->failures, SHORTEST_REST, LONGEST_REST));
     upstream_clear_shelf(&backend->shelf);
     dialer_dismiss(&backend->dialer);
     backend_rank(backend);

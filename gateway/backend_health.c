@@ -20,8 +20,8 @@ static bool has_listened(const struct backend *backend)
 /* Without a readiness probe a pod is ready before its app listens, and replacing it would only start that over. */
 static bool may_be_starting(const struct backend *backend)
 {
-    return !has_listened(backend) &&
-           clock_wall() - backend->pod->readiness_changed_at < backend->site->pool->rollout.progress_deadline;
+    return !has_listened(backend) && clock_wall(backend->site->router->process) - backend->pod->readiness_changed_at <
+                                         backend->site->pool->rollout.progress_deadline;
 }
 
 /* After any change to its health. */
@@ -37,7 +37,7 @@ static void follow_health(struct backend *backend, bool was_failing)
     if (backend->health.failing != was_failing)
         reporter_note(site->router->reporter, REPORT_SOON);
     if (backend->health.failing && !was_failing)
-        log_warn("an instance fails where others succeed", "pod", backend->pod->object.key);
+        log_warn(site->router->process, "an instance fails where others succeed", "pod", backend->pod->object.key);
     backend_rank(backend);
 }
 
@@ -58,7 +58,7 @@ static void note_failure(struct backend *backend, const struct tenant *tenant, c
 {
     struct health *health = &backend->health;
     bool was_failing = health->failing;
-    instant now = loop_now(backend->site->router->loop);
+    instant now = clock_cached(backend->site->router->process);
     struct failure failure = {tenant ? tenant->key : NULL, request,
                               health_is_suspect(health) && serves_streams(backend)};
     health_note_failure(health, &backend->site->health, failure, now);
@@ -95,7 +95,7 @@ static void on_trial_due(struct timer *timer)
 void backend_init_health(struct backend *backend)
 {
     crash_watch_init(&backend->crash_watch, backend->site->router, &backend->address, on_crash_news);
-    timer_init(&backend->passed_over, backend->site->router->loop, on_trial_due);
+    timer_init(&backend->passed_over, backend->site->router->process, on_trial_due);
 }
 
 void backend_reset_health(struct backend *backend)
@@ -137,7 +137,8 @@ void backend_note_drop(struct backend *backend)
 static bool has_constructed_long_ago(const struct backend *backend, const struct tenant *tenant)
 {
     return !backend->failures && backend->site->pool->keys.construct.kind != HANDLER_NONE &&
-           clock_wall() - tenant->resource->status.ready.changed_at > LISTENS_AFTER_CONSTRUCT;
+           clock_wall(backend->site->router->process) - tenant->resource->status.ready.changed_at >
+               LISTENS_AFTER_CONSTRUCT;
 }
 
 void backend_note_unreachable(struct backend *backend, const struct ticket *ticket, bool refused)

@@ -101,12 +101,12 @@ static void watch_deadline(struct client *client)
 {
     instant deadline = deadline_of(client);
     if (deadline != NEVER && (!timer_active(&client->timer) || client->timer.due > deadline + 1))
-        timer_start_by(&client->timer, deadline - clock_monotonic());
+        timer_start_by(&client->timer, deadline - clock_monotonic(client->server->process));
 }
 
 static void become_idle(struct client *client)
 {
-    client->idle_since = loop_now(client->server->loop);
+    client->idle_since = clock_cached(client->server->process);
     list_append(&client->server->idle, &client->node);
 }
 
@@ -169,7 +169,7 @@ static bool is_still_reading(struct client *client)
     client->delivered = wire_delivered(&client->wire);
     if (client->delivered == before)
         return false;
-    client->wire.sent_at = loop_now(client->server->loop);
+    client->wire.sent_at = clock_cached(client->server->process);
     return true;
 }
 
@@ -189,7 +189,7 @@ static bool expire(struct client *client, instant now)
 static void on_timer(struct timer *timer)
 {
     struct client *client = container_of(timer, struct client, timer);
-    instant now = clock_monotonic();
+    instant now = clock_monotonic(client->server->process);
     if (now >= deadline_of(client) && !expire(client, now))
         client_close(client);
     else
@@ -215,6 +215,6 @@ void client_open(struct server *server, int descriptor, const union address *pee
     }
     client->server = server;
     client->ip = address_ip(peer);
-    timer_init(&client->timer, server->loop, on_timer);
+    timer_init(&client->timer, server->process, on_timer);
     client_advance(client);
 }

@@ -38,7 +38,8 @@ void crash_watch_note_drop(struct crash_watch *watch)
 
 static void probe_later(struct crash_watch *watch)
 {
-    timer_start(&watch->timer, random_backoff(++watch->refusals, PROBE_DELAY, LONGEST_PROBE_DELAY));
+    timer_start(&watch->timer,
+                random_backoff(watch->router->process, ++watch->refusals, PROBE_DELAY, LONGEST_PROBE_DELAY));
 }
 
 void crash_watch_note_refusal(struct crash_watch *watch)
@@ -88,7 +89,7 @@ static void check_probe(void *context)
     struct crash_watch *watch = context;
     const struct wire *wire = &watch->probe->wire;
     bool accepted = !wire->refused && (wire->ended || wire_connected(wire));
-    if (accepted || wire->broken || loop_now(watch->router->loop) - watch->probed_at >= PROBE_TIMEOUT)
+    if (accepted || wire->broken || clock_cached(watch->router->process) - watch->probed_at >= PROBE_TIMEOUT)
         end_probe(watch, wire->refused, accepted);
     else
         timer_start(&watch->timer, PROBE_CHECK_INTERVAL);
@@ -97,7 +98,7 @@ static void check_probe(void *context)
 static void begin_probe(struct crash_watch *watch)
 {
     watch->dropped_since = false;
-    watch->probed_at = loop_now(watch->router->loop);
+    watch->probed_at = clock_cached(watch->router->process);
     watch->probe = upstream_connect(&watch->router->upstreams, watch->address);
     if (!watch->probe) {
         probe_later(watch);
@@ -124,5 +125,5 @@ void crash_watch_init(struct crash_watch *watch, struct router *router, const un
                       void (*tell)(struct crash_watch *watch, enum crash_news news))
 {
     *watch = (struct crash_watch){.router = router, .address = address, .tell = tell};
-    timer_init(&watch->timer, router->loop, on_timer);
+    timer_init(&watch->timer, router->process, on_timer);
 }

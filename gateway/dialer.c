@@ -34,7 +34,7 @@ static void on_check(struct timer *timer)
 
 void dialer_init(struct dialer *dialer, struct loop *loop)
 {
-    timer_init(&dialer->check, loop, on_check);
+    timer_init(&dialer->check, loop_process(loop), on_check);
 }
 
 void dialer_dismiss(struct dialer *dialer)

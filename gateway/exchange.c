@@ -10,7 +10,7 @@
 
 static instant now_of(const struct exchange *exchange)
 {
-    return loop_now(exchange->client->server->loop);
+    return clock_cached(exchange->client->server->process);
 }
 
 static void drop_upstream(struct exchange *exchange)
@@ -391,7 +391,7 @@ bool exchange_begin(struct client *client, struct site *site, const struct head 
         body_done(&body) || (request->framing == FRAMING_LENGTH && request->content_length <= EXCHANGE_REPLAY_LIMIT);
     *exchange = (struct exchange){
         .client = client,
-        .access = server->settings->access_log ? access_entry_new(request, route) : NULL,
+        .access = server->settings->access_log ? access_entry_new(server->process, request, route) : NULL,
         .recipient = recipient_of(request),
         .request_body = body,
         .idempotent = request->idempotent,

@@ -37,7 +37,7 @@ struct gateway {
     void *context;
 };
 
-static struct metric connections = {
+static const struct metric connections = {
     "berth_gateway_connections", "Open connections, from clients and to instances.", METRIC_GAUGE, {"side"}};
 
 size_t gateway_flags(struct gateway_settings *settings, struct flag flags[GATEWAY_MAX_FLAGS])
@@ -74,7 +74,7 @@ size_t gateway_flags(struct gateway_settings *settings, struct flag flags[GATEWA
 }
 
 /* Each client may need a second descriptor for its instance. */
-static size_t affordable_connections(size_t wanted)
+static size_t affordable_connections(const struct process *process, size_t wanted)
 {
     struct rlimit limit;
     rlim_t needed = 2 * wanted + RESERVED_DESCRIPTORS;
@@ -86,15 +86,15 @@ static size_t affordable_connections(size_t wanted)
     if (limit.rlim_cur >= needed)
         return wanted;
     size_t affordable = (MAX(limit.rlim_cur, RESERVED_DESCRIPTORS + 2) - RESERVED_DESCRIPTORS) / 2;
-    log_info("the limit on open files lowers --max-connections", "files", log_number((int64_t)limit.rlim_cur).text,
-             "connections", log_number((int64_t)affordable).text);
+    log_info(process, "the limit on open files lowers --max-connections", "files",
+             log_number((int64_t)limit.rlim_cur).text, "connections", log_number((int64_t)affordable).text);
     return affordable;
 }
 
 static void enter(struct gateway *gateway, enum gateway_phase phase, duration length)
 {
     gateway->phase = phase;
-    gateway->phase_ends_at = clock_monotonic() + length;
+    gateway->phase_ends_at = clock_monotonic(gateway->router.process) + length;
     timer_start(&gateway->timer, 0);
 }
 
@@ -108,14 +108,14 @@ static void check_start(struct gateway *gateway, bool overdue)
         server_accept(&gateway->server);
     if (!gateway->server.serving)
         return;
-    log_info("gateway ready", "port", log_number(gateway->server.port).text);
+    log_info(gateway->router.process, "gateway ready", "port", log_number(gateway->server.port).text);
     enter(gateway, GATEWAY_SERVING, 0);
 }
 
 static void begin_close(struct gateway *gateway)
 {
     if (gateway->server.busy.length)
-        log_warn("cutting requests that outlasted --shutdown-timeout", "count",
+        log_warn(gateway->router.process, "cutting requests that outlasted --shutdown-timeout", "count",
                  log_number((int64_t)gateway->server.busy.length).text);
     server_end_requests(&gateway->server);
     enter(gateway, GATEWAY_CLOSING, CLOSE_TIMEOUT);
@@ -132,7 +132,7 @@ static void begin_flush(struct gateway *gateway)
 static void on_timer(struct timer *timer)
 {
     struct gateway *gateway = container_of(timer, struct gateway, timer);
-    bool overdue = clock_monotonic() >= gateway->phase_ends_at;
+    bool overdue = clock_monotonic(gateway->router.process) >= gateway->phase_ends_at;
     if (gateway->phase == GATEWAY_SERVING)
         return;
     timer_start(timer, CHECK_INTERVAL);
@@ -148,7 +148,7 @@ static void on_timer(struct timer *timer)
     } else if (gateway->phase == GATEWAY_FLUSHING &&
                (overdue || (router_flushed(&gateway->router) && !reporter_registered(gateway->router.reporter)))) {
         if (!router_flushed(&gateway->router))
-            log_warn("leaving without having recorded all activity", "keys",
+            log_warn(gateway->router.process, "leaving without having recorded all activity", "keys",
                      log_number((int64_t)gateway->router.tenants.count).text);
         gateway->phase = GATEWAY_DONE;
         timer_stop(timer);
@@ -159,8 +159,10 @@ static void on_timer(struct timer *timer)
 static void collect(struct metrics_collector *collector)
 {
     struct gateway *gateway = container_of(collector, struct gateway, collector);
-    series_set(metric_series(&connections, "client"), (double)server_connections(&gateway->server));
-    series_set(metric_series(&connections, "instance"), (double)gateway->router.upstreams.count);
+    series_set(metric_series(gateway->router.process, &connections, "client"),
+               (double)server_connections(&gateway->server));
+    series_set(metric_series(gateway->router.process, &connections, "instance"),
+               (double)gateway->router.upstreams.count);
     map_for_each(site, &gateway->router.sites, struct site, node)
         meter_set_load(&site->meter, site->in_flight, site->held);
 }
@@ -173,13 +175,14 @@ struct gateway *gateway_start(const struct gateway_options *options, struct erro
         return NULL;
     }
     struct gateway *gateway = memory_new(struct gateway);
-    router_init(&gateway->router, options, affordable_connections((size_t)settings->max_connections));
+    router_init(&gateway->router, options,
+                affordable_connections(kube_client_process(options->client), (size_t)settings->max_connections));
     if (!server_init(&gateway->server, &gateway->router, error)) {
         gateway_free(gateway);
         return NULL;
     }
-    metrics_add_collector(&gateway->collector, collect);
-    timer_init(&gateway->timer, gateway->router.loop, on_timer);
+    metrics_add_collector(gateway->router.process, &gateway->collector, collect);
+    timer_init(&gateway->timer, gateway->router.process, on_timer);
     enter(gateway, GATEWAY_STARTING, START_GRACE);
     return gateway;
 }
@@ -205,7 +208,7 @@ void gateway_free(struct gateway *gateway)
         return;
     timer_stop(&gateway->timer);
     metrics_remove_collector(&gateway->collector);
-    metric_reset(&connections);
+    metric_reset(gateway->router.process, &connections);
     server_destroy(&gateway->server);
     router_destroy(&gateway->router);
     free(gateway);

@@ -15,7 +15,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "base/clock.h"
+#include "base/time.h"
 
 #define HEALTH_SEVERAL 3
 

@@ -42,7 +42,7 @@ static void refuse(struct client *client, const struct arrival *arrival)
     struct outcome outcome = client_refuse(client, &arrival->refusal, recipient);
     meter_count(arrival->site ? &arrival->site->meter : &server->unrouted, &outcome);
     if (server->settings->access_log)
-        access_entry_finish(access_entry_new(request, arrival->route), client->ip.text, &outcome);
+        access_entry_finish(access_entry_new(server->process, request, arrival->route), client->ip.text, &outcome);
 }
 
 static void on_looked_up(void *context, const char *failure)
@@ -97,7 +97,7 @@ static bool admit(struct client *client, struct arrival *arrival, struct route *
     struct request_origin origin = {.client_ip = client->ip.text,
                                     .token_auth = arrival->site->pool->gateway.token_auth};
     if (origin.token_auth && !token_check(&server->router->tokens, arrival->site->keyring, credential_find(request),
-                                          route->key, clock_wall(), &origin.subject, refusal))
+                                          route->key, clock_wall(server->process), &origin.subject, refusal))
         return false;
     return exchange_begin(client, arrival->site, request, route, &origin, refusal);
 }
@@ -107,7 +107,7 @@ static bool awaits_chunk(const struct client *client, const struct head *request
     struct slice body = slice_after(client->wire.input, request->size);
     return request->framing == FRAMING_CHUNKED && !request->expects_continue && !client->wire.ended &&
            body.length < CHUNK_WAIT_BYTES && !memchr(body.data, '\n', body.length) &&
-           clock_monotonic() < client->intake.began_at + CHUNK_WAIT;
+           clock_monotonic(client->server->process) < client->intake.began_at + CHUNK_WAIT;
 }
 
 bool intake_read(struct client *client)
@@ -119,7 +119,7 @@ bool intake_read(struct client *client)
     if (!input->length)
         return false;
     if (!intake->began_at)
-        intake->began_at = loop_now(client->server->loop);
+        intake->began_at = clock_cached(client->server->process);
     if (slice_equal(*input, SLICE("\r")))
         return false;
 

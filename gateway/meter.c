@@ -2,36 +2,37 @@
 
 #include "base/text.h"
 
-static struct metric answers = {"berth_gateway_requests_total",
-                                "Finished requests, by the class of their status.",
-                                METRIC_COUNTER,
-                                {"namespace", "pool", "code"}};
-static struct metric refusals = {"berth_gateway_refusals_total",
-                                 "Requests that the gateway answered itself.",
-                                 METRIC_COUNTER,
-                                 {"namespace", "pool", "reason"}};
-static struct metric durations = {"berth_gateway_request_seconds",
-                                  "Time on an instance, of requests other than sockets and streams.",
-                                  METRIC_HISTOGRAM,
-                                  {"namespace", "pool"}};
-static struct metric holds = {"berth_gateway_hold_seconds",
-                              "Time that held requests waited for an instance.",
-                              METRIC_HISTOGRAM,
-                              {"namespace", "pool"}};
-static struct metric in_flight_now = {
+static const struct metric answers = {"berth_gateway_requests_total",
+                                      "Finished requests, by the class of their status.",
+                                      METRIC_COUNTER,
+                                      {"namespace", "pool", "code"}};
+static const struct metric refusals = {"berth_gateway_refusals_total",
+                                       "Requests that the gateway answered itself.",
+                                       METRIC_COUNTER,
+                                       {"namespace", "pool", "reason"}};
+static const struct metric durations = {"berth_gateway_request_seconds",
+                                        "Time on an instance, of requests other than sockets and streams.",
+                                        METRIC_HISTOGRAM,
+                                        {"namespace", "pool"}};
+static const struct metric holds = {"berth_gateway_hold_seconds",
+                                    "Time that held requests waited for an instance.",
+                                    METRIC_HISTOGRAM,
+                                    {"namespace", "pool"}};
+static const struct metric in_flight_now = {
     "berth_gateway_requests_in_flight", "Requests and sockets on instances.", METRIC_GAUGE, {"namespace", "pool"}};
-static struct metric held_now = {
+static const struct metric held_now = {
     "berth_gateway_requests_held", "Requests that wait for an instance.", METRIC_GAUGE, {"namespace", "pool"}};
 
-void meter_init(struct meter *meter, const struct object *pool)
+void meter_init(struct meter *meter, struct process *process, const struct object *pool)
 {
     *meter = (struct meter){
+        .process = process,
         .namespace = text_copy(pool->namespace),
         .pool = text_copy(pool->name),
-        .durations = metric_series(&durations, pool->namespace, pool->name),
-        .holds = metric_series(&holds, pool->namespace, pool->name),
-        .in_flight = metric_series(&in_flight_now, pool->namespace, pool->name),
-        .held = metric_series(&held_now, pool->namespace, pool->name),
+        .durations = metric_series(process, &durations, pool->namespace, pool->name),
+        .holds = metric_series(process, &holds, pool->namespace, pool->name),
+        .in_flight = metric_series(process, &in_flight_now, pool->namespace, pool->name),
+        .held = metric_series(process, &held_now, pool->namespace, pool->name),
     };
 }
 
@@ -49,10 +50,11 @@ void meter_destroy(struct meter *meter)
     free(meter->pool);
 }
 
-static void count(const struct meter *meter, struct series **series, struct metric *metric, const char *label)
+static void count(const struct meter *meter, struct series **series, const struct metric *metric, const char *label)
 {
+    struct process *process = meter->process;
     if (!*series)
-        *series = metric_series(metric, meter->namespace, meter->pool, label);
+        *series = metric_series(process, metric, meter->namespace, meter->pool, label);
     series_add(*series, 1);
 }
 

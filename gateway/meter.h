@@ -14,13 +14,14 @@ struct outcome {
 };
 
 struct meter {
+    struct process *process;
     char *namespace, *pool;
     struct series *answers[6]; /* by the first digit of the status */
     struct series *refusals[REFUSAL_REASON_COUNT];
     struct series *durations, *holds, *in_flight, *held;
 };
 
-void meter_init(struct meter *meter, const struct object *pool);
+void meter_init(struct meter *meter, struct process *process, const struct object *pool);
 /* Removes its series. */
 void meter_destroy(struct meter *meter);
 void meter_count(struct meter *meter, const struct outcome *outcome);

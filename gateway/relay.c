@@ -80,7 +80,7 @@ static void begin_answer(struct exchange *exchange, const struct head *response)
     exchange->tunnel = response->status == 101;
     exchange->outcome.status = response->status;
     exchange->outcome.stream = exchange->tunnel || response->event_stream;
-    exchange->answered_at = exchange->kept_up_since = loop_now(server->loop);
+    exchange->answered_at = exchange->kept_up_since = clock_cached(server->process);
     exchange->awaits_continue = false;
     exchange->open_ended = response->framing != FRAMING_LENGTH;
     exchange->recipient.keep_alive &= !server->leaving && body_done(&exchange->request_body);
@@ -159,7 +159,7 @@ enum relay_result relay_advance(struct exchange *exchange, struct refusal *fault
     struct wire *client = &exchange->client->wire;
     struct wire *instance = &exchange->upstream->wire;
     if (instance->paused)
-        exchange->kept_up_since = loop_now(exchange->client->server->loop);
+        exchange->kept_up_since = clock_cached(exchange->client->server->process);
     /* The answer goes first: a 101 is what lets the client's next bytes through. */
     enum relay_result result = relay_response(exchange, fault);
     if (result != RELAY_WAITING)

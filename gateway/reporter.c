@@ -24,12 +24,16 @@ struct reporter {
     bool running, registered;
 };
 
-static char *choose_name(void)
+static char *choose_name(const struct process *process)
 {
     char host[256] = "";
     gethostname(host, sizeof host - 1);
     const char *pod = getenv("POD_NAME");
-    char *name = text_format("%.200s-%08" PRIx64, pod && *pod ? pod : *host ? host : "gateway", random_number() >> 32);
+    char *name = text_format("%.200s-%08" PRIx64,
+                             pod && *pod ? pod
+                             : *host     ? host
+                                         : "gateway",
+                             random_number(process) >> 32);
     for (char *at = name; *at; at++)
         *at = (char)(isalnum((unsigned char)*at) ? tolower(*at) : at == name ? 'x' : '-');
     return name;
@@ -42,13 +46,14 @@ static void schedule(struct reporter *reporter)
     instant due = MIN(reporter->due, reporter->written_at[0] + REPORT_HEARTBEAT);
     due = MAX(due, reporter->written_at[WRITES_PER_SECOND - 1] + SECOND);
     if (reporter->failures)
-        due = MAX(due, reporter->written_at[0] + random_backoff(reporter->failures, ROUTINE_GAP, 2 * SECOND));
-    timer_start(&reporter->timer, due - clock_monotonic());
+        due = MAX(due, reporter->written_at[0] +
+                           random_backoff(reporter->router->process, reporter->failures, ROUTINE_GAP, 2 * SECOND));
+    timer_start(&reporter->timer, due - clock_monotonic(reporter->router->process));
 }
 
 void reporter_note(struct reporter *reporter, enum report_urgency urgency)
 {
-    instant now = loop_now(reporter->router->loop);
+    instant now = clock_cached(reporter->router->process);
     instant due = urgency == REPORT_AT_ONCE ? now
                   : urgency == REPORT_SOON  ? MAX(now, reporter->written_at[0] + ROUTINE_GAP)
                                             : now + SECOND;
@@ -132,7 +137,7 @@ static cJSON *describe(struct router *router, instant now, bool delivered)
     AUTO_FREE char *namespace = text_copy(router->options.namespace);
     AUTO_FREE char *pod_version = text_copy(informer_version(router->options.pods));
     AUTO_FREE char **failing = list_failing(router);
-    struct report_spec spec = {namespace, pod_version, clock_wall(), .pools = pools, .failing = failing};
+    struct report_spec spec = {namespace, pod_version, clock_wall(router->process), .pools = pools, .failing = failing};
     list_leaving(router, &spec);
     map_for_each(site, &router->sites, struct site, node) {
         age_listing(site, now, delivered);
@@ -160,7 +165,7 @@ static void on_written(void *context, const struct kube_response *response)
         reporter->due = 0;
     } else {
         if (!reporter->failures++)
-            log_warn("cannot write the GatewayReport; retrying", "namespace",
+            log_warn(reporter->router->process, "cannot write the GatewayReport; retrying", "namespace",
                      reporter->router->options.system_namespace, "error", response->message);
         reporter->due = 0;
     }
@@ -201,7 +206,7 @@ static void on_due(struct timer *timer)
     if (create)
         set_owner(body);
     memmove(reporter->written_at + 1, reporter->written_at, sizeof reporter->written_at - sizeof(instant));
-    reporter->written_at[0] = clock_monotonic();
+    reporter->written_at[0] = clock_monotonic(reporter->router->process);
     reporter->due = NEVER;
     json_set(body, "spec", describe(reporter->router, reporter->written_at[0], !create && !reporter->failures));
     send_call(reporter, create ? KUBE_CREATE : KUBE_MERGE_PATCH, body, on_written);
@@ -211,8 +216,8 @@ struct reporter *reporter_new(struct router *router)
 {
     struct reporter *reporter = memory_new(struct reporter);
     reporter->router = router;
-    reporter->name = choose_name();
-    timer_init(&reporter->timer, router->loop, on_due);
+    reporter->name = choose_name(router->process);
+    timer_init(&reporter->timer, router->process, on_due);
     return reporter;
 }
 
@@ -250,7 +255,7 @@ static void on_withdrawn(void *context, const struct kube_response *response)
     reporter->call = NULL;
     reporter->registered = false;
     if (response->outcome != KUBE_OK && response->outcome != KUBE_NOT_FOUND)
-        log_warn("cannot delete the GatewayReport", "error", response->message);
+        log_warn(reporter->router->process, "cannot delete the GatewayReport", "error", response->message);
 }
 
 void reporter_withdraw(struct reporter *reporter)

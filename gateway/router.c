@@ -92,11 +92,17 @@ void router_init(struct router *router, const struct gateway_options *options, s
 {
     *router = (struct router){
         .options = *options,
+        .process = kube_client_process(options->client),
         .loop = kube_client_loop(options->client),
         .pods_by_pool = informer_index(options->pods, pod_pool_key),
         .pending_by_pool = informer_index(options->resources, pool_key_if_pending),
         .connection_limit = connection_limit,
     };
+    const struct hash_seed *seed = &router->process->hash_seed;
+    map_init(&router->sites, seed);
+    map_init(&router->backends, seed);
+    map_init(&router->tenants, seed);
+    map_init(&router->tokens.tokens, seed);
     upstreams_init(&router->upstreams, router->loop, connection_limit, on_idle_dropped);
     informer_subscribe(options->pools, &router->pool_changes, on_pool, router);
     informer_subscribe(options->pods, &router->pod_changes, on_pod, router);
@@ -146,9 +152,9 @@ bool router_flushed(const struct router *router)
 
 void router_warn(struct router *router, const char *message, const char *error)
 {
-    instant now = loop_now(router->loop);
+    instant now = clock_cached(router->process);
     if (router->warned_at && now - router->warned_at < WARNING_INTERVAL)
         return;
     router->warned_at = now;
-    log_warn(message, "error", error);
+    log_warn(router->process, message, "error", error);
 }

@@ -18,6 +18,7 @@ struct site;
 
 struct router {
     struct gateway_options options;
+    struct process *process;
     struct loop *loop;
     struct reporter *reporter;
     struct map sites;    /* by namespace/name */

@@ -17,7 +17,7 @@
 static bool shed_idle_client(struct server *server)
 {
     struct client *oldest = list_first(&server->idle, struct client, node);
-    if (!oldest || loop_now(server->loop) - oldest->idle_since < SHED_AFTER)
+    if (!oldest || clock_cached(server->process) - oldest->idle_since < SHED_AFTER)
         return false;
     client_close(oldest);
     return true;
@@ -101,8 +101,10 @@ static bool read_domain(struct server *server, const char *text, struct error *e
 bool server_init(struct server *server, struct router *router, struct error *error)
 {
     const struct gateway_settings *settings = router->options.settings;
-    *server = (struct server){.router = router, .settings = settings, .loop = router->loop, .descriptor = -1};
-    timer_init(&server->resume, server->loop, on_resume);
+    *server = (struct server){
+        .router = router, .settings = settings, .process = router->process, .loop = router->loop, .descriptor = -1};
+    server->unrouted.process = server->process;
+    timer_init(&server->resume, server->process, on_resume);
     if (!read_domain(server, settings->domain, error))
         return false;
     union address address;
@@ -114,7 +116,7 @@ bool server_init(struct server *server, struct router *router, struct error *err
     setsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     wire_keep_alive(descriptor);
     server->poll = memory_new(uv_poll_t);
-    int status = uv_poll_init(&server->loop->uv, server->poll, descriptor);
+    int status = uv_poll_init(loop_uv(server->loop), server->poll, descriptor);
     if (status != 0) {
         free(server->poll);
         close(descriptor);

@@ -9,6 +9,7 @@
 struct server {
     struct router *router;
     const struct gateway_settings *settings;
+    struct process *process;
     struct loop *loop;
     char *domain; /* without dots at its ends, or NULL */
     uv_poll_t *poll;

@@ -44,7 +44,8 @@ struct site *site_new(struct router *router, const struct pool *pool)
     site->pool = object_retain(pool);
     site->available.before = less_loaded;
     site->queue.before = ticket_came_first;
-    meter_init(&site->meter, &pool->object);
+    map_init(&site->tenants, &router->process->hash_seed);
+    meter_init(&site->meter, router->process, &pool->object);
     read_keys(site);
     map_insert(&router->sites, &site->node, site->key);
     informer_index_each(router->pods_by_pool, site->key, visit_pod, site);
@@ -131,7 +132,7 @@ static struct backend *take_trial(const struct site *site, bool needed)
     list_for_each(suspect, &site->suspects, struct backend, in_suspects) {
         if (timer_active(&suspect->passed_over) || !suspect->in_available.position || !backend_has_room(suspect))
             continue;
-        if (!needed && random_number() % TRIAL_ODDS)
+        if (!needed && random_number(site->router->process) % TRIAL_ODDS)
             return NULL;
         backend_pass_over(suspect);
         return suspect;
@@ -178,6 +179,6 @@ void site_touch(struct site *site)
         return;
     site->unreported = true;
     if (!site->since)
-        site->since = clock_wall();
+        site->since = clock_wall(site->router->process);
     reporter_note(site->router->reporter, site->pool->keys.present ? REPORT_AT_LEISURE : REPORT_SOON);
 }

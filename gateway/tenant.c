@@ -15,7 +15,7 @@
 
 static struct tenant_view view_of(const struct tenant *tenant, bool arriving)
 {
-    instant now = clock_wall();
+    instant now = clock_wall(tenant->site->router->process);
     bool waiting = arriving || tenant->queue.count;
     return (struct tenant_view){
         .key = tenant->key,
@@ -128,7 +128,7 @@ static bool advance(struct tenant *tenant)
     tenant_reconsider(tenant, &step, view.now);
     if (step.urgent_at > view.now && step.urgent_at != NEVER)
         timer_start_by(&tenant->timer, step.urgent_at - view.now);
-    duration backoff = tenant->retry_at - loop_now(tenant->site->router->loop);
+    duration backoff = tenant->retry_at - clock_cached(tenant->site->router->process);
     if (step.action != TENANT_REST && backoff > 0)
         timer_start_by(&tenant->timer, backoff);
     else if (step.action != TENANT_REST && !is_acting(tenant))
@@ -174,12 +174,12 @@ static struct tenant *tenant_new(struct site *site, const char *key)
     tenant->key = text_copy(key);
     tenant->resource_key = text_copy(object_key(pool->namespace, resource_name(pool->name, key).text).text);
     tenant->queue.before = ticket_came_first;
-    timer_init(&tenant->timer, router->loop, on_timer);
+    timer_init(&tenant->timer, router->process, on_timer);
     map_insert(&site->tenants, &tenant->by_key, tenant->key);
     map_insert(&router->tenants, &tenant->by_resource, tenant->resource_key);
     tenant_adopt(tenant, informer_get(router->options.resources, tenant->resource_key));
     follow_binding(tenant);
-    instant now = loop_now(router->loop);
+    instant now = clock_cached(router->process);
     if (!tenant->resource && site->pool->keys.create_on_request && now - site->deserted_at < WARY_FOR)
         tenant->retry_at = now + CREATE_DELAY_WHEN_WARY;
     return tenant;
@@ -206,7 +206,8 @@ static void plan_record(struct tenant *tenant, const struct tenant_step *step, i
     if (is_acting(tenant))
         return;
     duration delay = step->action == TENANT_REST ? step->decide_again_at - now : 0;
-    if (!timer_active(&tenant->timer) || tenant->timer.due > loop_now(tenant->site->router->loop) + delay + TIMER_SLACK)
+    if (!timer_active(&tenant->timer) ||
+        tenant->timer.due > clock_cached(tenant->site->router->process) + delay + TIMER_SLACK)
         timer_start_by(&tenant->timer, delay);
 }
 
@@ -259,10 +260,10 @@ void tenant_serve_next(struct tenant *tenant)
 
 static void note_unserved(struct tenant *tenant, const struct ticket *ticket)
 {
-    instant now = loop_now(tenant->site->router->loop);
+    instant now = clock_cached(tenant->site->router->process);
     /* The same clock that the request's expiry was decided by. */
-    if (clock_monotonic() >= ticket->hold_until)
-        tenant->wanted_until = clock_wall() + RETRY_GRACE;
+    if (clock_monotonic(tenant->site->router->process) >= ticket->hold_until)
+        tenant->wanted_until = clock_wall(tenant->site->router->process) + RETRY_GRACE;
     else if (!tenant->resource || (tenant->provisional && !tenant->resource->status.epoch))
         tenant->site->deserted_at = now;
     if (!tenant->queue.count)
@@ -278,7 +279,7 @@ void tenant_left(struct tenant *tenant, const struct ticket *ticket, bool grante
     if (!ticket->passive) {
         tenant->open -= granted;
         tenant->streams -= ticket->stream;
-        tenant->active_at = clock_wall();
+        tenant->active_at = clock_wall(tenant->site->router->process);
     }
     if (granted && !ticket->passive && !tenant->open && is_leaving(tenant))
         reporter_note(tenant->site->router->reporter, REPORT_SOON);

@@ -56,7 +56,8 @@ void tenant_stop_acting(struct tenant *tenant)
 
 bool tenant_awaits_api(const struct tenant *tenant)
 {
-    return tenant->call && (tenant->failures || loop_now(tenant->site->router->loop) - tenant->called_at > OVERDUE);
+    return tenant->call &&
+           (tenant->failures || clock_cached(tenant->site->router->process) - tenant->called_at > OVERDUE);
 }
 
 static bool has_room(const struct site *site, bool routine)
@@ -101,7 +102,7 @@ static void fail(struct tenant *tenant, const struct kube_response *response)
     struct router *router = tenant->site->router;
     router_warn(router, "cannot write a KeyedResource", response->message);
     tenant_stop_counting(tenant);
-    tenant->retry_at = loop_now(router->loop) + random_backoff(++tenant->failures, 100, SECOND);
+    tenant->retry_at = clock_cached(router->process) + random_backoff(router->process, ++tenant->failures, 100, SECOND);
 
     struct refusal refusal;
     const char *quota = response->outcome == KUBE_FORBIDDEN ? strstr(response->message, "exceeded quota") : NULL;
@@ -114,7 +115,7 @@ static void fail(struct tenant *tenant, const struct kube_response *response)
         tenant_refuse_held(tenant, &refusal, UINT64_MAX);
     /* Activity that is older than the idle timeout would keep nothing awake. */
     if (tenant->resource &&
-        clock_wall() - tenant->active_at > resource_idle_timeout(tenant->resource, tenant->site->pool))
+        clock_wall(router->process) - tenant->active_at > resource_idle_timeout(tenant->resource, tenant->site->pool))
         tenant->active_at = 0;
 }
 
@@ -168,7 +169,7 @@ static void send_write(struct tenant *tenant, const struct tenant_step *step, bo
 {
     struct site *site = tenant->site;
     bool create = step->action == TENANT_CREATE;
-    AUTO_JSON cJSON *body = create                           ? resource_new_json(site->pool, tenant->key, clock_wall())
+    AUTO_JSON cJSON *body = create ? resource_new_json(site->pool, tenant->key, clock_wall(site->router->process))
                             : step->action == TENANT_ABANDON ? resource_abandonment_json(tenant->resource)
                                                              : resource_renewal_json(tenant->resource, step->renew_to);
     const struct kube_request request = {
@@ -184,7 +185,7 @@ static void send_write(struct tenant *tenant, const struct tenant_step *step, bo
     site->writing_routine += routine;
     site->writing++;
     tenant->basis = object_retain(tenant->resource);
-    tenant->called_at = loop_now(site->router->loop);
+    tenant->called_at = clock_cached(site->router->process);
     tenant->call = kube_send(site->router->options.client, &request, on_written, tenant);
 }
 

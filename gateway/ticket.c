@@ -20,7 +20,7 @@ void ticket_open(struct ticket *ticket, struct site *site, bool passive)
         .site = site,
         .dial.resume = on_turn,
         .number = ++site->router->tickets_issued,
-        .hold_until = loop_now(site->router->loop) + site->pool->gateway.hold_timeout,
+        .hold_until = clock_cached(site->router->process) + site->pool->gateway.hold_timeout,
     };
     list_append(&site->tickets, &ticket->in_site);
 }
@@ -107,7 +107,7 @@ bool ticket_hold(struct ticket *ticket, struct heap *queue)
         return false;
     }
     if (!ticket->was_held)
-        ticket->state_since = clock_seconds();
+        ticket->state_since = clock_seconds(site->router->process);
     ticket->state = TICKET_HELD;
     ticket->was_held = true;
     ticket->queue = queue;
@@ -121,7 +121,7 @@ void ticket_grant(struct ticket *ticket, struct backend *backend)
 {
     struct site *site = ticket->site;
     struct tenant *tenant = ticket->tenant;
-    double now = clock_seconds();
+    double now = clock_seconds(site->router->process);
     if (ticket->queue) {
         leave_queue(ticket);
         if (!ticket->was_granted)
@@ -232,7 +232,7 @@ void ticket_close(struct ticket *ticket, const struct outcome *outcome)
 {
     struct site *site = ticket->site;
     if (site && ticket->state == TICKET_GRANTED && !ticket->passive)
-        add_to_totals(site, clock_seconds() - ticket->state_since, outcome->stream);
+        add_to_totals(site, clock_seconds(site->router->process) - ticket->state_since, outcome->stream);
     if (site)
         meter_count(&site->meter, outcome);
     loosen(ticket);

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "base/clock.h"
 #include "base/map.h"
+#include "base/time.h"
 #include "gateway/refusal.h"
 
 #define TOKEN_MAX_LENGTH 8192

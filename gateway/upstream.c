@@ -5,7 +5,7 @@
 
 static duration idle_for(const struct upstream *upstream)
 {
-    return loop_now(upstream->upstreams->loop) - upstream->wire.moved_at;
+    return clock_cached(upstream->wire.process) - upstream->wire.moved_at;
 }
 
 static void on_expiry(struct timer *timer)
@@ -23,7 +23,7 @@ static void on_expiry(struct timer *timer)
 void upstreams_init(struct upstreams *upstreams, struct loop *loop, size_t limit, void (*dropped)(struct list *shelf))
 {
     *upstreams = (struct upstreams){.loop = loop, .limit = limit, .dropped = dropped};
-    timer_init(&upstreams->expiry, loop, on_expiry);
+    timer_init(&upstreams->expiry, loop_process(loop), on_expiry);
 }
 
 bool upstreams_shed(struct upstreams *upstreams)

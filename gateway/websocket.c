@@ -33,7 +33,8 @@ static bool close_direction(struct frames *frames, struct wire *from, struct wir
 bool websocket_close(struct websocket *socket, struct wire *client, struct wire *instance)
 {
     bool client_told = close_direction(&socket->to_client, instance, client, 0);
-    bool instance_told = close_direction(&socket->to_instance, client, instance, (uint32_t)random_number() | 1);
+    bool instance_told =
+        close_direction(&socket->to_instance, client, instance, (uint32_t)random_number(client->process) | 1);
     /* Closing before the instance does would answer its own close frame with a reset. */
     if (client_told && instance_told)
         wire_shut(instance);

@@ -136,10 +136,11 @@ bool wire_open(struct wire *wire, struct loop *loop, int descriptor, void (*chan
     *wire = (struct wire){
         .changed = changed,
         .input = slice_of(NULL),
-        .moved_at = loop_now(loop),
+        .process = loop_process(loop),
+        .moved_at = clock_cached(loop_process(loop)),
         .descriptor = descriptor,
     };
-    if (uv_poll_init(&loop->uv, &wire->poll, descriptor) == 0)
+    if (uv_poll_init(loop_uv(loop), &wire->poll, descriptor) == 0)
         return true;
     close(descriptor);
     return false;

@@ -18,6 +18,7 @@
 
 struct wire {
     uv_poll_t poll;
+    struct process *process;
     void (*changed)(struct wire *wire);
     struct slice input; /* the owner takes from its front */
     struct buffer backlog, output;

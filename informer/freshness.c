@@ -4,13 +4,13 @@
 #include "base/text.h"
 #include "informer/state.h"
 
-static struct metric waiting = {
+static const struct metric waiting = {
     "berth_cache_waiting_readers", "Readers waiting for a cache to be fresh.", METRIC_GAUGE, {"resource"}};
-static struct metric wait_times = {"berth_cache_wait_duration_seconds",
-                                   "Time that served readers waited for a cache.",
-                                   METRIC_HISTOGRAM,
-                                   {"resource"}};
-static struct metric timeouts = {
+static const struct metric wait_times = {"berth_cache_wait_duration_seconds",
+                                         "Time that served readers waited for a cache.",
+                                         METRIC_HISTOGRAM,
+                                         {"resource"}};
+static const struct metric timeouts = {
     "berth_cache_wait_timeouts_total", "Waits for a cache that ran out.", METRIC_COUNTER, {"resource"}};
 
 /* The waits for a change to one object. */
@@ -91,7 +91,7 @@ static void on_timer(struct timer *timer)
     struct informer *informer = wait->informer;
     AUTO_FREE char *failure = NULL;
     if (wait->served) {
-        series_observe(informer->readers.served_after, clock_seconds() - wait->began);
+        series_observe(informer->readers.served_after, clock_seconds(informer->process) - wait->began);
     } else {
         const char *wanted = wait->stale ? wait->stale->version : wait->target;
         series_add(informer->readers.timeouts, 1);
@@ -187,9 +187,10 @@ void readers_init(struct informer *informer)
     const char *resource = informer->source.type->plural;
     struct readers *readers = &informer->readers;
     readers->by_target.before = earlier_target;
-    readers->waiting = metric_series(&waiting, resource);
-    readers->served_after = metric_series(&wait_times, resource);
-    readers->timeouts = metric_series(&timeouts, resource);
+    map_init(&readers->by_key, &informer->process->hash_seed);
+    readers->waiting = metric_series(informer->process, &waiting, resource);
+    readers->served_after = metric_series(informer->process, &wait_times, resource);
+    readers->timeouts = metric_series(informer->process, &timeouts, resource);
     informer_subscribe(informer, &readers->subscription, on_change, informer);
 }
 
@@ -197,9 +198,9 @@ static struct freshness_wait *wait_new(struct informer *informer, duration deadl
                                        void *context)
 {
     struct freshness_wait *wait = memory_new(struct freshness_wait);
-    *wait =
-        (struct freshness_wait){informer, callback, context, .arrived = clock_monotonic(), .began = clock_seconds()};
-    timer_init(&wait->timer, kube_client_loop(informer->source.client), on_timer);
+    *wait = (struct freshness_wait){informer, callback, context, .arrived = clock_monotonic(informer->process),
+                                    .began = clock_seconds(informer->process)};
+    timer_init(&wait->timer, kube_client_process(informer->source.client), on_timer);
     timer_start(&wait->timer, deadline);
     series_add(informer->readers.waiting, 1);
     return wait;

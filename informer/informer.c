@@ -16,10 +16,10 @@
 /* Single errors are routine. */
 #define FAILURES_WORTH_A_LINE 5
 
-static struct metric ages = {
+static const struct metric ages = {
     "berth_cache_age_seconds", "Time since the server last told a cache anything.", METRIC_GAUGE, {"resource"}};
-static struct metric sizes = {"berth_cache_objects", "Objects in a cache.", METRIC_GAUGE, {"resource"}};
-static struct metric lists = {
+static const struct metric sizes = {"berth_cache_objects", "Objects in a cache.", METRIC_GAUGE, {"resource"}};
+static const struct metric lists = {
     "berth_cache_lists_total", "Whole lists applied to a cache.", METRIC_COUNTER, {"resource"}};
 
 static void report_trouble(struct informer *informer, const struct kube_response *response)
@@ -33,8 +33,8 @@ static void report_trouble(struct informer *informer, const struct kube_response
         return;
     informer->reported = response->outcome;
     if (informer->optional && response->outcome == KUBE_FORBIDDEN) {
-        log_info("may not watch an optional resource; going on without it", "resource", type->plural, "error",
-                 response->message);
+        log_info(informer->process, "may not watch an optional resource; going on without it", "resource", type->plural,
+                 "error", response->message);
         return;
     }
     const char *fix = "check the API server's health";
@@ -42,29 +42,31 @@ static void report_trouble(struct informer *informer, const struct kube_response
         fix = "install the CustomResourceDefinitions: kubectl apply -k manifests";
     else if (response->outcome == KUBE_FORBIDDEN)
         fix = "grant this account list and watch on the resource";
-    log_error("cannot watch a resource; retrying", "resource", type->plural, "apiVersion", type->api_version,
-              "namespace", informer->source.namespace, "error", response->message, "fix", fix);
+    log_error(informer->process, "cannot watch a resource; retrying", "resource", type->plural, "apiVersion",
+              type->api_version, "namespace", informer->source.namespace, "error", response->message, "fix", fix);
 }
 
 static void retry_after_failure(struct informer *informer, const struct kube_response *response)
 {
-    duration backoff = random_backoff(++informer->failures, FIRST_BACKOFF, LAST_BACKOFF);
+    duration backoff = random_backoff(informer->process, ++informer->failures, FIRST_BACKOFF, LAST_BACKOFF);
     if (response->status == 403) {
         text_replace(&informer->refusal, response->message);
         backoff = informer->optional ? OPTIONAL_RETRY : backoff;
     }
     report_trouble(informer, response);
-    log_debug("list or watch failed", "resource", informer->source.type->plural, "error", response->message);
+    log_debug(informer->process, "list or watch failed", "resource", informer->source.type->plural, "error",
+              response->message);
     timer_start(&informer->retry, MAX(backoff, response->retry_after));
 }
 
 static void start_watch(struct informer *informer)
 {
     /* Spread out, so that the watches of many processes do not all end together. */
-    duration timeout = informer->watch_timeout + (duration)(random_number() % (uint64_t)informer->watch_timeout);
+    duration timeout =
+        informer->watch_timeout + (duration)(random_number(informer->process) % (uint64_t)informer->watch_timeout);
     timer_stop(&informer->retry);
     timer_stop(&informer->stall_check);
-    informer->watch_began = clock_monotonic();
+    informer->watch_began = clock_monotonic(informer->process);
     informer->watch_delivered = false;
     watch_start(&informer->watch, informer->version, timeout, WATCH_ANSWER_WITHIN);
 }
@@ -97,7 +99,7 @@ void informer_relist(struct informer *informer)
 static void set_version(struct informer *informer, const char *version)
 {
     text_replace(&informer->version, version);
-    informer->confirmed_at = loop_now(informer->retry.loop);
+    informer->confirmed_at = clock_cached(informer->retry.process);
 }
 
 static void on_relisted(struct relist *relist, const struct kube_response *response)
@@ -107,7 +109,7 @@ static void on_relisted(struct relist *relist, const struct kube_response *respo
         /* Even to an earlier version: etcd may have been restored from a backup. */
         set_version(informer, relist->listing.version);
         informer->relisting = false;
-        series_add(metric_series(&lists, informer->source.type->plural), 1);
+        series_add(metric_series(relist->step.process, &lists, informer->source.type->plural), 1);
         start_watch(informer);
         readers_note_version(informer);
         progress_reconsider(informer);
@@ -162,7 +164,7 @@ static void on_event(struct watch *watch, enum watch_change change, const cJSON 
     text_replace(&informer->refusal, NULL);
     /* Other trouble can come back inside a watch that opened well, so only an event ends it. */
     if (informer->reported != KUBE_OK && (refused_before || informer->watch_delivered)) {
-        log_info("watching a resource again", "resource", informer->source.type->plural);
+        log_info(informer->process, "watching a resource again", "resource", informer->source.type->plural);
         informer->reported = KUBE_OK;
     }
     informer_apply(informer, watch, change, object);
@@ -172,7 +174,7 @@ static void on_watch_ended(struct watch *watch, const struct kube_response *resp
 {
     struct informer *informer = container_of(watch, struct informer, watch);
     bool opened = response->status == 200 || informer->watch_delivered;
-    bool lasted = clock_monotonic() - informer->watch_began >= SECOND;
+    bool lasted = clock_monotonic(informer->process) - informer->watch_began >= SECOND;
     bool worked = informer->watch_delivered || (lasted && (opened || !response->status));
     if (response->outcome == KUBE_EXPIRED || response->outcome == KUBE_NOT_FOUND)
         need_list(informer);
@@ -188,8 +190,9 @@ static void collect(struct metrics_collector *collector)
 {
     const struct informer *informer = container_of(collector, struct informer, collector);
     const char *resource = informer->source.type->plural;
-    series_set(metric_series(&ages, resource), (double)(clock_monotonic() - informer->confirmed_at) / SECOND);
-    series_set(metric_series(&sizes, resource), (double)informer_count(informer));
+    series_set(metric_series(informer->process, &ages, resource),
+               (double)(clock_monotonic(informer->process) - informer->confirmed_at) / SECOND);
+    series_set(metric_series(informer->process, &sizes, resource), (double)informer_count(informer));
 }
 
 struct informer *informer_start(struct kube_client *client, const struct informer_options *options)
@@ -199,18 +202,21 @@ struct informer *informer_start(struct kube_client *client, const struct informe
         buffer_append_text(&selectors, "&labelSelector=");
     percent_encode(&selectors, slice_of(options->label_selector));
     struct informer *informer = memory_new(struct informer);
+    struct process *process = kube_client_process(client);
     *informer = (struct informer){
+        .process = process,
+        .store = {process, {&process->hash_seed}},
         .source = {client, options->type, text_copy(options->namespace), buffer_take(&selectors)},
         .version = text_copy(""),
         .watch = {&informer->source, on_event, on_watch_ended},
         .watch_timeout = options->watch_timeout ? MAX(options->watch_timeout, SECOND) : DEFAULT_WATCH_TIMEOUT,
         .optional = options->optional,
-        .confirmed_at = clock_monotonic(),
+        .confirmed_at = clock_monotonic(process),
     };
     relist_init(&informer->relist, &informer->source, &informer->store, on_relisted);
-    timer_init(&informer->retry, kube_client_loop(client), on_retry);
-    timer_init(&informer->stall_check, kube_client_loop(client), on_stall_check);
-    metrics_add_collector(&informer->collector, collect);
+    timer_init(&informer->retry, kube_client_process(client), on_retry);
+    timer_init(&informer->stall_check, kube_client_process(client), on_stall_check);
+    metrics_add_collector(informer->process, &informer->collector, collect);
     readers_init(informer);
     progress_init(informer);
     informer_relist(informer);
@@ -227,8 +233,8 @@ void informer_free(struct informer *informer)
     timer_stop(&informer->retry);
     timer_stop(&informer->stall_check);
     metrics_remove_collector(&informer->collector);
-    series_remove(metric_series(&ages, informer->source.type->plural));
-    series_remove(metric_series(&sizes, informer->source.type->plural));
+    series_remove(metric_series(informer->process, &ages, informer->source.type->plural));
+    series_remove(metric_series(informer->process, &sizes, informer->source.type->plural));
     store_free(&informer->store);
     free(informer->source.namespace);
     free((char *)informer->source.selectors);

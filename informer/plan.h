@@ -1,7 +1,7 @@
 /* What the progress requester does next: a pure function of its readers and of what is already under way. */
 #pragma once
 
-#include "base/clock.h"
+#include "base/time.h"
 
 #define PROGRESS_PERIOD 100
 /* A requested bookmark takes at most 1.4 s, so by now it has come and was too old. */

@@ -14,14 +14,14 @@
 #define FIRST_ANSWER_WITHIN (2 * SECOND)
 #define LAST_ANSWER_WITHIN (30 * SECOND)
 
-static struct metric bookmark_requests = {"berth_cache_bookmark_requests_total",
-                                          "Short watches opened to get a bookmark for waiting readers.",
+static const struct metric bookmark_requests = {"berth_cache_bookmark_requests_total",
+                                                "Short watches opened to get a bookmark for waiting readers.",
+                                                METRIC_COUNTER,
+                                                {"resource"}};
+static const struct metric comparisons = {"berth_cache_freshness_lists_total",
+                                          "Metadata lists made for waiting readers: of one page, or of everything.",
                                           METRIC_COUNTER,
-                                          {"resource"}};
-static struct metric comparisons = {"berth_cache_freshness_lists_total",
-                                    "Metadata lists made for waiting readers: of one page, or of everything.",
-                                    METRIC_COUNTER,
-                                    {"resource", "extent"}};
+                                          {"resource", "extent"}};
 
 static void note_outcome(struct informer *informer, const struct kube_response *response)
 {
@@ -29,8 +29,8 @@ static void note_outcome(struct informer *informer, const struct kube_response *
     if (response->outcome == KUBE_OK) {
         progress->failures = 0;
     } else {
-        duration backoff = random_backoff(++progress->failures, PROGRESS_PERIOD, SECOND / 2);
-        progress->paused_until = clock_monotonic() + MAX(backoff, response->retry_after);
+        duration backoff = random_backoff(informer->process, ++progress->failures, PROGRESS_PERIOD, SECOND / 2);
+        progress->paused_until = clock_monotonic(informer->process) + MAX(backoff, response->retry_after);
     }
     progress_reconsider(informer);
 }
@@ -58,9 +58,9 @@ static bool advance_if_equal(struct comparison *comparison)
     return equal;
 }
 
-static duration answer_within(unsigned failures)
+static duration answer_within(const struct process *process, unsigned failures)
 {
-    return random_backoff(failures + 1, FIRST_ANSWER_WITHIN, LAST_ANSWER_WITHIN);
+    return random_backoff(process, failures + 1, FIRST_ANSWER_WITHIN, LAST_ANSWER_WITHIN);
 }
 
 static void start_comparison(struct comparison *comparison, unsigned failures)
@@ -68,7 +68,8 @@ static void start_comparison(struct comparison *comparison, unsigned failures)
     text_replace(&comparison->began_at, comparison->informer->version);
     comparison->matches = 0;
     comparison->differs = false;
-    comparison->listing.answer_within = answer_within(failures);
+    comparison->listing.answer_within =
+        answer_within(kube_client_process(comparison->listing.source->client), failures);
     listing_start(&comparison->listing);
 }
 
@@ -96,7 +97,7 @@ static void note_count(struct informer *informer, int64_t remaining)
 {
     struct progress *progress = &informer->progress;
     progress->crowded = remaining < 0 || remaining >= (int64_t)informer_count(informer) + UNRELATED_LIMIT;
-    progress->counted_at = clock_monotonic();
+    progress->counted_at = clock_monotonic(informer->process);
 }
 
 static void on_probed(struct listing *listing, const struct kube_response *response)
@@ -168,7 +169,8 @@ static void act(struct informer *informer, const struct progress_view *view, con
 
     if (plan->watch == PROGRESS_START) {
         progress->bookmarked = false;
-        watch_start(&progress->watch, informer->version, BOOKMARK_WATCH_TIMEOUT, answer_within(progress->failures));
+        watch_start(&progress->watch, informer->version, BOOKMARK_WATCH_TIMEOUT,
+                    answer_within(informer->process, progress->failures));
         series_add(progress->bookmark_requests, 1);
     } else if (plan->watch == PROGRESS_STOP) {
         watch_stop(&progress->watch);
@@ -192,7 +194,7 @@ static void on_timer(struct timer *timer)
     const struct progress *progress = &informer->progress;
     const struct readers *readers = &informer->readers;
     struct progress_view view = {
-        .now = clock_monotonic(),
+        .now = clock_monotonic(informer->process),
         .paused_until = progress->paused_until,
         .relisting = informer->relisting,
         .unprobed_since = readers_since(&readers->unprobed),
@@ -229,11 +231,11 @@ void progress_init(struct informer *informer)
         .one_name = {source->client, source->type, text_copy(source->namespace), "&fieldSelector=metadata.name%3Dnone"},
         .audit = {{source, AUDIT_PAGE_SIZE, .metadata_only = true, .item = compare_item, .done = on_audited}, informer},
         .watch = {source, on_event, on_watch_ended},
-        .probes = metric_series(&comparisons, resource, "page"),
-        .audits = metric_series(&comparisons, resource, "all"),
-        .bookmark_requests = metric_series(&bookmark_requests, resource),
+        .probes = metric_series(informer->process, &comparisons, resource, "page"),
+        .audits = metric_series(informer->process, &comparisons, resource, "all"),
+        .bookmark_requests = metric_series(informer->process, &bookmark_requests, resource),
     };
-    timer_init(&informer->progress.timer, kube_client_loop(source->client), on_timer);
+    timer_init(&informer->progress.timer, kube_client_process(source->client), on_timer);
 }
 
 void progress_stop(struct progress *progress)

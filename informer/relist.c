@@ -65,9 +65,9 @@ static bool apply_one(struct relist *relist)
 static void on_step(struct timer *timer)
 {
     struct relist *relist = container_of(timer, struct relist, step);
-    double began = clock_seconds();
+    double began = clock_seconds(relist->step.process);
     while (apply_one(relist)) {
-        if (clock_seconds() - began > STEP_SECONDS) {
+        if (clock_seconds(relist->step.process) - began > STEP_SECONDS) {
             timer_start(timer, 0);
             return;
         }
@@ -92,13 +92,15 @@ void relist_init(struct relist *relist, const struct source *source, struct stor
 {
     *relist = (struct relist){
         .store = store, .done = done, .listing = {source, PAGE_SIZE, .item = on_item, .done = on_listed}};
-    timer_init(&relist->step, kube_client_loop(source->client), on_step);
+    map_init(&relist->listed, store->objects.seed);
+    timer_init(&relist->step, kube_client_process(source->client), on_step);
 }
 
 void relist_start(struct relist *relist)
 {
     relist_stop(relist);
-    relist->listing.answer_within = random_backoff(relist->failures + 1, FIRST_ANSWER_WITHIN, MINUTE);
+    relist->listing.answer_within =
+        random_backoff(relist->step.process, relist->failures + 1, FIRST_ANSWER_WITHIN, MINUTE);
     listing_start(&relist->listing);
 }
 

@@ -6,6 +6,7 @@
 #include "informer/relist.h"
 
 struct informer {
+    struct process *process;
     struct source source;
     struct store store;
     char *version;

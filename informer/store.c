@@ -33,6 +33,7 @@ static void index_add(struct informer_index *index, const struct object *object)
     struct group *group = find_group(index, value);
     if (!group) {
         group = memory_zeroed(sizeof(*group) + strlen(value) + 1);
+        map_init(&group->members, index->groups.seed);
         map_insert(&index->groups, &group->node, memcpy(group->value, value, strlen(value) + 1));
     }
     struct member *member = memory_new(struct member);
@@ -62,6 +63,7 @@ struct informer_index *store_index(struct store *store, const char *(*value_of)(
     }
     struct informer_index *index = memory_new(struct informer_index);
     index->value_of = value_of;
+    map_init(&index->groups, store->objects.seed);
     list_append(&store->indexes, &index->node);
     map_for_each(object, &store->objects, struct object, node)
         index_add(index, object);
@@ -121,7 +123,8 @@ void store_put(struct store *store, struct object *object)
         before = NULL;
     }
     if (object->error && !(before && text_equal(before->error, object->error)))
-        log_warn("cannot use an object", "kind", object->type->kind, "object", object->key, "error", object->error);
+        log_warn(store->process, "cannot use an object", "kind", object->type->kind, "object", object->key, "error",
+                 object->error);
     if (before)
         unlink_object(store, before);
     map_insert(&store->objects, &object->node, object->key);

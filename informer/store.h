@@ -4,6 +4,7 @@
 #include "informer/informer.h"
 
 struct store {
+    struct process *process;
     struct map objects;
     struct list indexes, subscriptions;
 };

@@ -162,13 +162,13 @@ static void send_now(struct kube_call *call)
         return;
     }
     /* Even a last try gets the time that an answer takes. */
-    duration wait = MAX(call->deadline - clock_monotonic(), MIN(call->patience, SUSPECT_AFTER / 2));
+    duration wait = MAX(call->deadline - clock_monotonic(call->timer.process), MIN(call->patience, SUSPECT_AFTER / 2));
     if (!credentials_obtain(&session->credentials, &call->waiter)) {
         enter(call, CALL_IDENTIFYING, wait);
         return;
     }
     call->exchange = exchange_start(session, &call->request);
-    call->sent_at = clock_monotonic();
+    call->sent_at = clock_monotonic(call->timer.process);
     if (!call->stream.read)
         wait = call->await_verdict ? TRY_LIMIT : MIN(wait, TRY_LIMIT);
     call->try_ends_at = call->sent_at + wait;
@@ -177,9 +177,9 @@ static void send_now(struct kube_call *call)
 
 static void repeat_or_answer(struct kube_call *call, struct kube_response response)
 {
-    duration backoff = random_backoff(++call->failures, FIRST_BACKOFF, LAST_BACKOFF);
+    duration backoff = random_backoff(call->timer.process, ++call->failures, FIRST_BACKOFF, LAST_BACKOFF);
     duration rest = MAX(backoff, response.retry_after);
-    if (call->stream.read || clock_monotonic() + rest >= call->deadline) {
+    if (call->stream.read || clock_monotonic(call->timer.process) + rest >= call->deadline) {
         answer(call, response);
         return;
     }
@@ -294,7 +294,7 @@ static void suspect_connection(const struct kube_call *call)
         return;
     }
     /* New connections would only add to the load of a server that is answering others. */
-    if (clock_monotonic() - client->session.answered_at < SUSPECT_AFTER)
+    if (clock_monotonic(call->timer.process) - client->session.answered_at < SUSPECT_AFTER)
         return;
     session_reconnect_lane(&client->session, LANE_CALLS);
     if (!client->ping) {
@@ -306,7 +306,7 @@ static void suspect_connection(const struct kube_call *call)
 static void time_out(struct kube_call *call)
 {
     struct session *session = &call->client->session;
-    duration waited = clock_monotonic() - call->sent_at;
+    duration waited = clock_monotonic(call->timer.process) - call->sent_at;
     if (waited >= SUSPECT_AFTER && call->exchange->transfer.pool == session->lanes[call->request.lane])
         suspect_connection(call);
     struct error cause;
@@ -326,7 +326,7 @@ static void time_out(struct kube_call *call)
 
 static void on_silence(struct kube_call *call)
 {
-    duration left = call->try_ends_at - clock_monotonic();
+    duration left = call->try_ends_at - clock_monotonic(call->timer.process);
     if (is_abandoned(call)) {
         kube_call_cancel(call);
     } else if (call->entry.holds_slot && left > 0) {
@@ -368,7 +368,7 @@ static void enqueue(struct kube_call *call)
         return;
     }
     scheduler_add(&client->scheduler, &call->entry, call->share);
-    enter(call, CALL_QUEUED, call->deadline - clock_monotonic());
+    enter(call, CALL_QUEUED, call->deadline - clock_monotonic(call->timer.process));
     admit_soon(client);
 }
 
@@ -378,8 +378,8 @@ static void on_timer(struct timer *timer)
     switch (call->state) {
     case CALL_QUEUED:
         count_patience_from_last_answer(call);
-        if (call->deadline > clock_monotonic())
-            timer_start(timer, call->deadline - clock_monotonic());
+        if (call->deadline > clock_monotonic(call->timer.process))
+            timer_start(timer, call->deadline - clock_monotonic(call->timer.process));
         else
             cut(call, "the API server did not answer the calls before this one");
         break;
@@ -426,7 +426,7 @@ static struct kube_call *call_new(struct kube_client *client, const struct kube_
         .context = context,
         .waiter.ready = on_credentials,
         .patience = patience,
-        .deadline = clock_monotonic() + patience,
+        .deadline = clock_monotonic(call->timer.process) + patience,
         .urgent = request->urgent,
         .await_verdict = request->await_verdict,
         .share.priority = request->priority,
@@ -434,7 +434,7 @@ static struct kube_call *call_new(struct kube_client *client, const struct kube_
     char *names = call->names;
     call->share.namespace = text_place(&names, namespace);
     call->share.pool = text_place(&names, pool);
-    timer_init(&call->timer, client->session.loop, on_timer);
+    timer_init(&call->timer, client->session.process, on_timer);
     return call;
 }
 
@@ -468,8 +468,9 @@ struct kube_call *kube_open(struct kube_client *client, const struct kube_reques
 struct kube_client *kube_client_new(struct loop *loop, const char *kubeconfig, const char *context, struct error *error)
 {
     struct kube_client *client = memory_new(struct kube_client);
-    client->scheduler.limits = (struct scheduler_limits){QUEUE_LIMIT, IN_FLIGHT_LIMIT, SLOTS, RESERVED_SLOTS};
-    timer_init(&client->admission, loop, on_admission);
+    scheduler_init(&client->scheduler, &loop_process(loop)->hash_seed,
+                   (struct scheduler_limits){QUEUE_LIMIT, IN_FLIGHT_LIMIT, SLOTS, RESERVED_SLOTS});
+    timer_init(&client->admission, loop_process(loop), on_admission);
     if (session_init(&client->session, loop, kubeconfig, context, error))
         return client;
     kube_client_free(client);
@@ -487,6 +488,11 @@ void kube_client_free(struct kube_client *client)
     exchanges_free_idle(&client->session);
     session_close(&client->session);
     free(client);
+}
+
+struct process *kube_client_process(const struct kube_client *client)
+{
+    return client->session.process;
 }
 
 struct loop *kube_client_loop(const struct kube_client *client)

@@ -20,6 +20,7 @@ struct kube_client *kube_client_new(struct loop *loop, const char *kubeconfig, c
                                     struct error *error);
 /* Every call must have answered or been cancelled. */
 void kube_client_free(struct kube_client *client);
+struct process *kube_client_process(const struct kube_client *client);
 struct loop *kube_client_loop(const struct kube_client *client);
 /* The namespace of the pod that this process runs in, or NULL outside a cluster. */
 const char *kube_client_own_namespace(const struct kube_client *client);

@@ -71,7 +71,7 @@ static int on_socket(UNUSED CURL *easy, curl_socket_t descriptor, int what, void
     }
     if (!watched) {
         watched = memory_new(struct watched_socket);
-        if (uv_poll_init_socket(&pool->loop->uv, &watched->poll, descriptor) != 0) {
+        if (uv_poll_init_socket(loop_uv(pool->loop), &watched->poll, descriptor) != 0) {
             free(watched);
             return 0; /* the transfer ends at its deadline; an error here would end all of them */
         }
@@ -122,8 +122,8 @@ struct connections *connections_new(struct loop *loop)
     struct connections *pool = memory_new(struct connections);
     pool->loop = loop;
     pool->multi = curl_multi_init();
-    timer_init(&pool->timer, loop, on_timer);
-    timer_init(&pool->disposal, loop, on_disposal);
+    timer_init(&pool->timer, loop_process(loop), on_timer);
+    timer_init(&pool->disposal, loop_process(loop), on_disposal);
     curl_multi_setopt(pool->multi, CURLMOPT_SOCKETFUNCTION, on_socket);
     curl_multi_setopt(pool->multi, CURLMOPT_SOCKETDATA, pool);
     curl_multi_setopt(pool->multi, CURLMOPT_TIMERFUNCTION, on_timeout_changed);

@@ -39,7 +39,7 @@ static void reread_files(struct credentials *credentials)
         file_read(user->key_file, &key, &ignored) &&
         pem_check_pair(buffer_slice(&certificate), buffer_slice(&key), &ignored))
         use_certificate(credentials, buffer_slice(&certificate), buffer_slice(&key));
-    credentials->good_until = clock_wall() + FILE_LIFETIME;
+    credentials->good_until = clock_wall(credentials->timer.process) + FILE_LIFETIME;
 }
 
 static bool use_answer(struct credentials *credentials, const cJSON *status, struct error *error)
@@ -61,7 +61,7 @@ static bool use_answer(struct credentials *credentials, const cJSON *status, str
         return false;
     use_certificate(credentials, certificate, key);
     credentials->generation++;
-    instant now = credentials->obtained_at = clock_wall();
+    instant now = credentials->obtained_at = clock_wall(credentials->timer.process);
     credentials->good_until = MAX(expiry - MIN(EXPIRY_MARGIN, (expiry - now) / 2), now + SECOND);
     return true;
 }
@@ -88,7 +88,9 @@ static void on_plugin_done(void *context, const cJSON *status, const char *failu
     } else {
         error_set(&credentials->failure, "%s%s",
                   failure ? "" : "the credential plugin's answer is unusable: ", failure ? failure : cause.message);
-        credentials->next_run = clock_monotonic() + random_backoff(++credentials->failures, SECOND, 30 * SECOND);
+        credentials->next_run =
+            clock_monotonic(credentials->timer.process) +
+            random_backoff(credentials->timer.process, ++credentials->failures, SECOND, 30 * SECOND);
     }
     tell_waiters(&credentials->timer);
 }
@@ -96,7 +98,7 @@ static void on_plugin_done(void *context, const cJSON *status, const char *failu
 void credentials_init(struct credentials *credentials, struct loop *loop, struct kube_user *user)
 {
     *credentials = (struct credentials){.user = user, .loop = loop, .generation = 1};
-    timer_init(&credentials->timer, loop, tell_waiters);
+    timer_init(&credentials->timer, loop_process(loop), tell_waiters);
 }
 
 void credentials_close(struct credentials *credentials)
@@ -107,14 +109,14 @@ void credentials_close(struct credentials *credentials)
 
 bool credentials_obtain(struct credentials *credentials, struct credentials_waiter *waiter)
 {
-    if (clock_wall() < credentials->good_until)
+    if (clock_wall(credentials->timer.process) < credentials->good_until)
         return true;
     if (!credentials->user->plugin.command) {
         reread_files(credentials);
         return true;
     }
     list_append(&credentials->waiters, &waiter->node);
-    if (clock_monotonic() < credentials->next_run) {
+    if (clock_monotonic(credentials->timer.process) < credentials->next_run) {
         timer_start(&credentials->timer, 0);
     } else if (!credentials->run) {
         timer_stop(&credentials->timer);
@@ -133,5 +135,5 @@ bool credentials_rejected(struct credentials *credentials, unsigned generation)
     }
     /* A server that takes none of the plugin's answers must not cost a process for each request. */
     credentials->good_until = MIN(credentials->good_until, credentials->obtained_at + SECOND);
-    return clock_wall() >= credentials->good_until;
+    return clock_wall(credentials->timer.process) >= credentials->good_until;
 }

@@ -18,10 +18,11 @@
 #define WATCH_TIMEOUT (5 * MINUTE)
 #define EVENT_LIMIT ((size_t)2 << 20)
 
-static struct metric leader_status = {
+static const struct metric leader_status = {
     "berth_leader_election_master_status", "1 while this process holds the Lease, else 0.", METRIC_GAUGE, {"name"}};
 
 struct election {
+    struct process *process;
     struct kube_client *client;
     struct election_options options;
     char *identity;
@@ -43,7 +44,7 @@ struct election {
 
 bool election_leading(const struct election *election)
 {
-    return election->leading && clock_monotonic() < election->deadline;
+    return election->leading && clock_monotonic(election->process) < election->deadline;
 }
 
 static bool holds(const struct election *election)
@@ -54,7 +55,7 @@ static bool holds(const struct election *election)
 static void set_leading(struct election *election, bool leading)
 {
     election->leading = leading;
-    series_set(metric_series(&leader_status, election->options.name), leading);
+    series_set(metric_series(election->process, &leader_status, election->options.name), leading);
 }
 
 static void depose(struct election *election, const char *why)
@@ -63,7 +64,7 @@ static void depose(struct election *election, const char *why)
         return;
     set_leading(election, false);
     timer_stop(&election->expiry);
-    log_warn("lost the Lease", "identity", election->identity, "cause", why);
+    log_warn(election->process, "lost the Lease", "identity", election->identity, "cause", why);
     election->options.deposed(election->options.context);
 }
 
@@ -81,9 +82,9 @@ static void observe(struct election *election, const struct lease *lease)
     view->lease = lease;
     if (lease)
         election->inherited = lease->handed_on;
-    view->changed_at = clock_monotonic();
+    view->changed_at = clock_monotonic(election->process);
     if (lease && lease->holder && !holds(election) && !(before && text_equal(before->holder, lease->holder)))
-        log_info("standing by", "leader", lease->holder);
+        log_info(election->process, "standing by", "leader", lease->holder);
     object_release(before);
 }
 
@@ -170,13 +171,14 @@ static void retry(struct election *election, const struct kube_response *respons
     bool vanished = response->outcome == KUBE_NOT_FOUND && election->view.lease;
     bool refused = !lost_race && !vanished && response->outcome != KUBE_UNAVAILABLE && response->status != 401;
     if (refused && !election->reported)
-        log_error("cannot use the Lease; retrying", "namespace", election->options.namespace, "error",
-                  response->message, "fix",
+        log_error(election->process, "cannot use the Lease; retrying", "namespace", election->options.namespace,
+                  "error", response->message, "fix",
                   response->outcome == KUBE_NOT_FOUND ? "create the namespace, or pass another --system-namespace"
                                                       : "grant get, watch, create and patch on leases");
     election->reported |= refused;
     election->known = false;
-    duration backoff = random_backoff(++election->failures, 20, election->leading ? SECOND / 2 : LEASE_RENEW_INTERVAL);
+    duration backoff = random_backoff(election->process, ++election->failures, 20,
+                                      election->leading ? SECOND / 2 : LEASE_RENEW_INTERVAL);
     timer_start(&election->step, MAX(backoff, response->retry_after));
 }
 
@@ -212,7 +214,7 @@ static void on_written(void *context, const struct kube_response *response)
     if (!election_leading(election))
         depose(election, "it was not renewed in time");
     election->deadline = election->sent_at + LEASE_RENEW_DEADLINE;
-    duration left = election->deadline - clock_monotonic();
+    duration left = election->deadline - clock_monotonic(election->process);
     if (left <= 0 || election->resigning)
         return;
     timer_start(&election->expiry, left);
@@ -220,7 +222,7 @@ static void on_written(void *context, const struct kube_response *response)
         return;
     stop_watching(election);
     set_leading(election, true);
-    log_info("leading", "identity", election->identity);
+    log_info(election->process, "leading", "identity", election->identity);
     election->options.elected(election->options.context, election->inherited);
 }
 
@@ -239,9 +241,10 @@ static void write_lease(struct election *election)
     int64_t number = election->inherited;
     if (!election->resigning || election->resigned_as_leader)
         number = options->hand_on(options->context, number, election->resigning);
-    AUTO_JSON cJSON *body = lease_write(lease, options->namespace, options->name,
-                                        election->resigning ? NULL : election->identity, number, clock_wall());
-    election->sent_at = clock_monotonic();
+    AUTO_JSON cJSON *body =
+        lease_write(lease, options->namespace, options->name, election->resigning ? NULL : election->identity, number,
+                    clock_wall(election->process));
+    election->sent_at = clock_monotonic(election->process);
     call_server(election, lease ? KUBE_MERGE_PATCH : KUBE_CREATE, body, on_written);
 }
 
@@ -275,11 +278,11 @@ static void on_step(struct timer *timer)
     }
     bool resting = election->leading && !election->failures;
     instant due = resting ? election->sent_at + LEASE_RENEW_INTERVAL : lease_free_at(&election->view);
-    if (due <= clock_monotonic()) {
+    if (due <= clock_monotonic(election->process)) {
         write_lease(election);
         return;
     }
-    timer_start(timer, due - clock_monotonic());
+    timer_start(timer, due - clock_monotonic(election->process));
     if (!election->leading)
         keep_watching(election);
 }
@@ -298,14 +301,16 @@ struct election *election_start(struct kube_client *client, const struct electio
     char host[256] = "";
     gethostname(host, sizeof(host) - 1);
     struct election *election = memory_new(struct election);
+    election->process = kube_client_process(client);
     election->client = client;
     election->options = *options;
     election->options.namespace = text_copy(options->namespace);
     election->options.name = text_copy(options->name);
-    election->view.identity = election->identity = text_format("%s_%016llx", host, (unsigned long long)random_number());
-    timer_init(&election->step, kube_client_loop(client), on_step);
-    timer_init(&election->expiry, kube_client_loop(client), on_expiry);
-    timer_init(&election->rewatch, kube_client_loop(client), on_rewatch);
+    election->view.identity = election->identity =
+        text_format("%s_%016llx", host, (unsigned long long)random_number(election->process));
+    timer_init(&election->step, kube_client_process(client), on_step);
+    timer_init(&election->expiry, kube_client_process(client), on_expiry);
+    timer_init(&election->rewatch, kube_client_process(client), on_rewatch);
     timer_start(&election->step, 0);
     set_leading(election, false);
     return election;

@@ -52,6 +52,7 @@ struct kube_events {
     struct kube_client *client;
     const struct kube_fence *fence;
     char *component;
+    struct process *process;
     struct map subjects;
     struct list subjects_by_age;
     struct scheduler scheduler;
@@ -123,7 +124,8 @@ static void on_sent(void *context, const struct kube_response *response)
     } else if (response->outcome == KUBE_FORBIDDEN && !events->reported_refusal &&
                !strstr(response->message, "being terminated")) {
         events->reported_refusal = true;
-        log_warn("cannot record Events", "error", response->message, "fix", "grant create and patch on events");
+        log_warn(events->process, "cannot record Events", "error", response->message, "fix",
+                 "grant create and patch on events");
     }
     if (record->changed)
         enqueue(record);
@@ -172,7 +174,7 @@ static struct subject *subject_for(struct kube_events *events, const struct obje
                                     .namespace = text_copy(about->namespace),
                                     .name = text_copy(about->name),
                                     .uid = text_copy(about->uid),
-                                    .refilled_at = clock_monotonic(),
+                                    .refilled_at = clock_monotonic(events->process),
                                     .budget = BURST};
         map_insert(&events->subjects, &subject->node, subject->uid);
     }
@@ -180,9 +182,9 @@ static struct subject *subject_for(struct kube_events *events, const struct obje
     return subject;
 }
 
-static bool spend(struct subject *subject)
+static bool spend(const struct process *process, struct subject *subject)
 {
-    int64_t refills = (clock_monotonic() - subject->refilled_at) / REFILL_INTERVAL;
+    int64_t refills = (clock_monotonic(process) - subject->refilled_at) / REFILL_INTERVAL;
     subject->refilled_at += refills * REFILL_INTERVAL;
     subject->budget = (int)MIN(subject->budget + refills, BURST);
     if (!subject->budget)
@@ -209,8 +211,9 @@ static struct record *record_for(struct kube_events *events, struct subject *sub
                                   .type = type,
                                   .reason = text_copy(reason),
                                   .message = text_copy(message),
-                                  .suffix = (uint64_t)clock_wall() << 20 | (random_number() & 0xfffff),
-                                  .first_at = clock_wall()};
+                                  .suffix = (uint64_t)clock_wall(events->process) << 20 |
+                                            (random_number(events->process) & 0xfffff),
+                                  .first_at = clock_wall(events->process)};
     }
     list_append(&subject->records, &record->of_subject);
     return record;
@@ -230,8 +233,8 @@ void kube_event(struct kube_events *events, const struct object *about, enum eve
     struct subject *subject = subject_for(events, about);
     struct record *record = record_for(events, subject, type, reason, message);
     record->count++;
-    record->last_at = clock_wall();
-    if (!record->changed && spend(subject)) {
+    record->last_at = clock_wall(events->process);
+    if (!record->changed && spend(events->process, subject)) {
         record->changed = true;
         if (!record->call)
             enqueue(record);
@@ -243,8 +246,11 @@ struct kube_events *kube_events_new(struct kube_client *client, const char *comp
 {
     struct kube_events *events = memory_new(struct kube_events);
     *events = (struct kube_events){client, fence, text_copy(component)};
-    events->scheduler.limits = (struct scheduler_limits){QUEUE_LIMIT, .slots = 1, .reserve = RESERVED_SLOTS};
-    timer_init(&events->timer, kube_client_loop(client), send_next);
+    events->process = kube_client_process(client);
+    map_init(&events->subjects, &events->process->hash_seed);
+    scheduler_init(&events->scheduler, &events->process->hash_seed,
+                   (struct scheduler_limits){QUEUE_LIMIT, .slots = 1, .reserve = RESERVED_SLOTS});
+    timer_init(&events->timer, kube_client_process(client), send_next);
     return events;
 }
 

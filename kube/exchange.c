@@ -9,14 +9,14 @@
 #define IDLE_LIMIT 32
 #define RETRY_AFTER_LIMIT_SECONDS 60
 
-static struct metric requests = {"berth_rest_client_requests_total",
-                                 "Requests to the API server, by status code and method.",
-                                 METRIC_COUNTER,
-                                 {"code", "method"}};
-static struct metric durations = {"berth_rest_client_request_duration_seconds",
-                                  "Time until the API server began to answer, by method.",
-                                  METRIC_HISTOGRAM,
-                                  {"verb"}};
+static const struct metric requests = {"berth_rest_client_requests_total",
+                                       "Requests to the API server, by status code and method.",
+                                       METRIC_COUNTER,
+                                       {"code", "method"}};
+static const struct metric durations = {"berth_rest_client_request_duration_seconds",
+                                        "Time until the API server began to answer, by method.",
+                                        METRIC_HISTOGRAM,
+                                        {"verb"}};
 
 static int on_sending(void *context, UNUSED char *peer, UNUSED char *local, UNUSED int peer_port, UNUSED int local_port)
 {
@@ -42,8 +42,9 @@ static size_t on_header(char *line, UNUSED size_t size, size_t length, void *con
     if (status >= 200 && !exchange->status) {
         const char *method = protocol_method(exchange->request->verb);
         exchange->status = (int)status;
-        series_add(metric_series(&requests, log_number(status).text, method), 1);
-        series_observe(metric_series(&durations, method), clock_seconds() - exchange->began);
+        series_add(metric_series(exchange->session->process, &requests, log_number(status).text, method), 1);
+        series_observe(metric_series(exchange->session->process, &durations, method),
+                       clock_seconds(exchange->session->process) - exchange->began);
         announce(exchange);
     }
     return length;
@@ -74,7 +75,9 @@ static void on_finished(struct transfer *transfer, CURLcode code)
     else if (code == CURLE_OK)
         failure = exchange->status ? NULL : "the connection closed without an answer";
     if (!exchange->status && !exchange->fenced)
-        series_add(metric_series(&requests, "<error>", protocol_method(exchange->request->verb)), 1);
+        series_add(
+            metric_series(exchange->session->process, &requests, "<error>", protocol_method(exchange->request->verb)),
+            1);
     exchange->request->finished(exchange->request, failure);
 }
 
@@ -143,7 +146,7 @@ struct exchange *exchange_start(struct session *session, struct exchange_request
     exchange->status = exchange->sends = 0;
     exchange->fenced = false;
     exchange->failure[0] = '\0';
-    exchange->began = clock_seconds();
+    exchange->began = clock_seconds(session->process);
 
     CURL *easy = exchange->transfer.easy;
     set_headers(exchange);

@@ -189,7 +189,7 @@ static struct lws_context *websockets(struct session *session)
     };
     if (session->websockets)
         return session->websockets;
-    void *loops[] = {&session->loop->uv};
+    void *loops[] = {loop_uv(session->loop)};
     struct lws_context_creation_info info = {
         .port = CONTEXT_PORT_NO_LISTEN,
         .protocols = protocols,
@@ -297,7 +297,7 @@ struct kube_exec *kube_exec_start(struct kube_client *client, const struct kube_
                                .input_open = request->input.length != 0,
                                .channel = CHANNEL_NONE};
     buffer_append(&exec->input, request->input.data, request->input.length);
-    timer_init(&exec->timer, kube_client_loop(client), on_timer);
+    timer_init(&exec->timer, kube_client_process(client), on_timer);
     timer_start(&exec->timer, HANDSHAKE_LIMIT);
     exec->tunnel = tunnel_open(
         client, &(struct tunnel_request){exec->target, request->fence, exec, on_connected, on_tunnel_failed});

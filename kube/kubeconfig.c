@@ -97,7 +97,7 @@ static const char *entry_name(const cJSON *entry)
 static bool check_names_differ(const struct kubeconfig *file, const cJSON *list, struct error *error)
 {
     AUTO_FREE struct map_node *nodes = memory_new_array(struct map_node, (size_t)cJSON_GetArraySize(list) + 1);
-    struct map seen = {0};
+    struct map seen = {&fixed_hash_seed};
     const cJSON *entry = list->child;
     for (; entry && !map_find(&seen, entry_name(entry)); entry = entry->next)
         map_insert(&seen, &nodes[seen.count], entry_name(entry));

@@ -163,7 +163,7 @@ static int spawn(struct plugin_run *run, struct loop *loop)
                                     .env = variables,
                                     .stdio_count = ARRAY_LENGTH(streams),
                                     .stdio = streams};
-    return uv_spawn(&loop->uv, &run->process, &options);
+    return uv_spawn(loop_uv(loop), &run->process, &options);
 }
 
 struct plugin_run *plugin_run(struct loop *loop, const struct kube_plugin *plugin, plugin_callback *callback,
@@ -171,9 +171,9 @@ struct plugin_run *plugin_run(struct loop *loop, const struct kube_plugin *plugi
 {
     struct plugin_run *run = memory_new(struct plugin_run);
     *run = (struct plugin_run){.plugin = plugin, .callback = callback, .context = context, .open_handles = 2};
-    timer_init(&run->timer, loop, finish);
+    timer_init(&run->timer, loop_process(loop), finish);
     timer_start(&run->timer, TIME_LIMIT);
-    uv_pipe_init(&loop->uv, &run->pipe, 0);
+    uv_pipe_init(loop_uv(loop), &run->pipe, 0);
     int status = spawn(run, loop);
     run->process.data = run->pipe.data = run;
     run->running = status == 0;

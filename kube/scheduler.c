@@ -43,12 +43,20 @@ static struct scheduler_flow *find_flow(const struct namespace_state *namespace,
     return map_get(&namespace->flows[share.priority].by_pool, or_empty(share.pool), struct scheduler_flow, node);
 }
 
+void scheduler_init(struct scheduler *scheduler, const struct hash_seed *seed, struct scheduler_limits limits)
+{
+    *scheduler = (struct scheduler){.limits = limits};
+    map_init(&scheduler->namespaces, seed);
+}
+
 static struct scheduler_flow *flow_for(struct scheduler *scheduler, struct scheduler_share share)
 {
     struct namespace_state *namespace = find_namespace(scheduler, share);
     if (!namespace) {
         size_t size = strlen(or_empty(share.namespace)) + 1;
         namespace = memory_zeroed(sizeof *namespace + size);
+        for (size_t i = 0; i < KUBE_PRIORITY_COUNT; i++)
+            map_init(&namespace->flows[i].by_pool, scheduler->namespaces.seed);
         map_insert(&scheduler->namespaces, &namespace->node, memcpy(namespace->name, or_empty(share.namespace), size));
     }
     struct scheduler_flow *flow = find_flow(namespace, share);

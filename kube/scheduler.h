@@ -1,5 +1,5 @@
 /*
- * Decides whose turn it is. It has no clock and does no I/O. A zeroed scheduler is empty and has no limits.
+ * Decides whose turn it is. It has no clock and does no I/O. An empty one holds no memory.
  *
  * The entries of one pool and priority are a flow, and start in the order of their arrival. Namespaces take turns, and
  * so do the pools within each. While both priorities wait, the background gets every eighth turn.
@@ -44,6 +44,7 @@ struct scheduler_share {
     enum kube_priority priority;
 };
 
+void scheduler_init(struct scheduler *scheduler, const struct hash_seed *seed, struct scheduler_limits limits);
 bool scheduler_has_room(const struct scheduler *scheduler, struct scheduler_share share);
 /* Ask scheduler_has_room first. */
 void scheduler_add(struct scheduler *scheduler, struct scheduler_entry *entry, struct scheduler_share share);

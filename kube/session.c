@@ -17,7 +17,7 @@ bool session_init(struct session *session, struct loop *loop, const char *kubeco
                   struct error *error)
 {
     curl_global_init(CURL_GLOBAL_DEFAULT);
-    *session = (struct session){.loop = loop};
+    *session = (struct session){.process = loop_process(loop), .loop = loop};
     credentials_init(&session->credentials, loop, &session->config.user);
     return kube_config_load(&session->config, kubeconfig, context, error);
 }
@@ -131,25 +131,25 @@ void session_note_answer(struct session *session, int status)
     const char *server = session->config.server.authority;
     bool rejected = status == 401;
     if (rejected && !session->reported_rejected)
-        log_error("the API server rejects the credentials; retrying", "server", server, "fix",
+        log_error(session->process, "the API server rejects the credentials; retrying", "server", server, "fix",
                   "renew the token or certificate in the kubeconfig");
     else if (!rejected && (session->reported_unreachable || session->reported_rejected))
-        log_info("the API server answers again", "server", server);
+        log_info(session->process, "the API server answers again", "server", server);
     session->reported_rejected = rejected;
     session->reported_unreachable = false;
     session->failing_since = 0;
-    session->answered_at = clock_monotonic();
+    session->answered_at = clock_monotonic(session->process);
 }
 
 void session_note_failure(struct session *session, const char *cause, bool connected)
 {
-    instant now = clock_monotonic();
+    instant now = clock_monotonic(session->process);
     if (!session->failing_since)
         session->failing_since = now;
     /* Losing a connection is routine as long as the next one works. */
     if (session->reported_unreachable || (connected && now - session->failing_since < SECOND))
         return;
     session->reported_unreachable = true;
-    log_error("cannot reach the API server; retrying", "server", session->config.server.authority, "error", cause,
-              "fix", "check the kubeconfig and the network");
+    log_error(session->process, "cannot reach the API server; retrying", "server", session->config.server.authority,
+              "error", cause, "fix", "check the kubeconfig and the network");
 }

@@ -8,6 +8,7 @@
 enum lane { LANE_CALLS, LANE_WATCHES, LANE_TUNNELS, LANE_COUNT };
 
 struct session {
+    struct process *process;
     struct loop *loop;
     struct kube_config config;
     struct credentials credentials;

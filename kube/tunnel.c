@@ -219,7 +219,7 @@ static bool side_open(struct side *side, struct tunnel *tunnel, int descriptor)
         return false;
     side->descriptor = descriptor;
     side->poll = memory_new(uv_poll_t);
-    uv_poll_init(&tunnel->session->loop->uv, side->poll, descriptor);
+    uv_poll_init(loop_uv(tunnel->session->loop), side->poll, descriptor);
     side->poll->data = tunnel;
     return true;
 }
@@ -228,7 +228,8 @@ static bool side_open(struct side *side, struct tunnel *tunnel, int descriptor)
 static int meet_websocket(struct tunnel *tunnel)
 {
     struct sockaddr_un address = {AF_UNIX};
-    snprintf(address.sun_path + 1, sizeof(address.sun_path) - 1, "berth-%016llx", (unsigned long long)random_number());
+    snprintf(address.sun_path + 1, sizeof(address.sun_path) - 1, "berth-%016llx",
+             (unsigned long long)random_number(tunnel->session->process));
     AUTO_FREE char *spelled = text_format("+@%s", address.sun_path + 1);
     socklen_t length = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(address.sun_path + 1));
     int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -299,7 +300,7 @@ struct tunnel *tunnel_open(struct kube_client *client, const struct tunnel_reque
 {
     struct tunnel *tunnel = memory_new(struct tunnel);
     *tunnel = (struct tunnel){kube_client_session(client), *request, .waiter.ready = connect_server};
-    timer_init(&tunnel->timer, kube_client_loop(client), on_timer);
+    timer_init(&tunnel->timer, kube_client_process(client), on_timer);
     timer_start(&tunnel->timer, 0);
     return tunnel;
 }

@@ -244,6 +244,7 @@ static cJSON *read_document(struct reader *reader)
 cJSON *yaml_to_json(struct slice text, struct error *error)
 {
     struct reader reader = {.text = text, .spent = cJSON_CreateArray(), .error = error};
+    map_init(&reader.anchors, &fixed_hash_seed);
     yaml_parser_initialize(&reader.parser);
     yaml_parser_set_input_string(&reader.parser, (const unsigned char *)text.data, text.length);
     cJSON *document = read_document(&reader);

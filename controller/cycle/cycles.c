@@ -5,9 +5,9 @@
 #include "base/text.h"
 #include "controller/cycle/job.h"
 
-static struct metric cycles_total = {"berth_cycles_total", "Cycles that ended.", METRIC_COUNTER, {"outcome"}};
-static struct metric lateness = {"berth_cycle_lateness_seconds", "From when a cycle was due to when it started.",
-                                 METRIC_HISTOGRAM};
+static const struct metric cycles_total = {"berth_cycles_total", "Cycles that ended.", METRIC_COUNTER, {"outcome"}};
+static const struct metric lateness = {"berth_cycle_lateness_seconds", "From when a cycle was due to when it started.",
+                                       METRIC_HISTOGRAM};
 
 void job_enqueue(const struct job *job)
 {
@@ -17,7 +17,7 @@ void job_enqueue(const struct job *job)
 static struct job *job_new(struct cycles *cycles, const struct cycle_job *spec)
 {
     const struct cycle_status *status = &spec->status;
-    instant now = clock_monotonic();
+    instant now = clock_monotonic(cycles->term->process);
     struct job *job = memory_new(struct job);
     job->cycles = cycles;
     job->key = text_copy(spec->object.key);
@@ -29,7 +29,7 @@ static struct job *job_new(struct cycles *cycles, const struct cycle_job *spec)
     job->reported_at = now;
     tally_init(&job->tally, status);
     if (job->tally.last_end)
-        job->ended_at = now - MAX(clock_wall() - job->tally.last_end, 0);
+        job->ended_at = now - MAX(clock_wall(cycles->term->process) - job->tally.last_end, 0);
     map_insert(&cycles->jobs, &job->node, job->key);
     return job;
 }
@@ -50,14 +50,15 @@ static void job_free(struct job *job)
 static void on_cycle_ended(void *context, struct cycle_record record)
 {
     struct job *job = context;
-    series_add(metric_series(&cycles_total, record.reason ? "Failed" : "Succeeded"), 1);
+    series_add(metric_series(job->cycles->term->process, &cycles_total, record.reason ? "Failed" : "Succeeded"), 1);
     if (record.reason)
-        log_debug("cycle failed", "job", job->key, "serial", log_number(record.serial).text, "error", record.message);
+        log_debug(job->cycles->term->process, "cycle failed", "job", job->key, "serial", log_number(record.serial).text,
+                  "error", record.message);
     tally_add(&job->tally, record);
     job->run = NULL;
     list_remove(&job->active_node);
     /* The clock counts whole milliseconds, and a delay must not be cut short. */
-    job->ended_at = clock_monotonic() + 1;
+    job->ended_at = clock_monotonic(job->cycles->term->process) + 1;
     job->unreported = true;
     job_enqueue(job);
 }
@@ -66,7 +67,8 @@ static void start_cycle(struct job *job, struct run_request request, instant now
 {
     struct cycles *cycles = job->cycles;
     if (tally_last(&job->tally) && job->spec->status.running.holds)
-        series_observe(metric_series(&lateness, NULL), (double)(now - job->ended_at - job->spec->delay) / SECOND);
+        series_observe(metric_series(cycles->term->process, &lateness, NULL),
+                       (double)(now - job->ended_at - job->spec->delay) / SECOND);
     request.serial = job->started = ++job->serial;
     request.offset = job->offset;
     request.connections = &cycles->connections;
@@ -105,7 +107,7 @@ static void advance(struct job *job)
 {
     struct term *term = job->cycles->term;
     struct group *group = fleet_group(term->fleet, job->spec->pool_key);
-    instant now = clock_monotonic();
+    instant now = clock_monotonic(term->process);
     struct run_request request = {.job = job->spec, .group = group};
     struct cycle_view view = {.job = job->spec,
                               .serial = job->serial,
@@ -179,6 +181,8 @@ void cycles_start(struct term *term)
 {
     struct cycles *cycles = term->cycles = memory_new(struct cycles);
     cycles->term = term;
+    map_init(&cycles->jobs, &term->process->hash_seed);
+    map_init(&cycles->sites, &term->process->hash_seed);
     cycles->reconciler = reconciler_new(term, "cycle", reconcile, cycles);
     cycles_listen(cycles);
     informer_subscribe(term->caches.cycles, &cycles->subscription, on_job_changed, cycles);

@@ -27,7 +27,7 @@ instant job_report_due_at(const struct job *job, instant now)
     const struct cycle_status *status = &job->spec->status;
     if (is_empty(&status->today) && is_empty(&status->yesterday))
         return NEVER;
-    return now + (job->tally.today.day + 1) * DAY - clock_wall();
+    return now + (job->tally.today.day + 1) * DAY - clock_wall(job->cycles->term->process);
 }
 
 static void on_written(void *context, enum write_outcome outcome, const char *message)
@@ -40,8 +40,9 @@ static void on_written(void *context, enum write_outcome outcome, const char *me
         job->reported_at -= REPORT_PERIOD;
     }
     if (outcome == WRITE_REFUSED) {
-        log_warn("cannot report on a CycleJob", "job", job->key, "error", message);
-        job->write_allowed_at = clock_monotonic() + random_backoff(job->refusals, SECOND, MINUTE);
+        log_warn(job->cycles->term->process, "cannot report on a CycleJob", "job", job->key, "error", message);
+        job->write_allowed_at = clock_monotonic(job->cycles->term->process) +
+                                random_backoff(job->cycles->term->process, job->refusals, SECOND, MINUTE);
     }
     job_enqueue(job);
 }
@@ -60,7 +61,7 @@ static void add_condition(struct job *job, cJSON *status, const char *type, stru
                           const struct condition *recorded)
 {
     const struct object *object = &job->spec->object;
-    condition_append(status, type, verdict, recorded, object->generation, clock_wall());
+    condition_append(status, type, verdict, recorded, object->generation, clock_wall(job->cycles->term->process));
     if (verdict.holds || text_equal(verdict.reason, recorded->reason))
         return;
     bool routine = cycle_is_unwanted(job->spec) || job->cycles->term->ending;
@@ -79,18 +80,18 @@ void job_report(struct job *job, const struct cycle_plan *plan)
     json_set_integer(status, "reservedSerial", permit.serial);
     json_set_string(status, "callTimeout", permit.call_timeout ? duration_format(permit.call_timeout).text : NULL);
     json_set(status, "running", job->run ? run_progress(job->run) : cJSON_CreateNull());
-    tally_roll(&job->tally, clock_wall());
+    tally_roll(&job->tally, clock_wall(term->process));
     tally_encode(&job->tally, status);
     add_condition(job, status, "Running", plan->verdict, &spec->status.running);
     if (last_verdict(job).reason)
         add_condition(job, status, "Succeeding", last_verdict(job), &spec->status.succeeding);
     /* A write that changes nothing would count as refused. */
-    json_set_time(status, "reportedAt", clock_wall());
+    json_set_time(status, "reportedAt", clock_wall(term->process));
 
     job->writing = permit;
     job->is_writing = true;
     job->unreported = false;
-    job->reported_at = clock_monotonic();
+    job->reported_at = clock_monotonic(term->process);
     job->reported_calls = job->run ? run_calls_done(job->run) : 0;
     write_start(term, (struct write){WRITE_STATUS, term->caches.cycles, spec, status}, on_written, job);
 }

@@ -180,7 +180,7 @@ static void send_errand(struct errand *errand, struct member *member)
                   .job = job->object.name,
                   .serial = run->request.serial},
         .timeout = cycle_call_timeout(job, handler),
-        .patience = member->instance->pod->readiness_changed_at + START_PATIENCE - clock_wall(),
+        .patience = member->instance->pod->readiness_changed_at + START_PATIENCE - clock_wall(run->term->process),
         .connections = run->request.connections,
     };
     request.patience = MIN(request.patience, START_PATIENCE);
@@ -198,7 +198,7 @@ static struct errand *next_errand(struct run *run)
     errand = memory_new(struct errand);
     errand->run = run;
     errand->index = run->next_index++;
-    timer_init(&errand->doubt, run->term->loop, on_doubt_over);
+    timer_init(&errand->doubt, run->term->process, on_doubt_over);
     return errand;
 }
 
@@ -264,7 +264,7 @@ static void finish(struct run *run)
 {
     struct cycle_record record = run->script.record;
     run->script.record = (struct cycle_record){0};
-    record.length = clock_monotonic() - run->began;
+    record.length = clock_monotonic(run->term->process) - run->began;
     crew_describe(&run->crew, &record);
     run->request.ended(run->request.context, record);
     run_abandon(run);
@@ -317,10 +317,12 @@ struct run *run_start(struct term *term, const struct run_request *request)
 {
     const struct cycle_job *job = object_retain(request->job);
     struct run *run = memory_new(struct run);
-    *run = (struct run){
-        .term = term, .request = *request, .pool = object_retain(request->group->pool), .began = clock_monotonic()};
-    timer_init(&run->proceed, term->loop, proceed);
-    timer_init(&run->stop, term->loop, stop_now);
+    *run = (struct run){.term = term,
+                        .request = *request,
+                        .pool = object_retain(request->group->pool),
+                        .began = clock_monotonic(term->process)};
+    timer_init(&run->proceed, term->process, proceed);
+    timer_init(&run->stop, term->process, stop_now);
     if (request->key_instance)
         crew_add(&run->crew, request->key_instance);
     else if (job->mode == CYCLE_BROADCAST)
@@ -330,7 +332,7 @@ struct run *run_start(struct term *term, const struct run_request *request)
                      request->offset);
     script_begin(&run->script, job, run->crew.count);
     run->script.record.serial = request->serial;
-    run->script.record.started_at = clock_wall();
+    run->script.record.started_at = clock_wall(term->process);
     send_errands(run);
     if (!run->in_flight.length)
         timer_start(&run->proceed, 0);

@@ -52,7 +52,7 @@ static const struct {
     [CLASS_CYCLE] = {RUN_HTTP_WORK, RUN_EXEC_CYCLE, RANK_WORK},
 };
 
-static struct metric calls_waiting = {
+static const struct metric calls_waiting = {
     "berth_handler_calls_waiting", "Handler calls that wait for their turn.", METRIC_GAUGE, {"call"}};
 
 struct call_limits {
@@ -63,7 +63,7 @@ void call_limits_start(struct term *term)
 {
     term->call_limits = memory_new(struct call_limits);
     for (size_t i = 0; i < LANE_COUNT; i++)
-        term->call_limits->lanes[i] = limiter_new(term->loop, sizes[i]);
+        term->call_limits->lanes[i] = limiter_new(term->process, sizes[i]);
 }
 
 void call_limits_stop(struct term *term)
@@ -77,7 +77,8 @@ static void set_waiting(struct admission *admission, bool waiting)
 {
     if (admission->waiting)
         series_add(admission->waiting, -1);
-    admission->waiting = waiting ? metric_series(&calls_waiting, admission->kind) : NULL;
+    admission->waiting =
+        waiting ? metric_series(admission->start_limit.process, &calls_waiting, admission->kind) : NULL;
     if (waiting)
         series_add(admission->waiting, 1);
 }
@@ -149,7 +150,7 @@ void admission_init(struct admission *admission, struct term *term, const struct
 {
     enum call_class class = class_of(kind);
     *admission = (struct admission){term->call_limits, pod, transport, class, .kind = kind, .admitted = admitted};
-    timer_init(&admission->start_limit, term->loop, on_start_limit);
+    timer_init(&admission->start_limit, term->process, on_start_limit);
     assign(admission, &admission->running, transport == HANDLER_HTTP ? classes[class].http : classes[class].exec,
            on_run_granted);
 }

@@ -6,9 +6,9 @@
 #define FIRST_PAUSE 10
 #define LONGEST_PAUSE SECOND
 
-static struct metric calls_total = {
+static const struct metric calls_total = {
     "berth_handler_calls_total", "Handler calls that ended, by kind and outcome.", METRIC_COUNTER, {"call", "outcome"}};
-static struct metric call_seconds = {
+static const struct metric call_seconds = {
     "berth_handler_call_duration_seconds", "How long handler calls took.", METRIC_HISTOGRAM, {"call"}};
 
 const char *call_outcome_reason(enum call_outcome outcome)
@@ -61,8 +61,9 @@ void call_abandon(struct call *call)
 
 void call_finish(struct call *call, struct call_result result)
 {
-    series_add(metric_series(&calls_total, call->kind, call_outcome_reason(result.outcome)), 1);
-    series_observe(metric_series(&call_seconds, call->kind), clock_seconds() - call->began);
+    series_add(metric_series(call->term->process, &calls_total, call->kind, call_outcome_reason(result.outcome)), 1);
+    series_observe(metric_series(call->term->process, &call_seconds, call->kind),
+                   clock_seconds(call->term->process) - call->began);
     result.started = result.outcome != CALL_NOT_STARTED && !call->stopped_unstarted;
     result.output = &call->output;
     result.errors = &call->errors;
@@ -84,13 +85,14 @@ void call_finish_stopped(struct call *call, bool may_still_run)
 
 void call_pause(struct call *call, duration shortest)
 {
-    duration pause = random_backoff(++call->pauses, FIRST_PAUSE, LONGEST_PAUSE);
+    duration pause = random_backoff(call->term->process, ++call->pauses, FIRST_PAUSE, LONGEST_PAUSE);
     timer_start(&call->next_step, MAX(pause, shortest));
 }
 
 void call_not_started(struct call *call, duration patience, const char *message)
 {
-    if (call->stopping || clock_monotonic() - call->first_tried_at >= patience || !term_may_act(call->term)) {
+    if (call->stopping || clock_monotonic(call->term->process) - call->first_tried_at >= patience ||
+        !term_may_act(call->term)) {
         call_finish(call, (struct call_result){.outcome = CALL_NOT_STARTED, .message = message});
         return;
     }
@@ -107,10 +109,10 @@ void call_start_timeout(struct call *call, duration shortest)
 static void on_admitted(struct admission *admission)
 {
     struct call *call = container_of(admission, struct call, admission);
-    call->tried_at = clock_monotonic();
+    call->tried_at = clock_monotonic(admission->start_limit.process);
     if (!call->first_tried_at) {
         call->first_tried_at = call->tried_at;
-        call->began = clock_seconds();
+        call->began = clock_seconds(admission->start_limit.process);
     }
     call->transport->step(call);
 }
@@ -182,11 +184,11 @@ static struct call *begin(struct term *term, const struct call_request *request,
     call->context = context;
     call->timeout = timeout ? timeout : CALL_DEFAULT_TIMEOUT;
     call->patience = MIN(request->patience, call->timeout);
-    call->began = clock_seconds();
+    call->began = clock_seconds(term->process);
     call->output.limit = request->output_limit ? request->output_limit : CALL_DEFAULT_OUTPUT_LIMIT;
     call->errors.limit = CALL_DEFAULT_OUTPUT_LIMIT;
-    timer_init(&call->next_step, term->loop, on_next_step);
-    timer_init(&call->deadline, term->loop, on_deadline);
+    timer_init(&call->next_step, term->process, on_next_step);
+    timer_init(&call->deadline, term->process, on_deadline);
     admission_init(&call->admission, term, call->pod, request->handler->kind, call->kind, on_admitted);
     /* A call that ended in time while nobody watched gets the moment that it needs to say so. */
     if (attach)

@@ -131,8 +131,8 @@ struct connection *connection_open(struct loop *loop, const union address *addre
 {
     struct connection *connection = memory_new(struct connection);
     connection->user = user;
-    timer_init(&connection->idle, loop, on_idle);
-    uv_tcp_init(&loop->uv, &connection->socket);
+    timer_init(&connection->idle, loop_process(loop), on_idle);
+    uv_tcp_init(loop_uv(loop), &connection->socket);
     uv_tcp_nodelay(&connection->socket, 1);
     uv_tcp_keepalive(&connection->socket, 1, KEEPALIVE_SECONDS);
     *status = uv_tcp_connect(&connection->connect, &connection->socket, &address->any, on_connect);
@@ -155,7 +155,7 @@ struct connection *connection_take(struct http_connections *connections, const c
     struct peer_name name = peer_name(peer, port);
     for (struct peer *found; (found = map_get(&connections->peers, name.text, struct peer, node));) {
         struct connection *connection = list_first(&found->resting, struct connection, node);
-        bool fresh = clock_monotonic() < connection->idle.due;
+        bool fresh = clock_monotonic(connection->idle.process) < connection->idle.due;
         stop_resting(connection);
         if (fresh && is_quiet(connection)) {
             connection->user = user;
@@ -196,6 +196,7 @@ void connection_keep(struct connection *connection, struct http_connections *con
         size_t size = strlen(name.text) + 1;
         found = memory_zeroed(sizeof *found + size);
         found->owner = connections;
+        connections->peers.seed = &connection->idle.process->hash_seed;
         map_insert(&connections->peers, &found->node, memcpy(found->name, name.text, size));
     }
     connection->user = NULL;

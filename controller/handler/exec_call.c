@@ -105,7 +105,7 @@ static duration kubelet_patience(const struct call *call)
 
 static bool stop_waits_for_kubelet(const struct exec_call *exec)
 {
-    return clock_monotonic() - exec->stop_began_at < kubelet_patience(&exec->call);
+    return clock_monotonic(exec->call.term->process) - exec->stop_began_at < kubelet_patience(&exec->call);
 }
 
 static void not_started(struct exec_call *exec, duration patience, const char *why)
@@ -130,7 +130,7 @@ static void begin_stop(struct exec_call *exec)
 static void on_interrupted(struct exec_call *exec, const char *why)
 {
     struct call *call = &exec->call;
-    instant now = clock_monotonic();
+    instant now = clock_monotonic(exec->call.term->process);
     if (exec->mode == WRAPPER_STOP) {
         call_pause(call, 0);
     } else if (call->stopping) {
@@ -325,13 +325,14 @@ struct call *exec_call_new(struct loop *loop, const struct call_request *request
     struct exec_call *exec = memory_new(struct exec_call);
     exec->call.transport = &transport;
     exec->call.recorded = attach;
-    timer_init(&exec->stop_delay, loop, on_stop_delay);
-    timer_init(&exec->stop_limit, loop, on_stop_overdue);
+    timer_init(&exec->stop_delay, loop_process(loop), on_stop_delay);
+    timer_init(&exec->stop_limit, loop_process(loop), on_stop_overdue);
     exec->container = text_copy(request->handler->container);
     exec->direct = request->handler->direct;
     exec->stop_grace = request->handler->stop_grace;
     exec->keep = request->trace.id != NULL;
-    exec->id = exec->keep ? text_copy(request->trace.id) : text_format("%016" PRIx64, random_number());
+    exec->id =
+        exec->keep ? text_copy(request->trace.id) : text_format("%016" PRIx64, random_number(exec->call.term->process));
     exec->mode = attach ? WRAPPER_ATTACH : WRAPPER_START;
     if (!attach)
         prepare_start(exec, request);

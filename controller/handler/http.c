@@ -249,7 +249,7 @@ struct http_exchange *http_start(struct loop *loop, const struct http_request *r
     exchange->request = *request;
     exchange->callback = callback;
     exchange->context = context;
-    timer_init(&exchange->timer, loop, on_timer);
+    timer_init(&exchange->timer, loop_process(loop), on_timer);
     llhttp_init(&exchange->parser, HTTP_RESPONSE, &parser_settings);
     exchange->parser.data = exchange;
     if (request->reuse)

@@ -42,7 +42,7 @@ static void on_accept_check(struct timer *timer)
     if (http_was_received(http->exchange)) {
         admission_note_progress(&http->call.admission);
         admission_end_start(&http->call.admission);
-    } else if (clock_monotonic() - http->call.tried_at < START_LIMIT) {
+    } else if (clock_monotonic(http->call.term->process) - http->call.tried_at < START_LIMIT) {
         timer_start(timer, ACCEPT_TIME);
     }
 }
@@ -259,8 +259,8 @@ struct call *http_call_new(struct loop *loop, const struct call_request *request
     static const struct transport transport = {step, stop, may_have_started, destroy};
     struct http_call *http = memory_new(struct http_call);
     http->call.transport = &transport;
-    timer_init(&http->accept_check, loop, on_accept_check);
-    timer_init(&http->stop_limit, loop, on_stop_limit);
+    timer_init(&http->accept_check, loop_process(loop), on_accept_check);
+    timer_init(&http->stop_limit, loop_process(loop), on_stop_limit);
     http->connections = request->connections;
     http->accepted = request->trace.accepted;
     http->connect_timeout = FIRST_CONNECT_TIMEOUT;

@@ -117,6 +117,7 @@ static struct share *join(struct share *parent, const char *name, size_t limit)
     if (!share) {
         share = memory_new(struct share);
         *share = (struct share){.limiter = parent->limiter, .parent = parent, .name = text_copy(name), .limit = limit};
+        map_init(&share->children, parent->children.seed);
         map_insert(&parent->children, &share->node, share->name);
     }
     share->slots++;
@@ -146,7 +147,7 @@ void slot_destroy(struct slot *slot)
 
 void slot_note_progress(const struct slot *slot)
 {
-    slot->instance->progress_at = clock_monotonic();
+    slot->instance->progress_at = clock_monotonic(slot->instance->limiter->grant.process);
 }
 
 instant slot_last_progress(const struct slot *slot)
@@ -154,11 +155,12 @@ instant slot_last_progress(const struct slot *slot)
     return slot->instance->progress_at;
 }
 
-struct limiter *limiter_new(struct loop *loop, struct limiter_sizes sizes)
+struct limiter *limiter_new(struct process *process, struct limiter_sizes sizes)
 {
     struct limiter *limiter = memory_new(struct limiter);
     *limiter = (struct limiter){.root = {.limiter = limiter, .limit = sizes.overall}, .sizes = sizes};
-    timer_init(&limiter->grant, loop, grant);
+    map_init(&limiter->root.children, &process->hash_seed);
+    timer_init(&limiter->grant, process, grant);
     return limiter;
 }
 

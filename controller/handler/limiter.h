@@ -7,7 +7,7 @@
 #pragma once
 
 #include "base/list.h"
-#include "base/loop.h"
+#include "base/process.h"
 
 struct limiter;
 struct share;
@@ -26,7 +26,7 @@ struct slot {
     bool held;
 };
 
-struct limiter *limiter_new(struct loop *loop, struct limiter_sizes sizes);
+struct limiter *limiter_new(struct process *process, struct limiter_sizes sizes);
 /* Every slot must have been destroyed. */
 void limiter_free(struct limiter *limiter);
 

@@ -113,7 +113,7 @@ void litter_add(struct litter *litter, const struct pod *pod, const char *contai
             .litter = litter, .pod = object_retain(pod), .name = text_copy(name), .container = text_copy(container)};
         map_insert(&litter->open, &pile->open_node, pile->name);
         list_append(&litter->piles, &pile->node);
-        timer_init(&pile->timer, litter->term->loop, on_timer);
+        timer_init(&pile->timer, litter->term->process, on_timer);
         timer_start(&pile->timer, SWEEP_DELAY);
     }
     buffer_printf(&pile->ids, "%s ", id);
@@ -136,6 +136,7 @@ struct litter *litter_new(struct term *term)
 {
     struct litter *litter = memory_new(struct litter);
     litter->term = term;
+    map_init(&litter->open, &term->process->hash_seed);
     return litter;
 }
 

@@ -9,6 +9,7 @@
 #define ANSWER_TIMEOUT SECOND
 
 struct probe {
+    struct loop *loop;
     struct http_request request;
     struct http_exchange *exchange;
     struct timer timer; /* the next try, which also ends one that hangs */
@@ -33,7 +34,7 @@ void probe_cancel(struct probe *probe)
 /* A tenth of the time so far, so that an app is found at most that much later than it could have been. */
 static duration pause_of(const struct probe *probe)
 {
-    return MIN(FIRST_PAUSE + (clock_monotonic() - probe->began) / 10, LONGEST_PAUSE);
+    return MIN(FIRST_PAUSE + (clock_monotonic(probe->timer.process) - probe->began) / 10, LONGEST_PAUSE);
 }
 
 static void on_response(void *context, const struct http_response *response)
@@ -55,7 +56,7 @@ static void try_once(struct timer *timer)
     http_cancel(probe->exchange);
     /* The kernel would wait a second before it repeats a lost SYN. */
     probe->request.connect_timeout = MIN(5 * pause_of(probe), SECOND);
-    probe->exchange = http_start(timer->loop, &probe->request, on_response, probe);
+    probe->exchange = http_start(probe->loop, &probe->request, on_response, probe);
     timer_start(timer, probe->request.connect_timeout + ANSWER_TIMEOUT);
 }
 
@@ -63,14 +64,18 @@ struct probe *probe_start(struct loop *loop, const char *ip, const struct pool_p
                           void (*passed)(void *context), void *context)
 {
     struct probe *probe = memory_new(struct probe);
-    *probe = (struct probe){.ip = text_copy(ip), .began = clock_monotonic(), .passed = passed, .context = context};
+    *probe = (struct probe){.loop = loop,
+                            .ip = text_copy(ip),
+                            .began = clock_monotonic(loop_process(loop)),
+                            .passed = passed,
+                            .context = context};
     if (check->path) {
         http_begin_message(&probe->message, "GET", check->path, ip, check->port);
         buffer_append_text(&probe->message, "Accept: */*\r\nConnection: close\r\n\r\n");
     }
     probe->request =
         (struct http_request){.ip = probe->ip, .port = check->port, .message = buffer_slice(&probe->message)};
-    timer_init(&probe->timer, loop, try_once);
+    timer_init(&probe->timer, loop_process(loop), try_once);
     try_once(&probe->timer);
     return probe;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "base/clock.h"
+#include "base/time.h"
 
 /* A growing argument list that always ends with NULL. A zeroed one is empty. */
 struct command {

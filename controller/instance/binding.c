@@ -16,14 +16,14 @@ struct binding *fleet_binding(const struct fleet *fleet, const char *resource_ke
 static void note_epoch(struct group *group, int64_t epoch)
 {
     if (group && epoch > group->last_epoch &&
-        epoch < MAX(clock_wall(), group->fleet->term->last_epoch) + PLAUSIBLE_LEAD)
+        epoch < MAX(clock_wall(group->fleet->term->process), group->fleet->term->last_epoch) + PLAUSIBLE_LEAD)
         group->last_epoch = epoch;
 }
 
 static int64_t next_epoch(struct instance *instance, int64_t floor)
 {
     struct term *term = instance->fleet->term;
-    instant now = clock_wall();
+    instant now = clock_wall(term->process);
     term->last_epoch = MAX(now, term->last_epoch + 1);
     floor = MAX(floor, instance->group ? instance->group->last_epoch : 0);
     int64_t epoch = MAX(term->last_epoch, floor + 1);
@@ -315,7 +315,8 @@ void bindings_settle(struct instance *instance)
     const struct pool *pool = instance->group ? instance->group->pool : NULL;
     size_t count = instance->bindings.length;
     /* The Pod may have changed since it was picked: a conflict means deciding again. */
-    bool closed = !pool || instance->standing >= STANDING_DRAINING || instance->refused_until > clock_monotonic() ||
+    bool closed = !pool || instance->standing >= STANDING_DRAINING ||
+                  instance->refused_until > clock_monotonic(instance->fleet->term->process) ||
                   (!pool->reuse && instance->pod->ledger.used);
     list_for_each(binding, &instance->bindings, struct binding, instance_node) {
         bool refused = !binding->established && (closed || instance_tenants(instance) > instance_capacity(instance));

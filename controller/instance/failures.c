@@ -11,9 +11,9 @@
 #define DOUBT_LASTS (2 * MINUTE)
 #define RETRIES_FOR_DOUBT 2
 
-static struct metric failing_total = {"berth_instances_failing_total",
-                                      "Instances that were given up because they failed where others succeeded.",
-                                      METRIC_COUNTER};
+static const struct metric failing_total = {"berth_instances_failing_total",
+                                            "Instances that were given up because they failed where others succeeded.",
+                                            METRIC_COUNTER};
 
 static bool has_usable_peer(const struct instance *instance)
 {
@@ -28,8 +28,9 @@ static void give_up(struct instance *instance, const char *what)
 {
     const struct pod *pod = instance->pod;
     instance->failing = true;
-    series_add(metric_series(&failing_total, NULL), 1);
-    log_warn("replacing an instance that fails where others succeed", "pod", pod->object.key, "fails", what);
+    series_add(metric_series(instance->fleet->term->process, &failing_total, NULL), 1);
+    log_warn(instance->fleet->term->process, "replacing an instance that fails where others succeed", "pod",
+             pod->object.key, "fails", what);
     kube_event(instance->fleet->term->events, &instance->group->pool->object, EVENT_WARNING, "InstanceFailing",
                "Instance %s fails %s that succeed on others: replacing it", pod->object.name, what);
 }
@@ -74,7 +75,7 @@ void instance_note_failure(struct instance *instance, bool first_try)
 {
     if (!can_be_judged(instance) || !instance_ready(instance))
         return;
-    instant now = clock_monotonic();
+    instant now = clock_monotonic(instance->fleet->term->process);
     reliability_note_failure(&instance->reliability, &instance->group->outcomes, first_try, has_usable_peer(instance),
                              now);
     instance->failed_at = now;
@@ -96,8 +97,11 @@ void instance_note_write(struct instance *instance, const char *refusal)
         return;
     text_replace(&instance->refusal, refusal);
     instance->refusals = refusal ? instance->refusals + 1 : 0;
-    instance->refused_until = refusal ? clock_monotonic() + random_backoff(instance->refusals, SECOND, 30 * SECOND) : 0;
-    instance->failed_at = clock_monotonic();
+    instance->refused_until =
+        refusal ? clock_monotonic(instance->fleet->term->process) +
+                      random_backoff(instance->fleet->term->process, instance->refusals, SECOND, 30 * SECOND)
+                : 0;
+    instance->failed_at = clock_monotonic(instance->fleet->term->process);
     instance_refresh(instance);
     bindings_notify(instance);
 }
@@ -115,7 +119,7 @@ static instant doubt_end(const struct instance *instance)
 
 bool failures_update(struct instance *instance)
 {
-    instant now = instance->failed_at ? clock_monotonic() : 0;
+    instant now = instance->failed_at ? clock_monotonic(instance->fleet->term->process) : 0;
     bool resting = now < rest_end(instance);
     bool doubted = now < doubt_end(instance);
     bool changed = resting != instance->resting || doubted != instance->doubted;
@@ -128,7 +132,7 @@ bool failures_update(struct instance *instance)
 
 bool instance_has_started(const struct instance *instance)
 {
-    instant until = instance->unready_since ? instance->unready_since : clock_monotonic();
+    instant until = instance->unready_since ? instance->unready_since : clock_monotonic(instance->fleet->term->process);
     return instance->was_ready && until - instance->ready_at >= STARTED_AFTER;
 }
 
@@ -157,7 +161,7 @@ void instance_note_end(struct instance *instance, const char *reason, const char
     if (starts->failures && instance->seen_at < starts->failed_at)
         return;
     starts->failures++;
-    starts->failed_at = clock_monotonic();
+    starts->failed_at = clock_monotonic(instance->fleet->term->process);
     if (pod->problem.reason)
         problem_set(&starts->failure, pod->problem.reason, pod->problem.message);
     else
@@ -173,7 +177,8 @@ void failures_review(struct instance *instance)
         instance_note_started(instance);
     else if (instance->group && instance->group->history.starts[instance->age].failures && instance_ready(instance))
         next = MIN(next, instance->ready_at + STARTED_AFTER);
-    reconciler_after(instance->fleet->reconciler, instance->uid, "failures", next - clock_monotonic());
+    reconciler_after(instance->fleet->reconciler, instance->uid, "failures",
+                     next - clock_monotonic(instance->fleet->term->process));
 }
 
 void failures_inherit(struct instance *instance)

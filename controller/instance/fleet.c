@@ -5,6 +5,10 @@ void fleet_start(struct term *term)
 {
     struct fleet *fleet = term->fleet = memory_new(struct fleet);
     fleet->term = term;
+    map_init(&fleet->groups, &term->process->hash_seed);
+    map_init(&fleet->groups_by_name, &term->process->hash_seed);
+    map_init(&fleet->instances, &term->process->hash_seed);
+    map_init(&fleet->bindings, &term->process->hash_seed);
     fleet->reconciler = reconciler_new(term, "instance", instance_reconcile, fleet);
     informer_for_each(pool, term->caches.pools, struct pool)
         group_restore(fleet, pool);

@@ -128,8 +128,9 @@ static void forget(struct gateway_state *state)
 static void hear(struct gateways *gateways, const struct report *report)
 {
     struct gateway_state *state = memory_new(struct gateway_state);
-    *state =
-        (struct gateway_state){.gateways = gateways, .report = object_retain(report), .heard_at = clock_monotonic()};
+    *state = (struct gateway_state){.gateways = gateways,
+                                    .report = object_retain(report),
+                                    .heard_at = clock_monotonic(gateways->fleet->term->process)};
     map_insert(&gateways->known, &state->node, report->object.key);
     count_report(gateways->fleet, report, +1);
     reconciler_after(gateways->reconciler, report->object.key, "silent", SILENT_AFTER);
@@ -169,7 +170,7 @@ static void on_silence_checked(void *context, const char *failure)
         work_failed(state->work, failure);
         return;
     }
-    log_warn("a gateway has gone silent", "report", state->report->object.key);
+    log_warn(state->gateways->fleet->term->process, "a gateway has gone silent", "report", state->report->object.key);
     state->silent = true;
     count_report(state->gateways->fleet, state->report, -1);
     wake_drains(state->gateways->fleet);
@@ -186,11 +187,12 @@ static void remove_when_waited_out(struct gateway_state *state, struct work *wor
         instant at = waited_out_at(state, &spec->pools[i], group ? group->pool : NULL);
         until = MAX(until, at);
     }
-    if (clock_monotonic() >= until) {
+    if (clock_monotonic(state->gateways->fleet->term->process) >= until) {
         write_and_finish(fleet->term, (struct write){WRITE_DELETE, fleet->term->caches.reports, state->report}, work);
         return;
     }
-    reconciler_after(state->gateways->reconciler, work_key(work), "silent", until - clock_monotonic());
+    reconciler_after(state->gateways->reconciler, work_key(work), "silent",
+                     until - clock_monotonic(state->gateways->fleet->term->process));
     work_done(work);
 }
 
@@ -198,7 +200,8 @@ static void reconcile(void *context, const char *key, struct work *work)
 {
     struct gateways *gateways = context;
     struct gateway_state *state = map_get(&gateways->known, key, struct gateway_state, node);
-    if (!state || state->report->object.deleting || clock_monotonic() < state->heard_at + SILENT_AFTER) {
+    if (!state || state->report->object.deleting ||
+        clock_monotonic(gateways->fleet->term->process) < state->heard_at + SILENT_AFTER) {
         work_done(work);
     } else if (state->silent) {
         remove_when_waited_out(state, work);
@@ -214,6 +217,7 @@ struct gateways *gateways_start(struct fleet *fleet)
 {
     struct gateways *gateways = memory_new(struct gateways);
     gateways->fleet = fleet;
+    map_init(&gateways->known, &fleet->term->process->hash_seed);
     gateways->reconciler = reconciler_new(fleet->term, "gatewayreport", reconcile, gateways);
     informer_for_each(report, fleet->term->caches.reports, struct report)
         hear(gateways, report);
@@ -266,7 +270,7 @@ static bool has_let_go(const struct gateway_state *state, const struct instance 
     if (version_compare(spec->pod_version, instance->leaving_version) >= 0 && !lists(spec, instance, epoch))
         return true;
     const struct report_pool *entry = find_entry(state->report, pool->object.namespace, pool->object.name, 0);
-    return state->silent && clock_monotonic() >= waited_out_at(state, entry, pool);
+    return state->silent && clock_monotonic(instance->fleet->term->process) >= waited_out_at(state, entry, pool);
 }
 
 bool gateways_let_go(const struct gateways *gateways, const struct instance *instance, int64_t epoch)

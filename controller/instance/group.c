@@ -27,7 +27,7 @@ static struct group *group_new(struct fleet *fleet, const struct pool *pool)
         .open.before = picked_before,
         .reserve.before = picked_before,
         /* When it last worked is not stored, so a new term errs on the side of keeping its last instance. */
-        .worked_at = clock_monotonic(),
+        .worked_at = clock_monotonic(fleet->term->process),
     };
     memcpy(group->ready_revision, pool->status.ready_revision, REVISION_SIZE);
     map_insert(&fleet->groups, &group->node, group->uid);
@@ -76,7 +76,8 @@ static void update(struct group *group, const struct pool *pool)
     /* An edit that no leader has seen may have been the same. */
     int64_t observed = pool->status.observed_generation;
     if (old ? pool->keys.idle_timeout < old->keys.idle_timeout : observed && observed != pool->object.generation)
-        group->idle_grace_until = clock_wall() + MIN(pool->keys.idle_timeout, LONGEST_IDLE_GRACE);
+        group->idle_grace_until =
+            clock_wall(group->fleet->term->process) + MIN(pool->keys.idle_timeout, LONGEST_IDLE_GRACE);
     group->pool = object_retain(pool);
     object_release(old);
     if (!changed)
@@ -189,5 +190,5 @@ void group_set_obstacle(struct group *group, const char *reason, const char *mes
 
 void group_note_work(struct group *group)
 {
-    group->worked_at = clock_monotonic();
+    group->worked_at = clock_monotonic(group->fleet->term->process);
 }

@@ -176,11 +176,11 @@ static void note_transition(struct instance *instance, enum standing before)
     if (instance_ready(instance))
         instance->unready_since = 0;
     else if (instance->was_ready && !instance->unready_since)
-        instance->unready_since = clock_monotonic();
+        instance->unready_since = clock_monotonic(instance->fleet->term->process);
     if (instance->was_ready || !instance_ready(instance))
         return;
     instance->was_ready = true;
-    instance->ready_at = clock_monotonic();
+    instance->ready_at = clock_monotonic(instance->fleet->term->process);
     duration took = instance->ready_at - instance->seen_at;
     duration smoothed = group->history.start_time;
     group->history.start_time = smoothed ? (3 * smoothed + took) / 4 : took;
@@ -278,7 +278,7 @@ static struct instance *instance_new(struct fleet *fleet, const struct pod *pod)
     size_t size = strlen(pod->object.uid) + 1;
     struct instance *instance = memory_zeroed(sizeof *instance + size);
     instance->fleet = fleet;
-    instance->seen_at = clock_monotonic();
+    instance->seen_at = clock_monotonic(fleet->term->process);
     instance->task_slots = pod->ledger.task_slots;
     instance->slots_sent = INT_MAX;
     instance->probed = pod->ledger.probed;

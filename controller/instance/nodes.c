@@ -55,6 +55,6 @@ instant nodes_cordoned_since(const struct instance *instance)
     if (!node->cordoned)
         return 0;
     /* A taint's time is cut to whole seconds, and the deadline must not come early. */
-    instant now = clock_wall();
+    instant now = clock_wall(instance->fleet->term->process);
     return node->cordoned_at ? MIN(node->cordoned_at + SECOND, now) : now;
 }

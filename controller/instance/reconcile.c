@@ -60,10 +60,10 @@ static void steer_probe(struct instance *instance, const struct pool *pool)
     struct instance_io *io = io_of(instance);
     struct fleet *fleet = instance->fleet;
     if (wanted && !io->probe_until) {
-        io->probe_until = clock_monotonic() + PROBE_WINDOW;
+        io->probe_until = clock_monotonic(fleet->term->process) + PROBE_WINDOW;
         io->probe = probe_start(fleet->term->loop, instance->pod->ip, &pool->probe, on_probe_passed, instance);
         reconciler_after(fleet->reconciler, instance->uid, "probe", PROBE_WINDOW);
-    } else if (!wanted || clock_monotonic() >= io->probe_until) {
+    } else if (!wanted || clock_monotonic(fleet->term->process) >= io->probe_until) {
         probe_cancel(io->probe);
         io->probe = NULL;
         reconciler_after(fleet->reconciler, instance->uid, "probe", NEVER);
@@ -77,7 +77,7 @@ static void expire_probe(struct instance *instance, const struct pool *pool)
         return;
     instant window_end =
         instance->io && instance->io->probe_until ? instance->io->probe_until : instance->seen_at + PROBE_WINDOW;
-    duration left = window_end + 3 * pool->probe.period - clock_monotonic();
+    duration left = window_end + 3 * pool->probe.period - clock_monotonic(instance->fleet->term->process);
     if (left > 0)
         reconciler_after(instance->fleet->reconciler, instance->uid, "probe-expiry", left);
     else
@@ -88,7 +88,7 @@ static void expire_probe(struct instance *instance, const struct pool *pool)
 static duration unready_for(const struct instance *instance)
 {
     bool replaceable = instance->unready_since && (instance_has_started(instance) || !instance->pod->problem.reason);
-    return replaceable ? MAX(clock_monotonic() - instance->unready_since, 1) : 0;
+    return replaceable ? MAX(clock_monotonic(instance->fleet->term->process) - instance->unready_since, 1) : 0;
 }
 
 static struct instance_view observe(const struct instance *instance)
@@ -177,7 +177,7 @@ static bool is_awaited(const struct instance *instance, const struct instance_vi
 static void write_ledger(struct instance *instance, const struct instance_view *view, instant wall, struct work *work)
 {
     struct term *term = instance->fleet->term;
-    if (instance->refused_until > clock_monotonic()) {
+    if (instance->refused_until > clock_monotonic(term->process)) {
         work_done(work);
         return;
     }
@@ -193,7 +193,7 @@ static void restore_label(struct instance *instance, const struct object *found,
     cJSON *patch = cJSON_CreateObject();
     json_set_string(json_member(json_member(patch, "metadata"), "labels"), LABEL_POOL,
                     strchr(instance->pod->pool_key, '/') + 1);
-    log_warn("restoring the pool label of an instance", "pod", found->key);
+    log_warn(term->process, "restoring the pool label of an instance", "pod", found->key);
     write_and_finish(term, (struct write){WRITE_PATCH, term->caches.pods, found, patch}, work);
 }
 
@@ -261,7 +261,7 @@ static void retire(struct instance *instance, const struct pool *pool, enum inst
 static void act(struct instance *instance, const struct instance_view *view, struct work *work)
 {
     struct term *term = instance->fleet->term;
-    instant wall = clock_wall();
+    instant wall = clock_wall(term->process);
     struct instance_step step = instance_decide(view, wall);
     reconciler_after(instance->fleet->reconciler, instance->uid, "deadline", step.wake_at - wall);
     switch (step.action) {
@@ -290,7 +290,7 @@ static void act(struct instance *instance, const struct instance_view *view, str
         instance->io->wait = freshness_wait_now(term->caches.reports, FRESHNESS_DEADLINE, on_gateways_listed, instance);
         break;
     case INSTANCE_DELETE:
-        log_debug("deleting an instance", "pod", view->pod->object.key);
+        log_debug(term->process, "deleting an instance", "pod", view->pod->object.key);
         write_and_finish(term, (struct write){WRITE_DELETE, term->caches.pods, view->pod}, work);
         break;
     }

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "base/clock.h"
+#include "base/time.h"
 
 struct outcome_counts {
     int64_t successes, failures;

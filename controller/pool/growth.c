@@ -167,8 +167,10 @@ static void note_refusal(const struct growth *growth, struct create_history *his
     AUTO_FREE char *message = text_copy(response->message);
     manifest_blur_pod_names(growth->pool, message);
     problem_set(&history->refusal, refusal_reason(response), message);
-    if (clock_monotonic() >= history->create_after)
-        history->create_after = clock_monotonic() + random_backoff(++history->refusals, SECOND / 2, 30 * SECOND);
+    if (clock_monotonic(growth->pools->term->process) >= history->create_after)
+        history->create_after =
+            clock_monotonic(growth->pools->term->process) +
+            random_backoff(growth->pools->term->process, ++history->refusals, SECOND / 2, 30 * SECOND);
 }
 
 static void take_turns(struct pools *pools);
@@ -187,7 +189,7 @@ static void ask_for_turn(struct growth *growth)
         return;
     struct create *create = growth->next = memory_new(struct create);
     create->growth = growth;
-    timer_init(&create->stall, growth->pools->term->loop, on_stalled);
+    timer_init(&create->stall, growth->pools->term->process, on_stalled);
     list_append(&growth->creates, &create->node);
     const struct object *pool = &growth->pool->object;
     scheduler_add(&growth->pools->growths->scheduler, &create->entry,
@@ -256,7 +258,9 @@ static void send_create(struct create *create)
     growth->unanswered++;
     pools->creates_in_flight++;
     timer_start(&create->stall, STALLED_AFTER);
-    struct write write = {WRITE_CREATE, pools->term->caches.pods, .body = manifest_pod(growth->pool, growth->earlier),
+    struct write write = {WRITE_CREATE, pools->term->caches.pods,
+                          .body =
+                              manifest_pod(growth->pool, growth->earlier, random_number(growth->pools->term->process)),
                           .validated = growth->window > 1, .answered = on_answered};
     choose_name(create, write.body);
     write_start(pools->term, write, on_seen, create);
@@ -272,8 +276,8 @@ static void take_turns(struct pools *pools)
 void growths_init(struct pools *pools)
 {
     pools->growths = memory_new(struct growths);
-    pools->growths->scheduler.limits =
-        (struct scheduler_limits){.running = IN_FLIGHT_LIMIT, .slots = SLOTS, .reserve = RESERVED_SLOTS};
+    scheduler_init(&pools->growths->scheduler, &pools->term->process->hash_seed,
+                   (struct scheduler_limits){.running = IN_FLIGHT_LIMIT, .slots = SLOTS, .reserve = RESERVED_SLOTS});
 }
 
 void growth_start(struct pools *pools, const struct group *group, const struct revision *earlier, int count,

@@ -4,7 +4,6 @@
 #include "api/pod.h"
 #include "api/policy.h"
 #include "base/log.h"
-#include "base/random.h"
 #include "base/text.h"
 
 #define DEFAULT_GRACE_SECONDS 30
@@ -17,11 +16,10 @@ static char *pod_prefix(const struct pool *pool)
 }
 
 /* Chosen here, not by the server, so that a create whose answer was lost can be repeated under the same name. */
-static char *pod_name(const struct pool *pool)
+static char *pod_name(const struct pool *pool, uint64_t number)
 {
     static const char letters[] = "bcdfghjklmnpqrstvwxz2456789";
     char suffix[POD_SUFFIX_LENGTH + 1] = {0};
-    uint64_t number = random_number();
     for (int i = 0; i < POD_SUFFIX_LENGTH; i++, number /= sizeof letters - 1)
         suffix[i] = letters[number % (sizeof letters - 1)];
     AUTO_FREE char *prefix = pod_prefix(pool);
@@ -104,10 +102,10 @@ static void clear_state(cJSON *metadata)
     cJSON_DeleteItemFromObjectCaseSensitive(json_member(metadata, "labels"), LABEL_PROTECTED);
 }
 
-static void stamp_metadata(cJSON *pod, const struct pool *pool, const char *revision, int port)
+static void stamp_metadata(cJSON *pod, const struct pool *pool, const char *revision, int port, uint64_t random)
 {
     cJSON *metadata = json_member(pod, "metadata");
-    AUTO_FREE char *name = pod_name(pool);
+    AUTO_FREE char *name = pod_name(pool, random);
     json_set_string(metadata, "name", name);
     json_set_string(metadata, "namespace", pool->object.namespace);
     clear_state(metadata);
@@ -132,13 +130,13 @@ static void stamp_metadata(cJSON *pod, const struct pool *pool, const char *revi
     json_set(json_at(metadata, "ownerReferences")->child, "blockOwnerDeletion", cJSON_CreateTrue());
 }
 
-cJSON *manifest_pod(const struct pool *pool, const struct revision *earlier)
+cJSON *manifest_pod(const struct pool *pool, const struct revision *earlier, uint64_t random)
 {
     /* The whole template is passed on, so that the server finds its typos. */
     cJSON *pod = json_parse(slice_of(earlier ? earlier->template : pool->template));
     json_set_string(pod, "apiVersion", "v1");
     json_set_string(pod, "kind", "Pod");
-    stamp_metadata(pod, pool, earlier ? earlier->hash : pool->revision, earlier ? earlier->port : pool->port);
+    stamp_metadata(pod, pool, earlier ? earlier->hash : pool->revision, earlier ? earlier->port : pool->port, random);
     cJSON *spec = json_member(pod, "spec");
     if (!json_at(spec, "automountServiceAccountToken"))
         json_set(spec, "automountServiceAccountToken", cJSON_CreateFalse());

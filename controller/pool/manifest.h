@@ -1,12 +1,12 @@
-/* The objects that a Pool owns, as JSON. Pure but for a pod's random name. */
+/* The objects that a Pool owns, as JSON. Pure. */
 #pragma once
 
 #include "api/revision.h"
 
 #define POD_SUFFIX_LENGTH 5
 
-/* Of an earlier template, or of the current one for NULL. */
-cJSON *manifest_pod(const struct pool *pool, const struct revision *earlier);
+/* Of an earlier template, or of the current one for NULL. Its name is made from `random`. */
+cJSON *manifest_pod(const struct pool *pool, const struct revision *earlier, uint64_t random);
 /* Overwrites the random part of any of the pool's pod names in `text`, so that a repeated refusal reads the same. */
 void manifest_blur_pod_names(const struct pool *pool, char *text);
 

@@ -6,22 +6,22 @@
 #include "controller/pool/policies.h"
 #include "controller/pool/revisions.h"
 
-static struct metric instances = {
+static const struct metric instances = {
     "berth_pool_instances", "Instances of a pool.", METRIC_GAUGE, {"namespace", "pool", "state"}};
-static struct metric desired = {
+static const struct metric desired = {
     "berth_pool_desired_instances", "Instances that a pool should have.", METRIC_GAUGE, {"namespace", "pool"}};
-static struct metric load = {
+static const struct metric load = {
     "berth_pool_load", "Concurrent requests that a pool provides for.", METRIC_GAUGE, {"namespace", "pool"}};
-static struct metric waiting = {
+static const struct metric waiting = {
     "berth_pool_waiting_keys", "Keys that wait for an instance.", METRIC_GAUGE, {"namespace", "pool"}};
-static struct metric ready = {
+static const struct metric ready = {
     "berth_pool_ready", "1 if a pool's Ready condition holds, else 0.", METRIC_GAUGE, {"namespace", "pool"}};
 
-static void reset_metrics(void)
+static void reset_metrics(struct process *process)
 {
-    struct metric *all[] = {&instances, &desired, &load, &waiting, &ready};
+    const struct metric *all[] = {&instances, &desired, &load, &waiting, &ready};
     for (size_t i = 0; i < ARRAY_LENGTH(all); i++)
-        metric_reset(all[i]);
+        metric_reset(process, all[i]);
 }
 
 static void collect(struct metrics_collector *collector)
@@ -29,20 +29,20 @@ static void collect(struct metrics_collector *collector)
     static const enum instance_state states[STANDING_LEAVING] = {INSTANCE_STARTING, INSTANCE_IDLE, INSTANCE_BUSY,
                                                                  INSTANCE_DRAINING};
     const struct term *term = container_of(collector, struct pools, collector)->term;
-    reset_metrics();
+    reset_metrics(term->process);
     informer_for_each(pool, term->caches.pools, struct pool) {
         const char *namespace = pool->object.namespace;
         const char *name = pool->object.name;
         const struct group *group = fleet_group(term->fleet, pool->object.key);
-        series_set(metric_series(&ready, namespace, name), pool->status.ready.holds);
+        series_set(metric_series(term->process, &ready, namespace, name), pool->status.ready.holds);
         if (!group || !group->sizing)
             continue;
         for (size_t i = 0; i < ARRAY_LENGTH(states); i++)
-            series_set(metric_series(&instances, namespace, name, instance_state_name(states[i])),
+            series_set(metric_series(term->process, &instances, namespace, name, instance_state_name(states[i])),
                        (double)(group->instances[AGE_CURRENT][i].length + group->instances[AGE_OLD][i].length));
-        series_set(metric_series(&desired, namespace, name), group->sizing->desired);
-        series_set(metric_series(&load, namespace, name), group->sizing->load);
-        series_set(metric_series(&waiting, namespace, name), (double)group->waiting_keys.length);
+        series_set(metric_series(term->process, &desired, namespace, name), group->sizing->desired);
+        series_set(metric_series(term->process, &load, namespace, name), group->sizing->load);
+        series_set(metric_series(term->process, &waiting, namespace, name), (double)group->waiting_keys.length);
     }
 }
 
@@ -66,7 +66,7 @@ static void on_resource(void *context, const void *before, const void *after)
     if (!group)
         return;
     if (arriving)
-        group->claimed_at = clock_monotonic();
+        group->claimed_at = clock_monotonic(pools->term->process);
     reconciler_enqueue(pools->reconciler, group->key);
 }
 
@@ -124,7 +124,7 @@ void pools_start(struct term *term)
     fleet_listen(term->fleet, &pools->listener);
     informer_subscribe(term->caches.pools, &pools->pool_events, on_pool, pools);
     informer_subscribe(term->caches.resources, &pools->resource_events, on_resource, pools);
-    metrics_add_collector(&pools->collector, collect);
+    metrics_add_collector(term->process, &pools->collector, collect);
     informer_for_each(pool, term->caches.pools, struct pool)
         on_pool(pools, NULL, pool);
 }
@@ -138,7 +138,7 @@ void pools_stop(struct term *term)
 {
     struct pools *pools = term->pools;
     metrics_remove_collector(&pools->collector);
-    reset_metrics();
+    reset_metrics(term->process);
     informer_unsubscribe(&pools->pool_events);
     informer_unsubscribe(&pools->resource_events);
     fleet_each_group(term->fleet, on_group_gone, pools);

@@ -306,7 +306,13 @@ void pool_reconcile(void *context, const char *key, struct work *work)
     }
     if (!group->sizing)
         group->sizing = sizing_new(pool);
-    struct pass pass = {pools, work, pool, group, group->sizing, .now = clock_monotonic(), .wall = clock_wall()};
+    struct pass pass = {pools,
+                        work,
+                        pool,
+                        group,
+                        group->sizing,
+                        .now = clock_monotonic(pools->term->process),
+                        .wall = clock_wall(pools->term->process)};
     observe(&pass);
     pass.plan = plan_pool(&pass.view);
     pass.sizing->desired = pass.plan.desired;

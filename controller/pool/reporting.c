@@ -79,7 +79,7 @@ static void write_status(struct pools *pools, const struct pool *pool, const str
         kube_event(term->events, &pool->object, EVENT_WARNING, ready->reason, "%s", ready->message);
     if (text_equal(progressing->reason, "ProgressDeadlineExceeded") && pool->status.progressing.holds)
         kube_event(term->events, &pool->object, EVENT_WARNING, progressing->reason, "%s", progressing->message);
-    struct write write = {WRITE_STATUS, term->caches.pools, pool, status_json(pool, report, clock_wall())};
+    struct write write = {WRITE_STATUS, term->caches.pools, pool, status_json(pool, report, clock_wall(term->process))};
     write_and_finish(term, write, work);
 }
 

@@ -1,7 +1,7 @@
 /* Remembers since when each instance too many has been one too many. Pure. Zeroed, there is no surplus. */
 #pragma once
 
-#include "base/clock.h"
+#include "base/time.h"
 
 struct surplus {
     instant *since; /* the oldest first */

@@ -121,7 +121,7 @@ static void reconcile(void *context, const char *key, struct work *work)
         .since = binding->ending_since,
         .failover_at = pool ? instance_failover_at(instance->pod, pool) : NEVER,
     };
-    instant now = clock_wall();
+    instant now = clock_wall(closer->term->process);
     enum close_action action = close_decide(&view, now);
     reconciler_after(closer->reconciler, key, "failover", now < view.failover_at ? view.failover_at - now : NEVER);
     if (pool && action == CLOSE_CALL) {

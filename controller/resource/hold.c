@@ -52,7 +52,7 @@ void key_hold_release(struct key_hold *hold)
     list_remove(&hold->node);
     free(hold);
     if (!state->holds.length) {
-        state->held_until = clock_wall();
+        state->held_until = clock_wall(state->resources->term->process);
         reconciler_enqueue(state->resources->reconciler, state->node.key);
     }
 }

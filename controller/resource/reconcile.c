@@ -6,7 +6,7 @@
 #include "controller/resource/internal.h"
 #include "controller/write.h"
 
-static struct metric transitions = {
+static const struct metric transitions = {
     "berth_resource_transitions_total", "Keys that entered a phase, and why.", METRIC_COUNTER, {"phase", "reason"}};
 
 /* One reconcile's findings. */
@@ -169,9 +169,9 @@ void resource_announce(struct term *term, const struct resource *before, const s
         return;
     const char *reason = status->ready.reason;
     const char *phase = resource_phase_name(status->phase);
-    series_add(metric_series(&transitions, phase, status->phase == RESOURCE_CLOSING ? reason : ""), 1);
-    log_debug("key changed phase", "resource", after->object.key, "phase", phase, "reason", reason, "instance",
-              status->instance, "epoch", log_number(status->epoch).text);
+    series_add(metric_series(term->process, &transitions, phase, status->phase == RESOURCE_CLOSING ? reason : ""), 1);
+    log_debug(term->process, "key changed phase", "resource", after->object.key, "phase", phase, "reason", reason,
+              "instance", status->instance, "epoch", log_number(status->epoch).text);
     /* An Event is a write too, so a key that comes and goes with its requests leaves one only when it is in trouble. */
     if (!after->delete_when_idle && status->phase == RESOURCE_READY)
         kube_event(term->events, &after->object, EVENT_NORMAL, reason, "Bound to %s", status->instance);
@@ -308,7 +308,7 @@ void resource_reconcile(void *context, const char *key, struct work *work)
         .work = work,
         .state = key_state_get(resources, key),
         .binding = resource ? resource_binding(resources->term->fleet, resource) : NULL,
-        .now = clock_wall(),
+        .now = clock_wall(resources->term->process),
     };
     pass.state->closing = false;
     pass.view.blocking_pod = end_leftovers(&pass, key);

@@ -104,6 +104,7 @@ void resources_start(struct term *term)
     struct resources *resources = term->resources = memory_new(struct resources);
     *resources = (struct resources){
         .term = term,
+        .states.seed = &term->process->hash_seed,
         .reconciler = reconciler_new(term, "keyedresource", resource_reconcile, resources),
         .placer = reconciler_new(term, "placement", placer_reconcile, resources),
         .closer = closer_start(term),

@@ -107,7 +107,7 @@ static void end_without_answer(struct attempt *attempt, enum call_outcome kind, 
     end(attempt, (struct outcome){.kind = kind,
                                   .reason = call_outcome_reason(kind),
                                   .message = text_copy(message),
-                                  .ended_at = clock_wall(),
+                                  .ended_at = clock_wall(attempt->tasks->term->process),
                                   .instance_left = true});
 }
 
@@ -152,7 +152,8 @@ static void on_input(void *context, const char *failure)
     text_replace(&entry->fetch_failure, failure);
     entry_enqueue(entry);
     if (failure) {
-        entry->fetch_again_at = clock_wall() + random_backoff(++entry->fetch_failures, SECOND, MINUTE);
+        entry->fetch_again_at = clock_wall(attempt->tasks->term->process) +
+                                random_backoff(attempt->tasks->term->process, ++entry->fetch_failures, SECOND, MINUTE);
         attempt_drop(attempt);
     }
 }
@@ -236,7 +237,7 @@ static void on_result(void *context, const struct call_result *result)
 {
     struct attempt *attempt = context;
     struct instance *instance = attempt->worker->instance;
-    struct outcome outcome = outcome_of_call(result, clock_wall());
+    struct outcome outcome = outcome_of_call(result, clock_wall(attempt->tasks->term->process));
     attempt->call = NULL;
     outcome.instance_left = attempt->key_closed || !instance_ready(instance) || instance->standing >= STANDING_DRAINING;
     if (result->outcome == CALL_CANCELLED)
@@ -358,7 +359,8 @@ void attempt_stop_orphan(struct tasks *tasks, struct instance *instance, const s
     const struct task *task = informer_get(tasks->term->caches.tasks, key.text);
     if (task && text_equal(task->object.uid, note->task_uid))
         return;
-    log_info("stopping the attempt of a deleted Task", "task", key.text, "pod", instance->pod->object.key);
+    log_info(tasks->term->process, "stopping the attempt of a deleted Task", "task", key.text, "pod",
+             instance->pod->object.key);
     struct attempt *attempt = attempt_new(tasks, worker_for(tasks, instance), note->handler);
     if (!attempt->handler || !call_can_attach(attempt->handler, note->location)) {
         if (attempt->handler && attempt->handler->direct)

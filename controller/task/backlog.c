@@ -48,7 +48,8 @@ void backlog_remove(struct ticket *ticket)
     free(flow);
 }
 
-void backlog_put(struct backlog *backlog, struct ticket *ticket, int priority, const char *submitter, uint64_t *turns)
+void backlog_put(struct backlog *backlog, const struct hash_seed *seed, struct ticket *ticket, int priority,
+                 const char *submitter, uint64_t *turns)
 {
     AUTO_FREE char *name = text_format("%d/%s", priority, submitter ? submitter : "");
     struct flow *flow = find_flow(backlog, name);
@@ -63,6 +64,7 @@ void backlog_put(struct backlog *backlog, struct ticket *ticket, int priority, c
                               .priority = priority,
                               .turn = ++*turns};
         backlog->flows.before = goes_before;
+        backlog->flows_by_name.seed = seed;
         heap_put(&backlog->flows, &flow->node);
         map_insert(&backlog->flows_by_name, &flow->name_node, flow->name);
     }

@@ -5,9 +5,9 @@
  */
 #pragma once
 
-#include "base/clock.h"
 #include "base/heap.h"
 #include "base/map.h"
+#include "base/time.h"
 
 struct backlog {
     struct heap flows; /* one for each priority and submitter */
@@ -24,7 +24,8 @@ struct ticket {
 };
 
 /* Adds the ticket, or moves it. A submitter that was not waiting goes to the back of the round. O(log n). */
-void backlog_put(struct backlog *backlog, struct ticket *ticket, int priority, const char *submitter, uint64_t *turns);
+void backlog_put(struct backlog *backlog, const struct hash_seed *seed, struct ticket *ticket, int priority,
+                 const char *submitter, uint64_t *turns);
 /* Does nothing to a ticket that is in no backlog. O(log n). */
 void backlog_remove(struct ticket *ticket);
 /* Removes and returns the next ticket of several backlogs taken as one, or NULL. O(count log n). */

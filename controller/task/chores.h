@@ -9,7 +9,7 @@
 
 /* Set the first two members, and zero the rest. */
 struct chores {
-    struct loop *loop;
+    struct process *process;
     struct reconciler *reconciler;
     struct map lanes;
 };

@@ -222,7 +222,7 @@ static void on_instance_gone(UNUSED void *context, struct instance *instance)
 void dispatch_start(struct tasks *tasks)
 {
     struct term *term = tasks->term;
-    timer_init(&tasks->dispatch, term->loop, dispatch);
+    timer_init(&tasks->dispatch, term->process, dispatch);
     tasks->listener = (struct fleet_listener){.context = tasks,
                                               .instance_changed = on_instance_changed,
                                               .instance_gone = on_instance_gone,

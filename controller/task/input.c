@@ -59,7 +59,7 @@ static struct pool_inputs *pool_inputs_for(struct inputs *inputs, const char *ke
     if (!pool) {
         pool = memory_new(struct pool_inputs);
         *pool = (struct pool_inputs){.inputs = inputs, .key = text_copy(key)};
-        timer_init(&pool->admit, inputs->term->loop, admit);
+        timer_init(&pool->admit, inputs->term->process, admit);
         map_insert(&inputs->pools, &pool->node, pool->key);
     }
     return pool;

@@ -44,7 +44,7 @@ void line_hold_key(struct entry *entry, const struct pool *pool)
     line_release_key(entry);
     entry->hold = key_hold_acquire(entry->tasks->term, pool, entry->task->order.key, on_hold_changed, entry);
     entry->held_pool = object_retain(pool);
-    entry->held_at = clock_wall();
+    entry->held_at = clock_wall(entry->tasks->term->process);
 }
 
 struct instance *line_key_instance(const struct entry *entry, int64_t *epoch)
@@ -74,7 +74,8 @@ static void wait_for_worker(struct entry *entry, struct worker *worker)
     if (!worker)
         return;
     entry->waits_for = worker;
-    backlog_put(&worker->backlog, &entry->ticket, entry->task->priority, entry->task->submitter, &entry->tasks->turns);
+    backlog_put(&worker->backlog, &entry->tasks->term->process->hash_seed, &entry->ticket, entry->task->priority,
+                entry->task->submitter, &entry->tasks->turns);
     worker_stir(worker);
 }
 
@@ -120,7 +121,8 @@ static void wait_for_slot(struct entry *entry, instant now, instant *look_again_
         *look_again_at = entry->task->status.retry_at + ELSEWHERE_PATIENCE;
         return;
     }
-    backlog_put(&entry->route->backlog, &entry->ticket, entry->task->priority, entry->task->submitter, &tasks->turns);
+    backlog_put(&entry->route->backlog, &entry->tasks->term->process->hash_seed, &entry->ticket, entry->task->priority,
+                entry->task->submitter, &tasks->turns);
     dispatch_stir(tasks, &tasks->stirred_routes, &entry->route->stirred_node);
 }
 

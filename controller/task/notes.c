@@ -75,7 +75,7 @@ static char *annotation_of(const struct noted_pod *pod, bool *more_to_come)
     AUTO_BUFFER struct buffer text = {0};
     *more_to_come = false;
     list_for_each(note, &pod->list, struct note, node) {
-        if (clock_monotonic() < note->due_at && !pod->notes->flushing) {
+        if (clock_monotonic(pod->notes->term->process) < note->due_at && !pod->notes->flushing) {
             *more_to_come = true;
             continue;
         }
@@ -92,7 +92,8 @@ static void on_written(void *context, const struct kube_response *response)
     pod->write = NULL;
     pod->write_failed = response->outcome != KUBE_OK && response->outcome != KUBE_NOT_FOUND;
     if (pod->write_failed) {
-        log_warn("cannot note the running Tasks on a pod", "uid", pod->uid, "error", response->message);
+        log_warn(pod->notes->term->process, "cannot note the running Tasks on a pod", "uid", pod->uid, "error",
+                 response->message);
         timer_start(&pod->timer, RETRY_DELAY);
     } else if (pod->changed || !pod->list.length) {
         review_soon(pod);
@@ -145,7 +146,7 @@ static struct noted_pod *noted_pod_for(struct notes *notes, const struct instanc
     if (!pod) {
         pod = memory_new(struct noted_pod);
         *pod = (struct noted_pod){.notes = notes, .uid = text_copy(instance->uid)};
-        timer_init(&pod->timer, notes->term->loop, review);
+        timer_init(&pod->timer, notes->term->process, review);
         map_insert(&notes->pods, &pod->node, pod->uid);
     }
     return pod;
@@ -154,10 +155,10 @@ static struct noted_pod *noted_pod_for(struct notes *notes, const struct instanc
 struct note *note_add(struct notes *notes, const struct instance *instance, const struct attempt_note *content)
 {
     struct note *note = memory_new(struct note);
-    duration age = MAX(clock_wall() - content->started_at, 0);
+    duration age = MAX(clock_wall(notes->term->process) - content->started_at, 0);
     *note = (struct note){.pod = noted_pod_for(notes, instance),
                           .json = attempt_note_encode(content),
-                          .due_at = clock_monotonic() + LASTING - age};
+                          .due_at = clock_monotonic(notes->term->process) + LASTING - age};
     list_append(&note->pod->list, &note->node);
     review_soon(note->pod);
     return note;
@@ -198,7 +199,8 @@ static void read_pod(struct notes *notes, const cJSON *metadata)
     json_for_each(item, items) {
         struct attempt_note note;
         if (!attempt_note_decode(&note, item))
-            log_warn("ignoring a malformed entry of " ANNOTATION_ATTEMPTS, "pod", instance->pod->object.key);
+            log_warn(notes->term->process, "ignoring a malformed entry of " ANNOTATION_ATTEMPTS, "pod",
+                     instance->pod->object.key);
         else if (!is_noted(pod, &note))
             notes->listener.found(notes->listener.context, instance, &note);
     }
@@ -231,8 +233,8 @@ static void on_fetched(void *context, const struct kube_response *response)
         AUTO_JSON cJSON *pod = json_parse(response->body);
         read_pod(notes, json_at(pod, "metadata"));
     } else if (response->outcome != KUBE_NOT_FOUND) {
-        log_warn("cannot look for the attempts of deleted Tasks", "pool", reading->pool_key, "error",
-                 response->message);
+        log_warn(notes->term->process, "cannot look for the attempts of deleted Tasks", "pool", reading->pool_key,
+                 "error", response->message);
     }
     if (reading->fetches.length)
         return;
@@ -265,6 +267,8 @@ struct notes *notes_new(struct term *term, struct notes_listener listener)
 {
     struct notes *notes = memory_new(struct notes);
     *notes = (struct notes){.term = term, .listener = listener};
+    map_init(&notes->pods, &term->process->hash_seed);
+    map_init(&notes->readings, &term->process->hash_seed);
     informer_for_each(pod, term->caches.pods, struct pod) {
         const struct group *group = pod->has_attempts ? fleet_group(term->fleet, pod->pool_key) : NULL;
         if (group && group->pool->tasks.present)

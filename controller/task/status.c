@@ -98,14 +98,15 @@ cJSON *task_status_located(const char *location)
     return status;
 }
 
-cJSON *task_status_ended(const struct task *task, const struct outcome *outcome, enum task_sequel sequel)
+cJSON *task_status_ended(const struct process *process, const struct task *task, const struct outcome *outcome,
+                         enum task_sequel sequel)
 {
     cJSON *status = outcome->details ? cJSON_Duplicate(outcome->details, true) : cJSON_CreateObject();
     if (sequel == SEQUEL_SUCCEED || sequel == SEQUEL_FAIL) {
         struct verdict verdict = {sequel == SEQUEL_SUCCEED, outcome->reason, outcome->message ? outcome->message : ""};
         return finish(status, task, verdict, outcome->ended_at);
     }
-    duration backoff = random_backoff((unsigned)task->status.attempts, FIRST_BACKOFF, LONGEST_BACKOFF);
+    duration backoff = random_backoff(process, (unsigned)task->status.attempts, FIRST_BACKOFF, LONGEST_BACKOFF);
     if (sequel == SEQUEL_REQUEUE)
         json_set_integer(status, "attempts", task->status.attempts - 1);
     /* A Task that has never started goes on counting its queueTimeout from its creation. */

@@ -30,7 +30,8 @@ cJSON *task_status_waiting(const struct task *task, const struct obstacle *obsta
 bool task_status_explains(const struct task *task, const struct obstacle *obstacle);
 cJSON *task_status_taken(const struct task *task, const struct take *take);
 cJSON *task_status_located(const char *location);
-cJSON *task_status_ended(const struct task *task, const struct outcome *outcome, enum task_sequel sequel);
+cJSON *task_status_ended(const struct process *process, const struct task *task, const struct outcome *outcome,
+                         enum task_sequel sequel);
 cJSON *task_status_restated(const struct task *task);
 cJSON *task_status_restored(const struct task *task);
 cJSON *task_status_rejected(const struct task *task, const char *reason, const char *message, instant now);

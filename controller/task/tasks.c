@@ -6,10 +6,11 @@
 #include "controller/task/state.h"
 #include "controller/write.h"
 
-static struct metric tasks_gauge = {"berth_tasks", "Tasks that have not finished.", METRIC_GAUGE, {"phase"}};
-static struct metric finished_total = {"berth_tasks_finished_total", "Tasks that finished.", METRIC_COUNTER, {"phase"}};
-static struct metric wait_seconds = {"berth_task_wait_seconds", "From a Task's arrival to its first attempt.",
-                                     METRIC_HISTOGRAM};
+static const struct metric tasks_gauge = {"berth_tasks", "Tasks that have not finished.", METRIC_GAUGE, {"phase"}};
+static const struct metric finished_total = {
+    "berth_tasks_finished_total", "Tasks that finished.", METRIC_COUNTER, {"phase"}};
+static const struct metric wait_seconds = {"berth_task_wait_seconds", "From a Task's arrival to its first attempt.",
+                                           METRIC_HISTOGRAM};
 
 /* A reconcile that waits for its write. */
 struct pending {
@@ -28,7 +29,7 @@ static struct entry *entry_new(struct tasks *tasks, const struct task *task)
 {
     struct entry *entry = memory_new(struct entry);
     instant created_at = task->object.created_at;
-    instant now = clock_wall();
+    instant now = clock_wall(tasks->term->process);
     entry->tasks = tasks;
     entry->key = text_copy(task->object.key);
     entry->task = object_retain(task);
@@ -162,7 +163,7 @@ static void record(struct entry *entry, struct work *work)
 {
     const struct outcome *outcome = &entry->attempt->outcome;
     enum task_sequel sequel = task_sequel(entry->task, outcome->kind, outcome->instance_left);
-    write_attempt(entry, task_status_ended(entry->task, outcome, sequel), work);
+    write_attempt(entry, task_status_ended(entry->tasks->term->process, entry->task, outcome, sequel), work);
 }
 
 static struct task_view observe(const struct task *task, const struct entry *entry)
@@ -220,7 +221,8 @@ static void act(struct entry *entry, struct task_step step, instant now, struct 
         break;
     case TASK_CALL:
         if (entry->task->status.attempts == 1)
-            series_observe(metric_series(&wait_seconds, NULL), (double)MAX(now - entry->arrived_at, 0) / SECOND);
+            series_observe(metric_series(entry->tasks->term->process, &wait_seconds, NULL),
+                           (double)MAX(now - entry->arrived_at, 0) / SECOND);
         attempt_call(entry->attempt);
         break;
     case TASK_STOP:
@@ -276,7 +278,7 @@ static void reconcile(void *context, const char *key, struct work *work)
         work_done(work);
         return;
     }
-    instant now = clock_wall();
+    instant now = clock_wall(tasks->term->process);
     struct task_view view = observe(task, entry);
     struct task_step step = task_decide(&view, now);
     wake_at(tasks, task, step.until, now);
@@ -292,8 +294,8 @@ static void announce(struct tasks *tasks, const struct task *before, const struc
     const struct task_status *status = &after->status;
     bool moved = before->status.phase != status->phase;
     if (moved && task_finished(after)) {
-        series_add(metric_series(&finished_total, task_phase_name(status->phase)), 1);
-        log_debug("task finished", "task", after->object.key, "reason", status->reason);
+        series_add(metric_series(tasks->term->process, &finished_total, task_phase_name(status->phase)), 1);
+        log_debug(tasks->term->process, "task finished", "task", after->object.key, "reason", status->reason);
     }
     if (status->reason && (moved || !text_equal(before->status.reason, status->reason)))
         kube_event(tasks->term->events, &after->object, task_is_unwanted(after) ? EVENT_NORMAL : EVENT_WARNING,
@@ -313,8 +315,8 @@ static void collect(struct metrics_collector *collector)
 {
     const struct tasks *tasks = container_of(collector, struct tasks, collector);
     size_t running = MIN(tasks->attempts.length, tasks->entries.count);
-    series_set(metric_series(&tasks_gauge, "Queued"), (double)(tasks->entries.count - running));
-    series_set(metric_series(&tasks_gauge, "Running"), (double)running);
+    series_set(metric_series(tasks->term->process, &tasks_gauge, "Queued"), (double)(tasks->entries.count - running));
+    series_set(metric_series(tasks->term->process, &tasks_gauge, "Running"), (double)running);
 }
 
 static void inherit(struct tasks *tasks, const struct task *task)
@@ -323,7 +325,7 @@ static void inherit(struct tasks *tasks, const struct task *task)
     entry->unseen = true;
     tasks->unseen++;
     /* Keys must be held before their first reconcile finds them idle, and attempts known before the notes are read. */
-    instant now = clock_wall();
+    instant now = clock_wall(tasks->term->process);
     struct task_view view = observe(task, entry);
     enum task_action action = task_decide(&view, now).action;
     if (action == TASK_ATTACH)
@@ -349,11 +351,15 @@ void tasks_start(struct term *term)
     tasks->reconciler = reconciler_new(term, "task", reconcile, tasks);
     tasks->litter = litter_new(term);
     tasks->inputs.term = term;
+    struct map *maps[] = {&tasks->entries, &tasks->sources,      &tasks->routes,
+                          &tasks->servers, &tasks->inputs.pools, &tasks->chores.lanes};
     tasks->notes = notes_new(term, (struct notes_listener){tasks, on_note_found, on_notes_read});
-    tasks->chores = (struct chores){term->loop, tasks->reconciler};
+    tasks->chores = (struct chores){term->process, tasks->reconciler};
+    for (size_t i = 0; i < ARRAY_LENGTH(maps); i++)
+        map_init(maps[i], &term->process->hash_seed);
     dispatch_start(tasks);
     informer_subscribe(term->caches.tasks, &tasks->subscription, on_task_changed, tasks);
-    metrics_add_collector(&tasks->collector, collect);
+    metrics_add_collector(term->process, &tasks->collector, collect);
     informer_for_each(task, term->caches.tasks, struct task) {
         if (!task_finished(task))
             inherit(tasks, task);
@@ -377,7 +383,7 @@ void tasks_stop(struct term *term)
     struct tasks *tasks = term->tasks;
     informer_unsubscribe(&tasks->subscription);
     metrics_remove_collector(&tasks->collector);
-    metric_reset(&tasks_gauge);
+    metric_reset(term->process, &tasks_gauge);
     list_for_each(attempt, &tasks->attempts, struct attempt, node)
         attempt_free(attempt);
     map_for_each(entry, &tasks->entries, struct entry, node)

@@ -28,7 +28,7 @@ struct worker *worker_for(struct tasks *tasks, struct instance *instance)
                               .server = server_for(tasks, instance->group->key),
                               .instance = instance,
                               .has_run = instance->task_slots > 0};
-    timer_init(&worker->linger, tasks->term->loop, on_linger);
+    timer_init(&worker->linger, tasks->term->process, on_linger);
     list_append(&worker->server->workers, &worker->server_node);
     worker_stir(worker);
     return worker;

@@ -1,6 +1,7 @@
 #include "journal.h"
 
 #include "base/text.h"
+#include "now.h"
 
 #include <inttypes.h>
 #include <stdatomic.h>
@@ -67,7 +68,7 @@ static void write_line(const char *event, struct buffer *fields)
 {
     add_text(fields, "pod", own_name());
     flockfile(stdout);
-    printf("{\"time\":%" PRId64 ",\"event\":\"%s\"%s}\n", clock_wall(), event, buffer_slice(fields).data);
+    printf("{\"time\":%" PRId64 ",\"event\":\"%s\"%s}\n", now_on(CLOCK_REALTIME), event, buffer_slice(fields).data);
     fflush(stdout);
     funlockfile(stdout);
     buffer_free(fields);

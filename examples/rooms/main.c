@@ -93,6 +93,7 @@ static int setting(const char *name, int fallback)
 
 int main(void)
 {
+    rooms_init();
     /* As a container's first process it inherits the orphans of exec handlers. This has the kernel reap them. */
     signal(SIGCHLD, SIG_IGN);
     sigset_t stops;

@@ -1,9 +1,11 @@
 #include "room.h"
 
 #include "base/map.h"
+
 #include "base/text.h"
 #include "journal.h"
 #include "websocket.h"
+#include <unistd.h>
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -26,7 +28,14 @@ struct member {
 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static struct map rooms;
+static struct hash_seed seed;
+static struct map rooms = {&seed};
+
+void rooms_init(void)
+{
+    if (getentropy(&seed, sizeof seed) != 0)
+        abort();
+}
 static struct room common;
 
 static void unlock(UNUSED const int *held)

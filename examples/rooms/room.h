@@ -3,6 +3,8 @@
 
 #include "server.h"
 
+/* Before anything else. */
+void rooms_init(void);
 /* Each of these two answers the request. */
 void room_construct(struct request *request);
 void room_close(struct request *request);

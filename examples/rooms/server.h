@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "base/clock.h"
+#include "base/time.h"
 
 #define HEADER_LIMIT 100
 

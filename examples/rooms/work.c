@@ -1,12 +1,13 @@
 #include "work.h"
 
-#include "base/random.h"
 #include "base/text.h"
 #include "journal.h"
+#include "now.h"
 
 #include <ctype.h>
 #include <inttypes.h>
 #include <pthread.h>
+#include <unistd.h>
 
 #define JOBS_KEPT 1024
 
@@ -22,14 +23,17 @@ static size_t jobs_begun;
 void work_begin(struct request *request, duration length, int status)
 {
     /* Not a count, which a restarted container would give out again. */
-    AUTO_FREE char *path = text_format("/jobs/%" PRIx64, random_number());
+    uint64_t id;
+    if (getentropy(&id, sizeof id) != 0)
+        abort();
+    AUTO_FREE char *path = text_format("/jobs/%" PRIx64, id);
     AUTO_FREE char *location = text_format("Location: %s\r\n", path);
     pthread_mutex_lock(&mutex);
     struct job *job = &jobs[jobs_begun++ % JOBS_KEPT];
     text_replace(&job->path, path);
     buffer_free(&job->result);
     buffer_append(&job->result, request->body.data, request->body.length);
-    job->ends_at = clock_monotonic() + length;
+    job->ends_at = now_on(CLOCK_MONOTONIC) + length;
     job->status = status;
     pthread_mutex_unlock(&mutex);
     respond_with(request, 202, location, slice_of(NULL));
@@ -46,7 +50,7 @@ void work_follow_up(struct request *request)
         if (text_equal(request->method, "DELETE")) {
             text_replace(&job->path, NULL);
             status = 200;
-        } else if (clock_monotonic() < job->ends_at) {
+        } else if (now_on(CLOCK_MONOTONIC) < job->ends_at) {
             status = 202;
         } else {
             buffer_append(&result, job->result.data, job->result.length);

@@ -8,8 +8,8 @@
  */
 #include "base/address.h"
 #include "base/buffer.h"
-#include "base/clock.h"
 #include "base/text.h"
+#include "base/time.h"
 
 #include <signal.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* Durations and times that parse survive being printed and parsed again. */
-#include "base/clock.h"
 #include "base/text.h"
+#include "base/time.h"
 
 #include <assert.h>
 

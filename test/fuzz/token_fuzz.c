@@ -30,7 +30,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct slice input = {(const char *)data + 1, size - 1};
     AUTO_FREE char *signed_token = data[0] & 1 ? signing_token(signer, "{\"alg\":\"EdDSA\"}", input) : NULL;
     struct slice token = signed_token ? slice_of(signed_token) : input;
-    struct token_cache cache = {0};
+    struct token_cache cache = {{&fixed_hash_seed}};
     struct refusal refusal;
     const char *subject;
     bool accepted = token_check(&cache, keyring, token, "alice", NOW, &subject, &refusal);

@@ -26,7 +26,7 @@ struct job {
 };
 
 static struct object_type watched = {"v1", "ConfigMap", "configmaps", sizeof(struct object)};
-static struct loop loop;
+static struct loop *loop;
 static struct kube_client *client;
 static struct informer *informer;
 static struct kube_events *events;
@@ -149,7 +149,7 @@ static cJSON *describe_state(void)
     json_set(state, "synced", cJSON_CreateBool(informer && informer_synced(informer)));
     json_set_string(state, "refusal", informer ? informer_refusal(informer) : NULL);
     json_set_integer(state, "count", informer ? (int64_t)informer_count(informer) : 0);
-    json_set_integer(state, "stall", loop.longest_stall);
+    json_set_integer(state, "stall", loop_longest_stall(loop));
     return state;
 }
 
@@ -257,7 +257,7 @@ static cJSON *perform(const char *verb, const cJSON *command)
     cJSON *answer = describe_state();
     AUTO_BUFFER struct buffer metrics = {0};
     if (text_equal(verb, "metrics"))
-        metrics_render(&metrics);
+        metrics_render(loop_process(loop), &metrics);
     json_set_string(answer, "metrics", buffer_slice(&metrics).data);
     return answer;
 }
@@ -287,7 +287,7 @@ static void on_allocate(UNUSED uv_handle_t *handle, size_t size, uv_buf_t *space
 static void on_input(UNUSED uv_stream_t *stream, ssize_t count, UNUSED const uv_buf_t *space)
 {
     if (count < 0)
-        loop_stop(&loop);
+        loop_stop(loop);
     buffer_commit(&input, (size_t)MAX(count, 0));
     size_t used = 0;
     for (const char *end; (end = strchr(input.data + used, '\n')); used = (size_t)(end + 1 - input.data))
@@ -299,22 +299,23 @@ int main(int count, char **arguments)
 {
     struct error error;
     signal(SIGPIPE, SIG_IGN);
-    log_configure(LOG_LEVEL_INFO, LOG_FORMAT_JSON);
-    loop_init(&loop);
-    client = kube_client_new(&loop, count > 1 ? arguments[1] : NULL, count > 2 ? arguments[2] : NULL, &error);
+    loop = loop_new();
+    loop_process(loop)->log_level = LOG_LEVEL_INFO;
+    loop_process(loop)->log_format = LOG_FORMAT_JSON;
+    client = kube_client_new(loop, count > 1 ? arguments[1] : NULL, count > 2 ? arguments[2] : NULL, &error);
     if (!client) {
-        log_error("bad configuration", "error", error.message);
-        loop_close(&loop);
+        log_error(loop_process(loop), "bad configuration", "error", error.message);
+        loop_free(loop);
         return 1;
     }
     heard = cJSON_CreateObject();
     terms = cJSON_CreateArray();
     events = kube_events_new(client, "test", &fence);
     uv_pipe_t commands;
-    uv_pipe_init(&loop.uv, &commands, 0);
+    uv_pipe_init(loop_uv(loop), &commands, 0);
     uv_pipe_open(&commands, 0);
     uv_read_start((uv_stream_t *)&commands, on_allocate, on_input);
-    loop_run(&loop);
+    loop_run(loop);
 
     uv_close((uv_handle_t *)&commands, NULL);
     list_for_each(job, &jobs, struct job, node)
@@ -323,6 +324,6 @@ int main(int count, char **arguments)
     election_free(election);
     kube_events_free(events);
     kube_client_free(client);
-    loop_close(&loop);
+    loop_free(loop);
     return 0;
 }

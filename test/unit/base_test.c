@@ -5,6 +5,9 @@
 #include "base/metrics.h"
 #include "base/object.h"
 #include "base/text.h"
+#include "test/unit/support/virtual_process.h"
+
+static struct process *process;
 
 TEST(durations_parse_as_in_go)
 {
@@ -92,12 +95,12 @@ TEST(versions_are_ordered_as_numbers_of_any_length)
 
 TEST(label_values_cannot_break_out_of_a_metric)
 {
-    static struct metric metric = {"berth_test", "A test.", METRIC_GAUGE, {"pool"}};
-    series_set(metric_series(&metric, "a\"\n\\b"), 2);
+    static const struct metric metric = {"berth_test", "A test.", METRIC_GAUGE, {"pool"}};
+    series_set(metric_series(process, &metric, "a\"\n\\b"), 2);
     AUTO_BUFFER struct buffer text = {0};
-    metrics_render(&text);
+    metrics_render(process, &text);
     assert_non_null(strstr(text.data, "\nberth_test{pool=\"a\\\"\\n\\\\b\"} 2\n"));
-    metric_reset(&metric);
+    metric_reset(process, &metric);
 }
 
 TEST(bad_flags_are_named)
@@ -148,5 +151,8 @@ int main(void)
         cmocka_unit_test(bad_flags_are_named),
         cmocka_unit_test(listen_addresses_parse),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    process = virtual_process_new(1);
+    int failed = cmocka_run_group_tests(tests, NULL, NULL);
+    virtual_process_free(process);
+    return failed;
 }

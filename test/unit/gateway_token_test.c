@@ -7,7 +7,7 @@
 
 static EVP_PKEY *edwards, *curve;
 static struct keyring *keyring;
-static struct token_cache cache;
+static struct token_cache cache = {{&fixed_hash_seed}};
 
 static struct keyring *ring_for(const char *audience)
 {

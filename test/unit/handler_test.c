@@ -25,7 +25,7 @@ static struct {
     struct buffer heard;
 } peer;
 
-static struct loop loop;
+static struct loop *loop;
 static bool leading;
 
 static void *serve(UNUSED void *argument)
@@ -61,7 +61,7 @@ static void peer_start(const char *const *answers)
 
 static void peer_stop(void)
 {
-    loop_flush(&loop);
+    loop_flush(loop);
     shutdown(peer.listener, SHUT_RDWR);
     pthread_join(peer.thread, NULL);
     close(peer.listener);
@@ -83,7 +83,7 @@ static void on_result(void *context, const struct call_result *result)
     seen->outcome = result->outcome;
     snprintf(seen->text, sizeof seen->text, "%s",
              result->message ? result->message : output_bytes(result->output).data);
-    loop_stop(&loop);
+    loop_stop(loop);
 }
 
 static void ignore_location(UNUSED void *context, UNUSED const char *location)
@@ -101,10 +101,10 @@ static struct seen call_peer(struct call_request request)
     request.pod = &pod;
     request.handler = &handler;
     request.facts.call = "task";
-    struct term term = {.loop = &loop, .fence = &fence};
+    struct term term = {.process = loop_process(loop), .loop = loop, .fence = &fence};
     call_limits_start(&term);
     call_start(&term, &request, on_result, &seen);
-    loop_run(&loop);
+    loop_run(loop);
     call_limits_stop(&term);
     return seen;
 }
@@ -192,7 +192,7 @@ TEST(a_kept_connection_is_used_again_but_never_repeats_a_call)
 
 static void on_passed(UNUSED void *context)
 {
-    loop_stop(&loop);
+    loop_stop(loop);
 }
 
 TEST(a_probe_goes_on_until_the_status_is_from_200_to_399)
@@ -200,14 +200,14 @@ TEST(a_probe_goes_on_until_the_status_is_from_200_to_399)
     const char *answers[] = {THEN_CLOSE, "HTTP/1.1 503 \r\n\r\n", "HTTP/1.1 400 \r\n\r\n", "HTTP/1.1 399 \r\n\r\n",
                              NULL};
     peer_start(answers);
-    probe_start(&loop, "127.0.0.1", &(struct pool_probe){peer.port, (char[]){"/ready"}}, on_passed, NULL);
-    loop_run(&loop);
+    probe_start(loop, "127.0.0.1", &(struct pool_probe){peer.port, (char[]){"/ready"}}, on_passed, NULL);
+    loop_run(loop);
     peer_stop();
     assert_null(*peer.answers);
 
     peer_start(answers);
-    probe_start(&loop, "127.0.0.1", &(struct pool_probe){.port = peer.port}, on_passed, NULL);
-    loop_run(&loop);
+    probe_start(loop, "127.0.0.1", &(struct pool_probe){.port = peer.port}, on_passed, NULL);
+    loop_run(loop);
     peer_stop();
     assert_int_equal(peer.heard.length, 0);
 }
@@ -247,9 +247,9 @@ int main(void)
     };
     signal(SIGPIPE, SIG_IGN);
     leading = true;
-    loop_init(&loop);
+    loop = loop_new();
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    loop_close(&loop);
+    loop_free(loop);
     buffer_free(&peer.heard);
     return failures;
 }

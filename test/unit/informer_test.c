@@ -5,6 +5,9 @@
 #include "informer/plan.h"
 #include "informer/splitter.h"
 #include "informer/store.h"
+#include "test/unit/support/virtual_process.h"
+
+static struct process *process;
 
 static const struct object_type thing = {"v1", "Thing", "things", sizeof(struct object)};
 static struct buffer seen;
@@ -123,7 +126,7 @@ static void end_other(void *other, UNUSED const void *before, UNUSED const void 
 
 TEST(subscribers_hear_of_changes_after_the_indexes_show_them)
 {
-    struct store store = {0};
+    struct store store = {process, {&process->hash_seed}};
     put(&store, "a", "early", "u0", "1");
     struct informer_index *index = store_index(&store, namespace_of);
     assert_ptr_equal(index, store_index(&store, namespace_of));
@@ -218,5 +221,8 @@ int main(void)
         cmocka_unit_test(the_requester_acts_only_for_readers),
         cmocka_unit_test(a_selector_is_listed_only_after_a_recent_count_found_few_unrelated_objects),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    process = virtual_process_new(1);
+    int failed = cmocka_run_group_tests(tests, NULL, NULL);
+    virtual_process_free(process);
+    return failed;
 }

@@ -161,10 +161,11 @@ TEST(a_token_file_is_read_again_when_its_minute_is_over)
     int file = mkstemp(path);
     struct kube_user user = {.token_file = path};
     struct credentials credentials;
-    credentials_init(&credentials, NULL, &user);
+    struct loop *loop = loop_new();
+    credentials_init(&credentials, loop, &user);
     assert_int_equal(pwrite(file, "one\n", 4, 0), 4);
     assert_true(credentials_obtain(&credentials, NULL));
-    assert_in_range(credentials.good_until - clock_wall(), 30 * SECOND, MINUTE);
+    assert_in_range(credentials.good_until - clock_wall(loop_process(loop)), 30 * SECOND, MINUTE);
 
     assert_int_equal(pwrite(file, "two\n", 4, 0), 4);
     assert_true(credentials_obtain(&credentials, NULL));
@@ -178,6 +179,7 @@ TEST(a_token_file_is_read_again_when_its_minute_is_over)
     assert_string_equal(user.authorization, "Bearer two");
     close(file);
     free(user.authorization);
+    loop_free(loop);
 }
 
 int main(void)

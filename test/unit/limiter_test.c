@@ -2,10 +2,11 @@
 
 #include "base/text.h"
 #include "controller/handler/limiter.h"
+#include "test/unit/support/virtual_process.h"
 
 #define MOST 16
 
-static struct loop loop;
+static struct process *process;
 static struct slot slots[MOST];
 static struct buffer order;
 
@@ -14,17 +15,9 @@ static void on_granted(struct slot *slot)
     buffer_printf(&order, "%c", (char)('a' + (slot - slots)));
 }
 
-static void on_settled(UNUSED struct timer *timer)
-{
-    loop_stop(&loop);
-}
-
 static void settle(void)
 {
-    struct timer timer;
-    timer_init(&timer, &loop, on_settled);
-    timer_start(&timer, 0);
-    loop_run(&loop);
+    virtual_process_advance(process, 0);
 }
 
 /* A request is four characters: its namespace, pool, instance and rank. Slots are named a, b, c and so on. */
@@ -57,7 +50,7 @@ TEST(slots_are_granted_within_the_limits_and_in_turns)
         {{1, 9, 9, 9}, {"npi1", "npi0", "nqi0", "nri0", "mpi2", "mpi2"}, "a|becfd"},
     };
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
-        struct limiter *limiter = limiter_new(&loop, cases[i].sizes);
+        struct limiter *limiter = limiter_new(process, cases[i].sizes);
         request_all(limiter, cases[i].requests);
         settle();
         buffer_append_text(&order, "|");
@@ -73,7 +66,7 @@ TEST(slots_are_granted_within_the_limits_and_in_turns)
 
 TEST(a_slot_that_stops_waiting_is_passed_over_and_a_newcomer_does_not_jump_the_queue)
 {
-    struct limiter *limiter = limiter_new(&loop, (struct limiter_sizes){1, 1, 1, 1});
+    struct limiter *limiter = limiter_new(process, (struct limiter_sizes){1, 1, 1, 1});
     size_t count = request_all(limiter, (const char *[]){"npi1", "mpi1", "opi1", NULL});
     slot_destroy(&slots[1]);
     slot_release(&slots[0]);
@@ -91,9 +84,9 @@ int main(void)
         cmocka_unit_test(slots_are_granted_within_the_limits_and_in_turns),
         cmocka_unit_test(a_slot_that_stops_waiting_is_passed_over_and_a_newcomer_does_not_jump_the_queue),
     };
-    loop_init(&loop);
+    process = virtual_process_new(1);
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    loop_close(&loop);
+    virtual_process_free(process);
     buffer_free(&order);
     return failures;
 }

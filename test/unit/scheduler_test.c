@@ -11,7 +11,7 @@ struct job {
 };
 
 static const struct scheduler_limits client_limits = {900, 256, 32, 16};
-static struct scheduler scheduler;
+static struct scheduler scheduler = {.namespaces.seed = &fixed_hash_seed};
 static struct job jobs[4000];
 static size_t job_count;
 
@@ -52,7 +52,7 @@ static int remove_all(UNUSED void **state)
     while (job_count)
         scheduler_remove(&scheduler, &jobs[--job_count].entry);
     bool empty = !scheduler.waiting && !scheduler.running && !scheduler.slots && !scheduler.namespaces.count;
-    scheduler = (struct scheduler){0};
+    scheduler_init(&scheduler, &fixed_hash_seed, (struct scheduler_limits){0});
     return empty ? 0 : -1;
 }
 
@@ -129,7 +129,8 @@ TEST(a_work_queue_takes_turns_by_the_parts_of_its_keys)
 {
     static const char *const added[] = {"n/a.1", "n/a.2", "n/a.3", "n/b.1", "m/x", "m/y", "uid"};
     static const char *const taken[] = {"n/a.1", "m/x", "uid", "n/b.1", "m/y", "n/a.2", "n/a.3"};
-    struct queue queue = {0};
+    struct queue queue;
+    queue_init(&queue, &fixed_hash_seed);
     for (size_t i = 0; i < ARRAY_LENGTH(added); i++)
         queue_add(&queue, added[i]);
     for (size_t i = 0; i < ARRAY_LENGTH(taken); i++)

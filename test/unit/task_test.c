@@ -5,6 +5,9 @@
 #include "controller/task/backlog.h"
 #include "controller/task/share.h"
 #include "controller/task/status.h"
+#include "test/unit/support/virtual_process.h"
+
+static struct process *process;
 
 #define NOW ((instant)1800000000000)
 
@@ -22,7 +25,8 @@ static char *order_of(struct waiting *items, size_t count)
     uint64_t turns = 0;
     for (size_t i = 0; i < count; i++) {
         items[i].ticket.sequence = i;
-        backlog_put(&backlogs[items[i].backlog], &items[i].ticket, items[i].priority, items[i].submitter, &turns);
+        backlog_put(&backlogs[items[i].backlog], &fixed_hash_seed, &items[i].ticket, items[i].priority,
+                    items[i].submitter, &turns);
     }
     struct buffer order = {0};
     for (struct ticket *next; (next = backlogs_take((struct backlog *[]){backlogs, backlogs + 1}, 2, &turns));)
@@ -71,7 +75,7 @@ TEST(no_submitter_is_served_twice_while_another_waits)
         struct waiting *item = &items[index];
         if (rand_r(&seed) % 5 < 3 && !item->ticket.flow) {
             *item = (struct waiting){.ticket.sequence = step, .submitter = names[index % SUBMITTERS]};
-            backlog_put(&backlog, &item->ticket, 0, item->submitter, &turns);
+            backlog_put(&backlog, &fixed_hash_seed, &item->ticket, 0, item->submitter, &turns);
             continue;
         }
         struct waiting *taken = (struct waiting *)backlogs_take((struct backlog *[]){&backlog}, 1, &turns);
@@ -287,7 +291,7 @@ TEST(the_backoff_doubles_up_to_five_minutes)
     const duration expected[][2] = {{1, SECOND}, {2, 2 * SECOND}, {5, 16 * SECOND}, {1000, 5 * MINUTE}};
     for (size_t i = 0; i < ARRAY_LENGTH(expected); i++) {
         struct task task = {.status.attempts = (int)expected[i][0]};
-        AUTO_JSON cJSON *status = task_status_ended(&task, &(struct outcome){.ended_at = NOW}, SEQUEL_RETRY);
+        AUTO_JSON cJSON *status = task_status_ended(process, &task, &(struct outcome){.ended_at = NOW}, SEQUEL_RETRY);
         assert_in_range(json_time(json_at(status, "retryAt")) - NOW, expected[i][1], expected[i][1] * 11 / 10);
     }
 }
@@ -305,5 +309,8 @@ int main(void)
         cmocka_unit_test(only_retries_make_another_attempt),
         cmocka_unit_test(the_backoff_doubles_up_to_five_minutes),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    process = virtual_process_new(1);
+    int failed = cmocka_run_group_tests(tests, NULL, NULL);
+    virtual_process_free(process);
+    return failed;
 }

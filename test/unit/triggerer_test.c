@@ -2,13 +2,9 @@
 
 #include "base/text.h"
 #include "controller/triggerer.h"
+#include "test/unit/support/virtual_process.h"
 
-static instant fake_now;
-
-static instant fake_clock(void)
-{
-    return fake_now;
-}
+static struct process *process;
 
 enum operation { END, SET, STOP, STOP_ALL, ADVANCE, EXISTS, ABSENT, QUEUED };
 
@@ -91,9 +87,10 @@ static void expect_queued(struct queue *queue, const char *title, const char *wa
 TEST(timers_follow_their_scenarios)
 {
     for (const struct scenario *scenario = scenarios; scenario < scenarios + ARRAY_LENGTH(scenarios); scenario++) {
-        struct queue queue = {0};
+        struct queue queue;
+        queue_init(&queue, &process->hash_seed);
         struct triggerer triggerer;
-        triggerer_init(&triggerer, &queue, fake_clock);
+        triggerer_init(&triggerer, &queue, process);
         for (const struct step *step = scenario->steps; step->operation != END; step++) {
             if (step->operation == SET) {
                 triggerer_after(&triggerer, step->key, step->name, step->length);
@@ -102,7 +99,7 @@ TEST(timers_follow_their_scenarios)
             } else if (step->operation == STOP_ALL) {
                 triggerer_stop_all(&triggerer, step->key);
             } else if (step->operation == ADVANCE) {
-                fake_now += step->length;
+                virtual_process_advance(process, step->length);
                 triggerer_fire_due(&triggerer);
             } else if (step->operation == QUEUED) {
                 expect_queued(&queue, scenario->title, step->key);
@@ -117,7 +114,8 @@ TEST(timers_follow_their_scenarios)
 
 TEST(a_key_never_runs_twice_at_once)
 {
-    struct queue queue = {0};
+    struct queue queue;
+    queue_init(&queue, &process->hash_seed);
     queue_add(&queue, "a");
     queue_add(&queue, "a");
     queue_add(&queue, "b");
@@ -138,7 +136,8 @@ TEST(failures_are_counted_per_key_until_a_success)
         bool fails;
         unsigned failures;
     } runs[] = {{"a", true, 1}, {"a", true, 2}, {"b", true, 1}, {"a", false, 0}, {"a", true, 1}};
-    struct queue queue = {0};
+    struct queue queue;
+    queue_init(&queue, &process->hash_seed);
     for (size_t i = 0; i < ARRAY_LENGTH(runs); i++) {
         queue_add(&queue, runs[i].key);
         assert_int_equal(queue_done(&queue, queue_take(&queue), runs[i].fails), runs[i].failures);
@@ -151,27 +150,28 @@ TEST(many_timers_fire_in_order_whatever_is_replaced_or_stopped)
     enum { KEYS = 500 };
     instant due[KEYS] = {0};
     unsigned seed = 1;
-    struct queue queue = {0};
+    struct queue queue;
+    queue_init(&queue, &process->hash_seed);
     struct triggerer triggerer;
-    triggerer_init(&triggerer, &queue, fake_clock);
+    triggerer_init(&triggerer, &queue, process);
     for (int turn = 0; turn < 20000; turn++) {
         int index = rand_r(&seed) % KEYS;
         AUTO_FREE char *key = text_format("%d", index);
-        due[index] = rand_r(&seed) % 4 ? fake_now + 1 + rand_r(&seed) % 1000 : 0;
+        due[index] = rand_r(&seed) % 4 ? clock_monotonic(process) + 1 + rand_r(&seed) % 1000 : 0;
         if (due[index])
-            triggerer_after(&triggerer, key, "idle", due[index] - fake_now);
+            triggerer_after(&triggerer, key, "idle", due[index] - clock_monotonic(process));
         else
             triggerer_stop(&triggerer, key, "idle");
-        fake_now++;
+        virtual_process_advance(process, 1);
         triggerer_fire_due(&triggerer);
         for (const char *fired; (fired = queue_take(&queue)); queue_done(&queue, fired, false)) {
             instant *wanted = &due[strtol(fired, NULL, 10)];
-            assert_int_equal(*wanted, fake_now);
+            assert_int_equal(*wanted, clock_monotonic(process));
             *wanted = 0;
         }
     }
     for (int i = 0; i < KEYS; i++)
-        assert_true(!due[i] || due[i] > fake_now);
+        assert_true(!due[i] || due[i] > clock_monotonic(process));
     triggerer_clear(&triggerer);
 }
 
@@ -183,5 +183,8 @@ int main(void)
         cmocka_unit_test(failures_are_counted_per_key_until_a_success),
         cmocka_unit_test(many_timers_fire_in_order_whatever_is_replaced_or_stopped),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    process = virtual_process_new(1);
+    int failed = cmocka_run_group_tests(tests, NULL, NULL);
+    virtual_process_free(process);
+    return failed;
 }
