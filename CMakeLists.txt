@@ -18,14 +18,11 @@ include(cmake/Libraries.cmake)
 include(cmake/Layers.cmake)
 
 berth_layer(base LIBRARIES PkgConfig::uv PkgConfig::cjson PkgConfig::websockets PkgConfig::openssl m)
-berth_layer(kube USES base LIBRARIES PkgConfig::curl PkgConfig::yaml)
-berth_layer(informer USES base kube)
 berth_layer(api USES base)
-berth_layer(controller USES base kube informer api LIBRARIES llhttp)
-berth_layer(gateway USES base kube informer api LIBRARIES llhttp)
-
-set_source_files_properties(controller/handler/wrapper.c PROPERTIES
-  OBJECT_DEPENDS ${PROJECT_SOURCE_DIR}/controller/handler/wrapper.sh)
+include(kube/layers.cmake)
+berth_layer(informer USES base kube)
+include(controller/layers.cmake)
+include(gateway/layers.cmake)
 
 file(GLOB cmd_sources CONFIGURE_DEPENDS cmd/*.c)
 add_executable(berth ${cmd_sources})

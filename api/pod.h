@@ -26,14 +26,14 @@ struct pod {
     struct problem problem;
     struct ledger ledger;
     struct containers containers;
-    struct marks marks;
     instant readiness_changed_at; /* by the kubelet's clock */
     instant deleted_at;           /* by the API server's clock, cut to whole seconds */
     int grace_seconds;            /* from then until it is killed */
     int sleep_seconds;            /* the shortest preStop sleep of the template's containers, or 0 */
+    int port;                     /* the Pool's when this pod was made */
+    int restarts;                 /* of all its containers together */
+    struct marks marks;
     char revision[REVISION_SIZE];
-    int port;          /* the Pool's when this pod was made */
-    int restarts;      /* of all its containers together */
     bool stamped;      /* its UID annotation holds its own UID */
     bool running;      /* every container is */
     bool ready;        /* by the kubelet's probe, or by Berth's own until the kubelet has had its say */

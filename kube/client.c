@@ -426,7 +426,7 @@ static struct kube_call *call_new(struct kube_client *client, const struct kube_
         .context = context,
         .waiter.ready = on_credentials,
         .patience = patience,
-        .deadline = clock_monotonic(call->timer.process) + patience,
+        .deadline = clock_monotonic(client->session.process) + patience,
         .urgent = request->urgent,
         .await_verdict = request->await_verdict,
         .share.priority = request->priority,

@@ -332,7 +332,7 @@ struct call *exec_call_new(struct loop *loop, const struct call_request *request
     exec->stop_grace = request->handler->stop_grace;
     exec->keep = request->trace.id != NULL;
     exec->id =
-        exec->keep ? text_copy(request->trace.id) : text_format("%016" PRIx64, random_number(exec->call.term->process));
+        exec->keep ? text_copy(request->trace.id) : text_format("%016" PRIx64, random_number(loop_process(loop)));
     exec->mode = attach ? WRAPPER_ATTACH : WRAPPER_START;
     if (!attach)
         prepare_start(exec, request);

@@ -3,6 +3,8 @@
 
 #include "controller/resource/internal.h"
 
+#include <assert.h>
+
 static void enqueue_object(void *context, const void *object)
 {
     reconciler_enqueue(((struct resources *)context)->reconciler, ((const struct object *)object)->key);
@@ -32,6 +34,7 @@ static void on_pool(void *context, const void *before, const void *after)
 {
     struct resources *resources = context;
     const struct object *pool = after ? after : before;
+    assert(pool);
     const struct pool *old = before;
     const struct pool *new = after;
     if (old && !old->object.deleting && (!new || (new->object.deleting && !new->orphans)))

@@ -118,7 +118,7 @@ def test_routine_renewals_hold_up_neither_a_new_key_nor_one_that_nears_expiry(st
     for key in [*keys, "expiring"]:
         stage.bind(key, app)
         stage.set_last_active(key, time.time() - 1801)
-    with proxy.hold(verb="patch", name=tuple(f"web.{key}" for key in keys)):
+    with proxy.hold(verb="patch", where=lambda call: call.name.startswith("web.k")):
         # Its renewal is routine for two more seconds.
         stage.set_last_active("expiring", time.time() - 2398)
         for key in [*keys, "expiring"]:

@@ -1,0 +1,1 @@
+berth_layer(gateway USES base kube informer api LIBRARIES llhttp)

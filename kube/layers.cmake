@@ -1,0 +1,1 @@
+berth_layer(kube USES base LIBRARIES PkgConfig::curl PkgConfig::yaml)
