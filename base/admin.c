@@ -2,11 +2,11 @@
 
 #include "base/address.h"
 #include "base/log.h"
+#include "base/lws.h"
 #include "base/metrics.h"
 #include "base/text.h"
 
 #include <errno.h>
-#include <libwebsockets.h>
 #include <unistd.h>
 
 #define MAX_CONNECTIONS 64
@@ -122,24 +122,16 @@ static void start_accepting(struct timer *timer)
     uv_poll_start(&container_of(timer, struct admin, resume)->poll, UV_READABLE, on_connection);
 }
 
-static struct lws_context *create_server(struct admin *admin)
+static void create_server(struct admin *admin)
 {
     static const struct lws_protocols protocols[] = {{"http", on_event, sizeof(struct answer)}, {0}};
-    void *loops[] = {loop_uv(admin->loop)};
     struct lws_context_creation_info info = {
         .port = CONTEXT_PORT_NO_LISTEN_SERVER,
         .protocols = protocols,
-        .options = LWS_SERVER_OPTION_LIBUV | LWS_SERVER_OPTION_UV_NO_SIGSEGV_SIGFPE_SPIN,
-        .foreign_loops = loops,
-        .pcontext = &admin->server,
         .user = admin,
         .fd_limit_per_thread = MAX_CONNECTIONS,
-        /* Keep the user and group. The fields' type differs between versions. */
-        .gid = (__typeof__(info.gid))-1,
-        .uid = (__typeof__(info.uid))-1,
     };
-    lws_set_log_level(0, NULL);
-    return lws_create_context(&info);
+    loop_create_lws(admin->loop, info, &admin->server);
 }
 
 struct admin *admin_start(struct loop *loop, const char *listen, const char *(*not_ready)(void *context), void *context,
@@ -155,7 +147,8 @@ struct admin *admin_start(struct loop *loop, const char *listen, const char *(*n
     *admin = (struct admin){.loop = loop, .listener = listener, .not_ready = not_ready, .context = context};
     uv_poll_init(loop_uv(loop), &admin->poll, listener);
     timer_init(&admin->resume, loop_process(loop), start_accepting);
-    if (!(admin->server = create_server(admin))) {
+    create_server(admin);
+    if (!admin->server) {
         error_set(error, "libwebsockets cannot run on libuv; is libwebsockets-evlib-uv installed?");
         admin_free(admin);
         return NULL;
@@ -173,11 +166,7 @@ void admin_free(struct admin *admin)
     timer_stop(&admin->resume);
     uv_close((uv_handle_t *)&admin->poll, NULL);
     close(admin->listener);
-    /* On a foreign loop, the first call closes handles and the second frees the context. */
-    for (int i = 0; i < 2; i++) {
-        if (admin->server)
-            lws_context_destroy(admin->server);
-        loop_flush(admin->loop);
-    }
+    loop_destroy_lws(admin->loop, &admin->server);
+    loop_flush(admin->loop);
     free(admin);
 }

@@ -11,15 +11,20 @@
 #include "cmd/options.h"
 #include "cmd/process_metrics.h"
 #include "controller/controller.h"
+#include "kube/transport/curl/transport.h"
 
 #include <signal.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 struct program {
     struct options options;
     struct loop *loop;
     uv_signal_t signals[2];
     struct process_metrics metrics;
+    char host_name[256];
+    struct kube_config config;
+    struct kube_transport *transport;
     struct kube_client *client;
     struct caches caches;
     struct admin *admin;
@@ -63,17 +68,21 @@ static void start_caches(struct program *program)
 static bool start(struct program *program, struct error *error)
 {
     struct options *options = &program->options;
-    if (!(program->client = kube_client_new(program->loop, options->kubeconfig, options->context, error)) ||
+    if (!kube_config_load(&program->config, options->kubeconfig, options->context, error) ||
         !(program->admin = admin_start(program->loop, options->admin_listen, not_ready, program, error)))
         return false;
+    gethostname(program->host_name, sizeof program->host_name - 1);
+    program->transport = kube_curl_transport_new(program->loop, &program->config);
+    program->client = kube_client_new(loop_process(program->loop), program->transport);
     if (!options->system_namespace)
-        options->system_namespace = kube_client_own_namespace(program->client);
+        options->system_namespace = program->config.own_namespace;
     if (!options->system_namespace)
         options->system_namespace = "berth-system";
     start_caches(program);
     if (options->gateway) {
         struct gateway_options gateway = {
             .settings = &options->gateway_settings,
+            .loop = program->loop,
             .client = program->client,
             .pools = program->caches.pools,
             .pods = program->caches.pods,
@@ -86,7 +95,7 @@ static bool start(struct program *program, struct error *error)
     }
     if (options->controller)
         program->controller = controller_start(&(struct controller_options){
-            program->client, program->caches, options->namespace, options->system_namespace, options->leader_elect});
+            program->client, program->caches, options->namespace, options->system_namespace, options->leader_elect, program->host_name, program->loop});
     return true;
 }
 
@@ -150,8 +159,9 @@ static void take_down(struct program *program)
     for (size_t i = 0; i < CACHE_COUNT; i++)
         informer_free(program->caches.all[i]);
     admin_free(program->admin);
-    if (program->client)
-        kube_client_free(program->client);
+    kube_client_free(program->client);
+    kube_curl_transport_free(program->transport);
+    kube_config_free(&program->config);
     metrics_remove_collector(&program->metrics.collector);
     for (size_t i = 0; i < ARRAY_LENGTH(program->signals); i++)
         uv_close((uv_handle_t *)&program->signals[i], NULL);

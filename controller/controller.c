@@ -3,7 +3,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "informer/freshness.h"
-#include "kube/election.h"
+#include "kube/election/election.h"
 
 /* How often a state that has no event of its own is looked at: caches syncing, and a term winding down. */
 #define CHECK_INTERVAL 20
@@ -43,7 +43,7 @@ static void begin_term(struct controller *controller)
     const struct controller_options *options = &controller->options;
     controller->term = term_begin(&(struct term){
         .process = controller->process,
-        .loop = kube_client_loop(options->client),
+        .loop = options->loop,
         .client = options->client,
         .caches = options->caches,
         .namespace = options->namespace,
@@ -126,7 +126,7 @@ static void join_when_synced(struct timer *timer)
     AUTO_FREE char *name =
         options->namespace ? text_format("berth-controller-%s", options->namespace) : text_copy("berth-controller");
     struct election_options election = {options->system_namespace, name, controller, on_elected, on_deposed,
-                                        epoch_to_hand_on};
+                                        epoch_to_hand_on, options->host_name};
     controller->election = election_start(options->client, &election);
 }
 

@@ -12,6 +12,8 @@ struct controller_options {
     const char *namespace; /* the only one watched, or NULL */
     const char *system_namespace;
     bool leader_elect;
+    const char *host_name; /* names this process in the Lease */
+    struct loop *loop;
 };
 
 struct controller *controller_start(const struct controller_options *options);

@@ -22,6 +22,7 @@ size_t gateway_flags(struct gateway_settings *settings, struct flag flags[GATEWA
 /* All of it outlives the gateway. The informers may not have synced yet. */
 struct gateway_options {
     const struct gateway_settings *settings;
+    struct loop *loop;
     struct kube_client *client;
     struct informer *pools, *pods, *resources;
     const char *namespace; /* the only one watched, or NULL */

@@ -93,7 +93,7 @@ void router_init(struct router *router, const struct gateway_options *options, s
     *router = (struct router){
         .options = *options,
         .process = kube_client_process(options->client),
-        .loop = kube_client_loop(options->client),
+        .loop = options->loop,
         .pods_by_pool = informer_index(options->pods, pod_pool_key),
         .pending_by_pool = informer_index(options->resources, pool_key_if_pending),
         .connection_limit = connection_limit,

@@ -1,9 +1,11 @@
 /* The life of a call: its place in the queue, its tries and its deadline. */
 #include "kube/client.h"
 
+#include "base/metrics.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "kube/exchange.h"
+#include "kube/reachability.h"
+#include "kube/transport/transport.h"
 #include "kube/protocol.h"
 #include "kube/scheduler.h"
 
@@ -24,11 +26,24 @@
 #define TRY_LIMIT (35 * SECOND)
 /* A shorter wait that runs out says nothing about the connection. */
 #define SUSPECT_AFTER SECOND
+#define RETRY_AFTER_LIMIT MINUTE
 #define FIRST_BACKOFF 50
 #define LAST_BACKOFF (2 * SECOND)
 
+static const struct metric requests = {"berth_rest_client_requests_total",
+                                       "Requests to the API server, by status code and method.",
+                                       METRIC_COUNTER,
+                                       {"code", "method"}};
+static const struct metric durations = {"berth_rest_client_request_duration_seconds",
+                                        "Time until the API server began to answer, by method.",
+                                        METRIC_HISTOGRAM,
+                                        {"verb"}};
+
 struct kube_client {
-    struct session session;
+    struct process *process;
+    struct kube_transport *transport;
+    struct reachability reachability;
+    unsigned reconnects[KUBE_LANE_COUNT];
     struct scheduler scheduler;
     struct timer admission;
     struct list watches, abandoned;
@@ -37,24 +52,35 @@ struct kube_client {
 
 enum call_state {
     CALL_QUEUED,
-    CALL_RESTING, /* until its next try */
-    CALL_IDENTIFYING,
+    CALL_BACKING_OFF, /* until its next try */
+    CALL_AWAITING_CREDENTIALS,
     CALL_SENT,
     CALL_CUT, /* fails as soon as the loop runs */
     CALL_ANSWERING,
 };
 
+/* One try of a call. Zeroed between tries. */
+struct call_try {
+    struct kube_transfer *transfer;
+    unsigned reconnects; /* of its lane, when it began */
+    double began;
+    int sends; /* the transport sends again by itself when a reused connection turns out dead */
+    bool fenced;
+    int status; /* 0 until an answer begins */
+    duration retry_after;
+};
+
 struct kube_call {
     struct kube_client *client;
-    struct exchange_request request;
-    struct exchange *exchange;
+    struct kube_transfer_request request;
+    const struct kube_fence *fence;
+    struct call_try try;
     struct kube_stream stream;
     kube_callback *callback;
     void *context;
     struct scheduler_entry entry;
     struct scheduler_share share;
     struct list_node node; /* among the watches or the abandoned */
-    struct credentials_waiter waiter;
     struct timer timer;
     enum call_state state;
     duration patience;
@@ -78,21 +104,21 @@ static void leave_place(struct kube_call *call)
     admit_soon(call->client);
 }
 
-static void end_exchange(struct kube_call *call)
+static void close_transfer(struct kube_call *call)
 {
-    exchange_end(call->exchange);
-    call->exchange = NULL;
-    list_remove(&call->waiter.node);
+    if (call->try.transfer)
+        call->client->transport->close(call->try.transfer);
+    call->try = (struct call_try){0};
 }
 
 void kube_call_cancel(struct kube_call *call)
 {
     if (!call || call->state == CALL_ANSWERING)
         return;
-    end_exchange(call);
+    close_transfer(call);
     leave_place(call);
     timer_stop(&call->timer);
-    free((char *)call->request.url);
+    free((char *)call->request.target);
     free((char *)call->request.body);
     free(call);
 }
@@ -147,28 +173,35 @@ static void enter(struct kube_call *call, enum call_state state, duration wait)
 
 static void cut(struct kube_call *call, const char *because)
 {
-    end_exchange(call);
+    close_transfer(call);
     leave_place(call);
     call->cut_because = because;
     enter(call, CALL_CUT, 0);
 }
 
+static bool is_fenced(const struct kube_call *call)
+{
+    return call->fence && !call->fence->open(call->fence);
+}
+
 static void send_now(struct kube_call *call)
 {
-    struct session *session = &call->client->session;
-    const struct kube_fence *fence = call->request.fence;
-    if (fence && !fence->open(fence)) {
-        answer(call, (struct kube_response){KUBE_FENCED, "this process is not the leader"});
+    struct kube_client *client = call->client;
+    struct kube_transport *transport = client->transport;
+    if (is_fenced(call)) {
+        answer(call, (struct kube_response){KUBE_FENCED, KUBE_FENCED_MESSAGE});
         return;
     }
     /* Even a last try gets the time that an answer takes. */
-    duration wait = MAX(call->deadline - clock_monotonic(call->timer.process), MIN(call->patience, SUSPECT_AFTER / 2));
-    if (!credentials_obtain(&session->credentials, &call->waiter)) {
-        enter(call, CALL_IDENTIFYING, wait);
+    duration wait = MAX(call->deadline - clock_monotonic(call->client->process), MIN(call->patience, SUSPECT_AFTER / 2));
+    call->try = (struct call_try){.transfer = transport->start(transport, &call->request),
+                                  .reconnects = client->reconnects[call->request.lane],
+                                  .began = clock_seconds(client->process)};
+    if (transport->awaits_credentials && transport->awaits_credentials(call->try.transfer)) {
+        enter(call, CALL_AWAITING_CREDENTIALS, wait);
         return;
     }
-    call->exchange = exchange_start(session, &call->request);
-    call->sent_at = clock_monotonic(call->timer.process);
+    call->sent_at = clock_monotonic(call->client->process);
     if (!call->stream.read)
         wait = call->await_verdict ? TRY_LIMIT : MIN(wait, TRY_LIMIT);
     call->try_ends_at = call->sent_at + wait;
@@ -177,9 +210,9 @@ static void send_now(struct kube_call *call)
 
 static void repeat_or_answer(struct kube_call *call, struct kube_response response)
 {
-    duration backoff = random_backoff(call->timer.process, ++call->failures, FIRST_BACKOFF, LAST_BACKOFF);
+    duration backoff = random_backoff(call->client->process, ++call->failures, FIRST_BACKOFF, LAST_BACKOFF);
     duration rest = MAX(backoff, response.retry_after);
-    if (call->stream.read || clock_monotonic(call->timer.process) + rest >= call->deadline) {
+    if (call->stream.read || clock_monotonic(call->client->process) + rest >= call->deadline) {
         answer(call, response);
         return;
     }
@@ -189,88 +222,120 @@ static void repeat_or_answer(struct kube_call *call, struct kube_response respon
      */
     if (response.status >= 500)
         leave_place(call);
-    end_exchange(call);
-    enter(call, CALL_RESTING, rest);
+    close_transfer(call);
+    enter(call, CALL_BACKING_OFF, rest);
 }
 
 static void fail_try(struct kube_call *call, const char *cause)
 {
-    const struct exchange *exchange = call->exchange;
-    bool sent = exchange && exchange->sends;
+    bool sent = call->try.sends;
     call->repeated |= sent;
-    if (!exchange || !exchange->status)
-        session_note_failure(&call->client->session, cause, sent);
+    if (!call->try.status)
+        reachability_note_failure(&call->client->reachability, cause, sent);
     repeat_or_answer(call, (struct kube_response){KUBE_UNAVAILABLE, cause});
 }
 
-static void on_finished(struct exchange_request *request, const char *failure)
+/* Once per call, a 401 is followed by a try with other credentials. */
+static bool reauthenticate(struct kube_call *call)
 {
-    struct kube_call *call = container_of(request, struct kube_call, request);
-    struct session *session = &call->client->session;
-    const struct exchange *exchange = call->exchange;
-    if (is_abandoned(call)) {
-        kube_call_cancel(call);
-        return;
-    }
-    call->repeated |= exchange->sends > (exchange->fenced ? 0 : 1);
-    if (exchange->fenced) {
-        answer(call, (struct kube_response){KUBE_FENCED, "this process is not the leader"});
-        return;
-    }
-    if (failure) {
-        fail_try(call, failure);
-        return;
-    }
+    const struct kube_transport *transport = call->client->transport;
+    if (!transport->renew_credentials || !transport->renew_credentials(call->try.transfer) || call->reauthenticated)
+        return false;
+    call->reauthenticated = true;
+    close_transfer(call);
+    send_now(call);
+    return true;
+}
+
+static void take_answer(struct kube_call *call, struct slice body)
+{
+    struct reachability *reachability = &call->client->reachability;
     struct error message;
-    struct kube_response response = {.body = buffer_slice(&exchange->body),
-                                     .status = exchange->status,
-                                     .retry_after = exchange_retry_after(exchange)};
+    struct kube_response response = {.body = body, .status = call->try.status, .retry_after = call->try.retry_after};
     response.outcome = protocol_outcome(response.status, response.body, &message);
     response.message = response.outcome == KUBE_OK ? NULL : message.message;
     /* The code is the webhook's choice, and says nothing of the server or the credentials. */
     if (response.message && protocol_is_webhook_denial(response.message))
         response.status = 403;
-    if (response.status == 401 && credentials_rejected(&session->credentials, exchange->generation) &&
-        !call->reauthenticated) {
-        call->reauthenticated = true;
-        end_exchange(call);
-        send_now(call);
+    if (response.status == 401 && reauthenticate(call))
         return;
-    }
     call->repeated |= response.status >= 500 && response.outcome == KUBE_UNAVAILABLE;
     if (protocol_server_is_away(&response))
-        session_note_failure(session, response.message, true);
+        reachability_note_failure(reachability, response.message, true);
     else if (!call->opened)
-        session_note_answer(session, response.status);
+        reachability_note_answer(reachability, response.status);
     if (response.outcome == KUBE_UNAVAILABLE)
         repeat_or_answer(call, response);
     else
         answer(call, response);
 }
 
-static void on_arrived(struct exchange_request *request)
+static void on_credentials(struct kube_call *call, const char *failure)
 {
-    struct kube_call *call = container_of(request, struct kube_call, request);
-    AUTO_BUFFER struct buffer bytes = call->exchange->body;
-    call->exchange->body = (struct buffer){0};
-    bool opening = !call->opened;
-    if (opening) {
-        call->opened = true;
-        session_note_answer(&call->client->session, call->exchange->status);
-        timer_start(&call->timer, call->stream.end_within);
+    if (failure) {
+        fail_try(call, failure);
+        return;
     }
-    if ((opening && !call->stream.read(call->context, slice_of(""))) ||
-        (bytes.length && !call->stream.read(call->context, buffer_slice(&bytes))))
+    close_transfer(call);
+    send_now(call);
+}
+
+static void on_end(void *context, const struct kube_transfer_end *end)
+{
+    struct kube_call *call = context;
+    const struct call_try *try = &call->try;
+    if (call->state == CALL_AWAITING_CREDENTIALS) {
+        on_credentials(call, end->failure);
+        return;
+    }
+    if (!try->status && !try->fenced)
+        series_add(metric_series(call->client->process, &requests, "<error>", call->request.method), 1);
+    call->repeated |= try->sends > (try->fenced ? 0 : 1);
+    if (is_abandoned(call))
+        kube_call_cancel(call);
+    else if (try->fenced)
+        answer(call, (struct kube_response){KUBE_FENCED, KUBE_FENCED_MESSAGE});
+    else if (end->failure)
+        fail_try(call, end->failure);
+    else
+        take_answer(call, end->body);
+}
+
+static bool may_send(void *context)
+{
+    struct kube_call *call = context;
+    call->try.fenced = is_fenced(call);
+    call->try.sends += !call->try.fenced;
+    return !call->try.fenced;
+}
+
+static void on_data(void *context, struct slice bytes)
+{
+    struct kube_call *call = context;
+    if (!call->stream.read(call->context, bytes))
         kube_call_cancel(call);
 }
 
-static void on_credentials(struct credentials_waiter *waiter, const char *failure)
+static void on_head(void *context, int status, duration retry_after)
 {
-    struct kube_call *call = container_of(waiter, struct kube_call, waiter);
-    if (failure)
-        fail_try(call, failure);
-    else
-        send_now(call);
+    struct kube_call *call = context;
+    struct process *process = call->client->process;
+    call->try.status = status;
+    call->try.retry_after = status >= 400 ? MIN(retry_after, RETRY_AFTER_LIMIT) : 0;
+    series_add(metric_series(process, &requests, log_number(status).text, call->request.method), 1);
+    series_observe(metric_series(process, &durations, call->request.method), clock_seconds(process) - call->try.began);
+    if (!call->request.streamed || status / 100 != 2 || call->opened)
+        return;
+    call->opened = true;
+    reachability_note_answer(&call->client->reachability, status);
+    timer_start(&call->timer, call->stream.end_within);
+    on_data(call, slice_of(""));
+}
+
+static void reconnect(struct kube_client *client, enum kube_lane lane)
+{
+    client->reconnects[lane]++;
+    client->transport->reconnect(client->transport, lane);
 }
 
 static void on_pinged(void *context, UNUSED const struct kube_response *response)
@@ -286,7 +351,8 @@ static void suspect_connection(const struct kube_call *call)
 {
     struct kube_client *client = call->client;
     if (call->urgent && !is_list(call)) {
-        session_reconnect(&client->session);
+        for (enum kube_lane lane = 0; lane < KUBE_LANE_COUNT; lane++)
+            reconnect(client, lane);
         list_for_each(watch, &client->watches, struct kube_call, node) {
             if (watch != call && watch->state == CALL_SENT)
                 cut(watch, "the connection was replaced");
@@ -294,9 +360,9 @@ static void suspect_connection(const struct kube_call *call)
         return;
     }
     /* New connections would only add to the load of a server that is answering others. */
-    if (clock_monotonic(call->timer.process) - client->session.answered_at < SUSPECT_AFTER)
+    if (clock_monotonic(call->client->process) - client->reachability.answered_at < SUSPECT_AFTER)
         return;
-    session_reconnect_lane(&client->session, LANE_CALLS);
+    reconnect(client, KUBE_LANE_CALLS);
     if (!client->ping) {
         struct kube_stream stream = {PING_TIME_LIMIT, PING_TIME_LIMIT, .watch = true, .read = discard};
         client->ping = kube_open(client, &(struct kube_request){KUBE_GET}, &stream, on_pinged, client);
@@ -305,14 +371,13 @@ static void suspect_connection(const struct kube_call *call)
 
 static void time_out(struct kube_call *call)
 {
-    struct session *session = &call->client->session;
-    duration waited = clock_monotonic(call->timer.process) - call->sent_at;
-    if (waited >= SUSPECT_AFTER && call->exchange->transfer.pool == session->lanes[call->request.lane])
+    duration waited = clock_monotonic(call->client->process) - call->sent_at;
+    if (waited >= SUSPECT_AFTER && call->try.reconnects == call->client->reconnects[call->request.lane])
         suspect_connection(call);
     struct error cause;
     error_set(&cause, "the API server did not %s within %s", call->opened ? "finish" : "answer",
               duration_format(waited / 100 * 100).text);
-    if (!is_list(call) || !call->exchange->sends) {
+    if (!is_list(call) || !call->try.sends) {
         fail_try(call, cause.message);
         return;
     }
@@ -326,7 +391,7 @@ static void time_out(struct kube_call *call)
 
 static void on_silence(struct kube_call *call)
 {
-    duration left = call->try_ends_at - clock_monotonic(call->timer.process);
+    duration left = call->try_ends_at - clock_monotonic(call->client->process);
     if (is_abandoned(call)) {
         kube_call_cancel(call);
     } else if (call->entry.holds_slot && left > 0) {
@@ -342,7 +407,7 @@ static void on_silence(struct kube_call *call)
 static void count_patience_from_last_answer(struct kube_call *call)
 {
     if (!call->failures)
-        call->deadline = MAX(call->deadline, call->client->session.answered_at + call->patience);
+        call->deadline = MAX(call->deadline, call->client->reachability.answered_at + call->patience);
 }
 
 static void on_admission(struct timer *timer)
@@ -368,7 +433,7 @@ static void enqueue(struct kube_call *call)
         return;
     }
     scheduler_add(&client->scheduler, &call->entry, call->share);
-    enter(call, CALL_QUEUED, call->deadline - clock_monotonic(call->timer.process));
+    enter(call, CALL_QUEUED, call->deadline - clock_monotonic(call->client->process));
     admit_soon(client);
 }
 
@@ -378,18 +443,18 @@ static void on_timer(struct timer *timer)
     switch (call->state) {
     case CALL_QUEUED:
         count_patience_from_last_answer(call);
-        if (call->deadline > clock_monotonic(call->timer.process))
-            timer_start(timer, call->deadline - clock_monotonic(call->timer.process));
+        if (call->deadline > clock_monotonic(call->client->process))
+            timer_start(timer, call->deadline - clock_monotonic(call->client->process));
         else
             cut(call, "the API server did not answer the calls before this one");
         break;
-    case CALL_RESTING:
+    case CALL_BACKING_OFF:
         if (call->urgent || call->entry.flow)
             send_now(call);
         else
             enqueue(call);
         break;
-    case CALL_IDENTIFYING:
+    case CALL_AWAITING_CREDENTIALS:
         cut(call, "the credential plugin has not answered yet");
         break;
     case CALL_SENT:
@@ -404,29 +469,27 @@ static void on_timer(struct timer *timer)
 static struct kube_call *call_new(struct kube_client *client, const struct kube_request *request, duration patience,
                                   kube_callback *callback, void *context)
 {
-    const struct kube_server *server = &client->session.config.server;
-    struct buffer url = {0};
-    buffer_append_text(&url, server->origin);
-    buffer_append_text(&url, server->prefix);
-    protocol_target(&url, request);
-    enum accepted metadata = request->verb == KUBE_GET && !request->name ? ACCEPT_METADATA_LIST : ACCEPT_METADATA;
+    static const struct kube_transfer_callbacks callbacks = {may_send, on_head, on_data, on_end};
+    struct buffer target = {0};
+    protocol_target(&target, request);
 
     const char *namespace = request->namespace ? request->namespace : "";
     const char *pool = request->pool ? request->pool : "";
     struct kube_call *call = memory_zeroed(sizeof *call + strlen(namespace) + strlen(pool) + 2);
     *call = (struct kube_call){
         .client = client,
-        .request = {.verb = request->verb,
-                    .accepted = request->metadata_only ? metadata : ACCEPT_OBJECTS,
-                    .url = buffer_take(&url),
+        .request = {.method = protocol_method(request->verb),
+                    .target = buffer_take(&target),
+                    .accept = protocol_accept(request),
+                    .content_type = protocol_content_type(request),
                     .body = request->body ? json_print(request->body) : NULL,
-                    .fence = request->fence,
-                    .finished = on_finished},
+                    .callbacks = &callbacks,
+                    .context = call},
+        .fence = request->fence,
         .callback = callback,
         .context = context,
-        .waiter.ready = on_credentials,
         .patience = patience,
-        .deadline = clock_monotonic(client->session.process) + patience,
+        .deadline = clock_monotonic(client->process) + patience,
         .urgent = request->urgent,
         .await_verdict = request->await_verdict,
         .share.priority = request->priority,
@@ -434,7 +497,7 @@ static struct kube_call *call_new(struct kube_client *client, const struct kube_
     char *names = call->names;
     call->share.namespace = text_place(&names, namespace);
     call->share.pool = text_place(&names, pool);
-    timer_init(&call->timer, client->session.process, on_timer);
+    timer_init(&call->timer, client->process, on_timer);
     return call;
 }
 
@@ -444,7 +507,7 @@ struct kube_call *kube_send(struct kube_client *client, const struct kube_reques
     struct kube_call *call =
         call_new(client, request, request->patience ? request->patience : DEFAULT_PATIENCE, callback, context);
     if (call->urgent)
-        enter(call, CALL_RESTING, 0);
+        enter(call, CALL_BACKING_OFF, 0);
     else
         enqueue(call);
     return call;
@@ -455,26 +518,24 @@ struct kube_call *kube_open(struct kube_client *client, const struct kube_reques
 {
     struct kube_call *call = call_new(client, request, stream->answer_within, callback, context);
     call->stream = *stream;
-    call->request.arrived = on_arrived;
+    call->request.streamed = true;
     call->urgent = true;
     if (stream->watch) {
-        call->request.lane = LANE_WATCHES;
+        call->request.lane = KUBE_LANE_WATCHES;
         list_append(&client->watches, &call->node);
     }
-    enter(call, CALL_RESTING, 0);
+    enter(call, CALL_BACKING_OFF, 0);
     return call;
 }
 
-struct kube_client *kube_client_new(struct loop *loop, const char *kubeconfig, const char *context, struct error *error)
+struct kube_client *kube_client_new(struct process *process, struct kube_transport *transport)
 {
     struct kube_client *client = memory_new(struct kube_client);
-    scheduler_init(&client->scheduler, &loop_process(loop)->hash_seed,
+    *client = (struct kube_client){process, transport, {process, transport->server_name}};
+    scheduler_init(&client->scheduler, &process->hash_seed,
                    (struct scheduler_limits){QUEUE_LIMIT, IN_FLIGHT_LIMIT, SLOTS, RESERVED_SLOTS});
-    timer_init(&client->admission, loop_process(loop), on_admission);
-    if (session_init(&client->session, loop, kubeconfig, context, error))
-        return client;
-    kube_client_free(client);
-    return NULL;
+    timer_init(&client->admission, process, on_admission);
+    return client;
 }
 
 void kube_client_free(struct kube_client *client)
@@ -485,27 +546,15 @@ void kube_client_free(struct kube_client *client)
     list_for_each(call, &client->abandoned, struct kube_call, node)
         kube_call_cancel(call);
     timer_stop(&client->admission);
-    exchanges_free_idle(&client->session);
-    session_close(&client->session);
     free(client);
 }
 
 struct process *kube_client_process(const struct kube_client *client)
 {
-    return client->session.process;
+    return client->process;
 }
 
-struct loop *kube_client_loop(const struct kube_client *client)
+struct kube_transport *kube_client_transport(const struct kube_client *client)
 {
-    return client->session.loop;
-}
-
-const char *kube_client_own_namespace(const struct kube_client *client)
-{
-    return client->session.config.own_namespace;
-}
-
-struct session *kube_client_session(struct kube_client *client)
-{
-    return &client->session;
+    return client->transport;
 }

@@ -8,22 +8,20 @@
  */
 #pragma once
 
-#include "base/loop.h"
 #include "base/object.h"
+#include "base/process.h"
 #include "kube/priority.h"
 
 struct kube_client;
 struct kube_call;
+struct kube_transport;
 
-/* Each of `kubeconfig` and `context` may be NULL. Fails only on bad configuration, without touching the network. */
-struct kube_client *kube_client_new(struct loop *loop, const char *kubeconfig, const char *context,
-                                    struct error *error);
-/* Every call must have answered or been cancelled. */
+/* The transport must outlive it. */
+struct kube_client *kube_client_new(struct process *process, struct kube_transport *transport);
+/* Every call must have answered or been cancelled. Takes NULL. */
 void kube_client_free(struct kube_client *client);
 struct process *kube_client_process(const struct kube_client *client);
-struct loop *kube_client_loop(const struct kube_client *client);
-/* The namespace of the pod that this process runs in, or NULL outside a cluster. */
-const char *kube_client_own_namespace(const struct kube_client *client);
+struct kube_transport *kube_client_transport(const struct kube_client *client);
 
 enum kube_verb { KUBE_GET, KUBE_CREATE, KUBE_UPDATE, KUBE_MERGE_PATCH, KUBE_DELETE };
 
@@ -31,6 +29,8 @@ enum kube_verb { KUBE_GET, KUBE_CREATE, KUBE_UPDATE, KUBE_MERGE_PATCH, KUBE_DELE
 struct kube_fence {
     bool (*open)(const struct kube_fence *fence);
 };
+
+#define KUBE_FENCED_MESSAGE "this process is not the leader"
 
 /* Everything but the fence is copied. */
 struct kube_request {

@@ -1,22 +1,9 @@
 #include "kube/protocol.h"
 
 #include "base/text.h"
+#include "kube/transport/path.h"
 
 #define QUOTED_BODY_LIMIT 200
-
-static void append_segment(struct buffer *out, const char *segment)
-{
-    if (!segment)
-        return;
-    buffer_append_text(out, "/");
-    /* These two would step through the path. */
-    if (text_equal(segment, ".") || text_equal(segment, ".."))
-        buffer_append_text(out, segment[1] ? "%2E%2E" : "%2E");
-    else if (!*segment)
-        buffer_append_text(out, "%20"); /* an empty name would address the whole collection */
-    else
-        percent_encode(out, slice_of(segment));
-}
 
 void protocol_target(struct buffer *out, const struct kube_request *request)
 {
@@ -28,13 +15,13 @@ void protocol_target(struct buffer *out, const struct kube_request *request)
     buffer_append_text(out, request->type->api_version);
     if (request->namespace && *request->namespace) {
         buffer_append_text(out, "/namespaces");
-        append_segment(out, request->namespace);
+        kube_path_append(out, request->namespace);
     }
-    append_segment(out, request->type->plural);
+    kube_path_append(out, request->type->plural);
     /* A create names its object in the body. */
     if (request->verb != KUBE_CREATE || request->subresource)
-        append_segment(out, request->name);
-    append_segment(out, request->subresource);
+        kube_path_append(out, request->name);
+    kube_path_append(out, request->subresource);
     if (request->query && *request->query) {
         buffer_append_text(out, "?");
         buffer_append_text(out, request->query);
@@ -49,6 +36,22 @@ const char *protocol_method(enum kube_verb verb)
                                           [KUBE_MERGE_PATCH] = "PATCH",
                                           [KUBE_DELETE] = "DELETE"};
     return methods[verb];
+}
+
+const char *protocol_accept(const struct kube_request *request)
+{
+    if (!request->metadata_only)
+        return "application/json";
+    if (request->verb == KUBE_GET && !request->name)
+        return "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+    return "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+}
+
+const char *protocol_content_type(const struct kube_request *request)
+{
+    if (!request->body)
+        return NULL;
+    return request->verb == KUBE_MERGE_PATCH ? "application/merge-patch+json" : "application/json";
 }
 
 bool protocol_is_webhook_denial(const char *message)
@@ -89,32 +92,4 @@ enum kube_outcome protocol_outcome(int status, struct slice body, struct error *
 bool protocol_server_is_away(const struct kube_response *response)
 {
     return !response->status || (response->status >= 502 && (!response->body.length || *response->body.data != '{'));
-}
-
-enum kube_exec_outcome protocol_exec_outcome(const cJSON *status, int *exit_code)
-{
-    /* Runtimes tell a command that never started from one that broke off only in words. */
-    static const char *const never_started[] = {"unable to start container process",
-                                                "starting container process caused",
-                                                "executable file not found",
-                                                "container not found",
-                                                "container is not running",
-                                                "cannot exec in a",
-                                                "container is in CONTAINER_",
-                                                "failed to load task",
-                                                "failed to create exec"};
-    int64_t code = text_equal(json_string(json_at(status, "status"), ""), "Success") ? 0 : -1;
-    json_for_each(cause, json_at(status, "details", "causes")) {
-        if (text_equal(json_string(json_at(cause, "reason"), ""), "ExitCode"))
-            text_to_integer(json_string(json_at(cause, "message"), ""), &code);
-    }
-    if (code >= 0) {
-        *exit_code = (int)MIN(code, INT32_MAX);
-        return KUBE_EXEC_EXITED;
-    }
-    for (size_t i = 0; i < ARRAY_LENGTH(never_started); i++) {
-        if (strstr(json_string(json_at(status, "message"), ""), never_started[i]))
-            return KUBE_EXEC_NOT_STARTED;
-    }
-    return KUBE_EXEC_LOST;
 }

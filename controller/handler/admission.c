@@ -2,7 +2,7 @@
 
 #include "base/metrics.h"
 #include "base/text.h"
-#include "kube/exec.h"
+#include "kube/exec/exec.h"
 
 #define UNLIMITED SIZE_MAX
 #define TASK_EXECS 4096

@@ -4,7 +4,7 @@
 #include "controller/handler/litter.h"
 #include "controller/handler/transport.h"
 #include "controller/handler/wrapper.h"
-#include "kube/exec.h"
+#include "kube/exec/exec.h"
 
 #include <inttypes.h>
 

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "controller/handler/output.h"
+#include "base/loop.h"
 #include "kube/client.h"
 
 struct http_exchange;

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "controller/handler/admission.h"
 #include "controller/handler/wrapper.h"
-#include "kube/exec.h"
+#include "kube/exec/exec.h"
 
 #define SWEEP_DELAY (2 * SECOND)
 #define SWEEP_TIMEOUT (30 * SECOND)

@@ -6,7 +6,7 @@
 #include "api/report.h"
 #include "api/resource.h"
 #include "api/task.h"
-#include "kube/lease.h"
+#include "kube/election/lease.h"
 
 #include <assert.h>
 

@@ -8,9 +8,10 @@
 #include "base/metrics.h"
 #include "base/text.h"
 #include "informer/freshness.h"
-#include "kube/election.h"
+#include "kube/election/election.h"
 #include "kube/events.h"
-#include "kube/exec.h"
+#include "kube/exec/exec.h"
+#include "kube/transport/curl/transport.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -247,7 +248,7 @@ static cJSON *perform(const char *verb, const cJSON *command)
         record_event(command);
     else if (text_equal(verb, "elect"))
         election = election_start(client, &(struct election_options){text_at(command, "namespace"), "test", NULL,
-                                                                     on_elected, on_deposed, hand_on});
+                                                                     on_elected, on_deposed, hand_on, "driver"});
     else if (text_equal(verb, "resign"))
         election_resign(election, on_resigned);
     list_for_each(job, &jobs, struct job, node) {
@@ -302,12 +303,15 @@ int main(int count, char **arguments)
     loop = loop_new();
     loop_process(loop)->log_level = LOG_LEVEL_INFO;
     loop_process(loop)->log_format = LOG_FORMAT_JSON;
-    client = kube_client_new(loop, count > 1 ? arguments[1] : NULL, count > 2 ? arguments[2] : NULL, &error);
-    if (!client) {
+    struct kube_config config = {0};
+    if (!kube_config_load(&config, count > 1 ? arguments[1] : NULL, count > 2 ? arguments[2] : NULL, &error)) {
         log_error(loop_process(loop), "bad configuration", "error", error.message);
+        kube_config_free(&config);
         loop_free(loop);
         return 1;
     }
+    struct kube_transport *transport = kube_curl_transport_new(loop, &config);
+    client = kube_client_new(loop_process(loop), transport);
     heard = cJSON_CreateObject();
     terms = cJSON_CreateArray();
     events = kube_events_new(client, "test", &fence);
@@ -324,6 +328,8 @@ int main(int count, char **arguments)
     election_free(election);
     kube_events_free(events);
     kube_client_free(client);
+    kube_curl_transport_free(transport);
+    kube_config_free(&config);
     loop_free(loop);
     return 0;
 }

@@ -2,10 +2,12 @@
 #include "test/unit/unit.h"
 
 #include "base/text.h"
-#include "kube/credentials.h"
-#include "kube/lease.h"
+#include "kube/auth/credentials.h"
+#include "kube/election/lease.h"
+#include "kube/exec/status.h"
 #include "kube/protocol.h"
-#include "kube/server.h"
+#include "test/unit/support/virtual_process.h"
+#include "kube/config/server.h"
 
 #include <unistd.h>
 
@@ -75,7 +77,7 @@ TEST(an_exec_failure_that_is_not_understood_may_have_run)
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
         AUTO_JSON cJSON *status = json_parse(slice_of(cases[i].status));
         int code = -1;
-        assert_int_equal(protocol_exec_outcome(status, &code), cases[i].outcome);
+        assert_int_equal(exec_status_outcome(status, &code), cases[i].outcome);
         assert_int_equal(code, cases[i].code);
     }
 }
@@ -160,26 +162,26 @@ TEST(a_token_file_is_read_again_when_its_minute_is_over)
     char path[] = "/tmp/berth-token-XXXXXX";
     int file = mkstemp(path);
     struct kube_user user = {.token_file = path};
-    struct credentials credentials;
-    struct loop *loop = loop_new();
-    credentials_init(&credentials, loop, &user);
+    struct process *process = virtual_process_new(1);
+    struct credentials *credentials = credentials_new(process, NULL, &user);
     assert_int_equal(pwrite(file, "one\n", 4, 0), 4);
-    assert_true(credentials_obtain(&credentials, NULL));
-    assert_in_range(credentials.good_until - clock_wall(loop_process(loop)), 30 * SECOND, MINUTE);
+    assert_true(credentials_obtain(credentials, NULL));
 
     assert_int_equal(pwrite(file, "two\n", 4, 0), 4);
-    assert_true(credentials_obtain(&credentials, NULL));
+    virtual_process_advance(process, 30 * SECOND);
+    assert_true(credentials_obtain(credentials, NULL));
     assert_string_equal(user.authorization, "Bearer one");
-    credentials.good_until -= MINUTE;
-    assert_true(credentials_obtain(&credentials, NULL));
+    virtual_process_advance(process, 30 * SECOND);
+    assert_true(credentials_obtain(credentials, NULL));
     assert_string_equal(user.authorization, "Bearer two");
 
     unlink(path);
-    assert_false(credentials_rejected(&credentials, credentials.generation));
+    assert_false(credentials_rejected(credentials, credentials_generation(credentials)));
     assert_string_equal(user.authorization, "Bearer two");
     close(file);
     free(user.authorization);
-    loop_free(loop);
+    credentials_free(credentials);
+    virtual_process_free(process);
 }
 
 int main(void)

@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "kube/kubelet_error.h"
+#include "kube/exec/kubelet_error.h"
 
 #define SENDING \
     "Internal error occurred: error sending request: Post \"https://10.0.0.1:10250/exec/n/p/c?command=x509%3A\": "
