@@ -8,7 +8,7 @@
 
 struct item {
     struct map_node node;
-    struct scheduler_entry waiting;
+    struct fair_queue_entry waiting;
     unsigned failures;
     bool running, added_while_running;
     char key[];
@@ -24,14 +24,14 @@ static void begin_waiting(struct queue *queue, struct item *item)
         *slash = '\0';
     if (dot)
         *dot = '\0';
-    scheduler_add(&queue->scheduler, &item->waiting,
-                  (struct scheduler_share){slash ? parts.text : NULL, dot ? slash + 1 : NULL});
+    fair_queue_add(&queue->scheduler, &item->waiting,
+                  (struct fair_queue_share){slash ? parts.text : NULL, dot ? slash + 1 : NULL});
 }
 
 void queue_init(struct queue *queue, const struct hash_seed *seed)
 {
     map_init(&queue->items, seed);
-    scheduler_init(&queue->scheduler, seed, (struct scheduler_limits){0});
+    fair_queue_init(&queue->scheduler, seed, (struct fair_queue_limits){0});
 }
 
 size_t queue_depth(const struct queue *queue)
@@ -55,18 +55,18 @@ void queue_add(struct queue *queue, const char *key)
 
 const char *queue_take(struct queue *queue)
 {
-    struct scheduler_entry *entry = scheduler_take(&queue->scheduler);
+    struct fair_queue_entry *entry = fair_queue_take(&queue->scheduler);
     if (!entry)
         return NULL;
     struct item *item = container_of(entry, struct item, waiting);
-    scheduler_remove(&queue->scheduler, &item->waiting);
+    fair_queue_remove(&queue->scheduler, &item->waiting);
     item->running = true;
     return item->key;
 }
 
 static void drop(struct queue *queue, struct item *item)
 {
-    scheduler_remove(&queue->scheduler, &item->waiting);
+    fair_queue_remove(&queue->scheduler, &item->waiting);
     map_remove(&queue->items, &item->node);
     free(item);
 }

@@ -6,11 +6,11 @@
  */
 #pragma once
 
-#include "kube/scheduler.h"
+#include "base/fair_queue.h"
 
 struct queue {
     struct map items;
-    struct scheduler scheduler;
+    struct fair_queue scheduler;
 };
 
 void queue_init(struct queue *queue, const struct hash_seed *seed);

@@ -7,7 +7,7 @@
 #include "kube/reachability.h"
 #include "kube/transport/transport.h"
 #include "kube/protocol.h"
-#include "kube/scheduler.h"
+#include "base/fair_queue.h"
 
 /* Enough to keep a server busy, and well below the 100 streams that every HTTP/2 connection takes. */
 #define SLOTS 32
@@ -44,7 +44,7 @@ struct kube_client {
     struct kube_transport *transport;
     struct reachability reachability;
     unsigned reconnects[KUBE_LANE_COUNT];
-    struct scheduler scheduler;
+    struct fair_queue queue;
     struct timer admission;
     struct list watches, abandoned;
     struct kube_call *ping;
@@ -78,8 +78,8 @@ struct kube_call {
     struct kube_stream stream;
     kube_callback *callback;
     void *context;
-    struct scheduler_entry entry;
-    struct scheduler_share share;
+    struct fair_queue_entry entry;
+    struct fair_queue_share share;
     struct list_node node; /* among the watches or the abandoned */
     struct timer timer;
     enum call_state state;
@@ -93,13 +93,13 @@ struct kube_call {
 
 static void admit_soon(struct kube_client *client)
 {
-    if (client->scheduler.waiting)
+    if (client->queue.waiting)
         timer_start_by(&client->admission, 0);
 }
 
 static void leave_place(struct kube_call *call)
 {
-    scheduler_remove(&call->client->scheduler, &call->entry);
+    fair_queue_remove(&call->client->queue, &call->entry);
     list_remove(&call->node);
     admit_soon(call->client);
 }
@@ -395,7 +395,7 @@ static void on_silence(struct kube_call *call)
     if (is_abandoned(call)) {
         kube_call_cancel(call);
     } else if (call->entry.holds_slot && left > 0) {
-        scheduler_stall(&call->client->scheduler, &call->entry);
+        fair_queue_stall(&call->client->queue, &call->entry);
         admit_soon(call->client);
         timer_start(&call->timer, left);
     } else {
@@ -415,7 +415,7 @@ static void on_admission(struct timer *timer)
     struct kube_client *client = container_of(timer, struct kube_client, admission);
     /* Counted, because fenced calls answer at once and take no place. */
     for (int i = 0; i < SLOTS; i++) {
-        struct scheduler_entry *entry = scheduler_take(&client->scheduler);
+        struct fair_queue_entry *entry = fair_queue_take(&client->queue);
         if (!entry)
             return;
         struct kube_call *call = container_of(entry, struct kube_call, entry);
@@ -428,11 +428,11 @@ static void on_admission(struct timer *timer)
 static void enqueue(struct kube_call *call)
 {
     struct kube_client *client = call->client;
-    if (!scheduler_has_room(&client->scheduler, call->share)) {
+    if (!fair_queue_has_room(&client->queue, call->share)) {
         cut(call, "too many calls are waiting for the API server");
         return;
     }
-    scheduler_add(&client->scheduler, &call->entry, call->share);
+    fair_queue_add(&client->queue, &call->entry, call->share);
     enter(call, CALL_QUEUED, call->deadline - clock_monotonic(call->client->process));
     admit_soon(client);
 }
@@ -492,7 +492,7 @@ static struct kube_call *call_new(struct kube_client *client, const struct kube_
         .deadline = clock_monotonic(client->process) + patience,
         .urgent = request->urgent,
         .await_verdict = request->await_verdict,
-        .share.priority = request->priority,
+        .share.background = request->priority == KUBE_BACKGROUND,
     };
     char *names = call->names;
     call->share.namespace = text_place(&names, namespace);
@@ -532,8 +532,8 @@ struct kube_client *kube_client_new(struct process *process, struct kube_transpo
 {
     struct kube_client *client = memory_new(struct kube_client);
     *client = (struct kube_client){process, transport, {process, transport->server_name}};
-    scheduler_init(&client->scheduler, &process->hash_seed,
-                   (struct scheduler_limits){QUEUE_LIMIT, IN_FLIGHT_LIMIT, SLOTS, RESERVED_SLOTS});
+    fair_queue_init(&client->queue, &process->hash_seed,
+                   (struct fair_queue_limits){QUEUE_LIMIT, IN_FLIGHT_LIMIT, SLOTS, RESERVED_SLOTS});
     timer_init(&client->admission, process, on_admission);
     return client;
 }

@@ -4,13 +4,12 @@
  * A call answers exactly once, from the loop and never from inside kube_send, unless it is cancelled first: then it
  * never answers. Its handle is void after either. A callback may send and cancel other calls.
  *
- * Calls queue fairly, as scheduler.h describes. One that hangs, as in a webhook, holds back only its own pool.
+ * Calls queue fairly, as base/fair_queue.h describes. One that hangs, as in a webhook, holds back only its own pool.
  */
 #pragma once
 
 #include "base/object.h"
 #include "base/process.h"
-#include "kube/priority.h"
 
 struct kube_client;
 struct kube_call;
@@ -24,6 +23,11 @@ struct process *kube_client_process(const struct kube_client *client);
 struct kube_transport *kube_client_transport(const struct kube_client *client);
 
 enum kube_verb { KUBE_GET, KUBE_CREATE, KUBE_UPDATE, KUBE_MERGE_PATCH, KUBE_DELETE };
+
+enum kube_priority {
+    KUBE_FOREGROUND, /* someone waits for it */
+    KUBE_BACKGROUND, /* housekeeping: goes after the foreground, but never starves */
+};
 
 /* Asked right before anything is sent, repeats included. */
 struct kube_fence {

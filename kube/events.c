@@ -3,7 +3,7 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "kube/scheduler.h"
+#include "base/fair_queue.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -26,7 +26,7 @@ static const struct object_type event_kind = {"v1", "Event", "events"};
 /* One Event object. */
 struct record {
     struct list_node of_subject;
-    struct scheduler_entry entry;
+    struct fair_queue_entry entry;
     struct kube_call *call;
     struct kube_events *events;
     struct subject *subject;
@@ -55,7 +55,7 @@ struct kube_events {
     struct process *process;
     struct map subjects;
     struct list subjects_by_age;
-    struct scheduler scheduler;
+    struct fair_queue queue;
     struct timer timer;
     bool reported_refusal;
 };
@@ -63,7 +63,7 @@ struct kube_events {
 static void forget_record(struct kube_events *events, struct record *record)
 {
     kube_call_cancel(record->call);
-    scheduler_remove(&events->scheduler, &record->entry);
+    fair_queue_remove(&events->queue, &record->entry);
     list_remove(&record->of_subject);
     free(record->reason);
     free(record->message);
@@ -99,15 +99,15 @@ static void describe_creation(cJSON *json, const struct kube_events *events, con
     json_set_string(json, "reportingComponent", events->component);
 }
 
-static struct scheduler_share share_of(const char *namespace, const struct object_type *type)
+static struct fair_queue_share share_of(const char *namespace, const struct object_type *type)
 {
-    return (struct scheduler_share){namespace, type->plural};
+    return (struct fair_queue_share){namespace, type->plural};
 }
 
 static void enqueue(struct record *record)
 {
     const struct subject *subject = record->subject;
-    scheduler_add(&record->events->scheduler, &record->entry, share_of(subject->namespace, subject->type));
+    fair_queue_add(&record->events->queue, &record->entry, share_of(subject->namespace, subject->type));
 }
 
 static void on_sent(void *context, const struct kube_response *response)
@@ -115,7 +115,7 @@ static void on_sent(void *context, const struct kube_response *response)
     struct record *record = context;
     struct kube_events *events = record->events;
     record->call = NULL;
-    scheduler_remove(&events->scheduler, &record->entry);
+    fair_queue_remove(&events->queue, &record->entry);
     if (record->created && response->outcome == KUBE_NOT_FOUND) {
         record->created = false; /* Events expire */
         record->changed = true;
@@ -159,7 +159,7 @@ static void send_record(struct kube_events *events, struct record *record)
 static void send_next(struct timer *timer)
 {
     struct kube_events *events = container_of(timer, struct kube_events, timer);
-    for (struct scheduler_entry *entry; (entry = scheduler_take(&events->scheduler));)
+    for (struct fair_queue_entry *entry; (entry = fair_queue_take(&events->queue));)
         send_record(events, container_of(entry, struct record, entry));
 }
 
@@ -222,7 +222,7 @@ static struct record *record_for(struct kube_events *events, struct subject *sub
 void kube_event(struct kube_events *events, const struct object *about, enum event_type type, const char *reason,
                 const char *format, ...)
 {
-    if (!scheduler_has_room(&events->scheduler, share_of(about->namespace, about->type)))
+    if (!fair_queue_has_room(&events->queue, share_of(about->namespace, about->type)))
         return;
     char message[MESSAGE_LIMIT];
     va_list arguments;
@@ -248,8 +248,8 @@ struct kube_events *kube_events_new(struct kube_client *client, const char *comp
     *events = (struct kube_events){client, fence, text_copy(component)};
     events->process = kube_client_process(client);
     map_init(&events->subjects, &events->process->hash_seed);
-    scheduler_init(&events->scheduler, &events->process->hash_seed,
-                   (struct scheduler_limits){QUEUE_LIMIT, .slots = 1, .reserve = RESERVED_SLOTS});
+    fair_queue_init(&events->queue, &events->process->hash_seed,
+                   (struct fair_queue_limits){QUEUE_LIMIT, .slots = 1, .reserve = RESERVED_SLOTS});
     timer_init(&events->timer, kube_client_process(client), send_next);
     return events;
 }

@@ -9,7 +9,7 @@
 #include "controller/pool/internal.h"
 #include "controller/pool/manifest.h"
 #include "controller/write.h"
-#include "kube/scheduler.h"
+#include "base/fair_queue.h"
 
 /* After this many the pool is looked at again, so its status and any change of need are not left waiting. */
 #define RUN_LIMIT 256
@@ -25,7 +25,7 @@
 #define IN_FLIGHT_LIMIT 128
 
 struct growths {
-    struct scheduler scheduler;
+    struct fair_queue scheduler;
     struct list running, unsettled;
 };
 
@@ -53,7 +53,7 @@ struct growth {
 struct create {
     struct list_node node;
     struct growth *growth;
-    struct scheduler_entry entry;
+    struct fair_queue_entry entry;
     struct timer stall;
     char *name;
     bool name_was_unsettled;
@@ -69,7 +69,7 @@ static void unsettled_free(struct unsettled *unsettled)
 
 static void release_turn(struct create *create)
 {
-    scheduler_remove(&create->growth->pools->growths->scheduler, &create->entry);
+    fair_queue_remove(&create->growth->pools->growths->scheduler, &create->entry);
     timer_stop(&create->stall);
 }
 
@@ -179,7 +179,7 @@ static void on_stalled(struct timer *timer)
 {
     struct create *create = container_of(timer, struct create, stall);
     struct pools *pools = create->growth->pools;
-    scheduler_stall(&pools->growths->scheduler, &create->entry);
+    fair_queue_stall(&pools->growths->scheduler, &create->entry);
     take_turns(pools);
 }
 
@@ -192,8 +192,8 @@ static void ask_for_turn(struct growth *growth)
     timer_init(&create->stall, growth->pools->term->process, on_stalled);
     list_append(&growth->creates, &create->node);
     const struct object *pool = &growth->pool->object;
-    scheduler_add(&growth->pools->growths->scheduler, &create->entry,
-                  (struct scheduler_share){pool->namespace, pool->name});
+    fair_queue_add(&growth->pools->growths->scheduler, &create->entry,
+                  (struct fair_queue_share){pool->namespace, pool->name});
 }
 
 static void stop_growing(struct growth *growth)
@@ -269,15 +269,15 @@ static void send_create(struct create *create)
 
 static void take_turns(struct pools *pools)
 {
-    for (struct scheduler_entry *entry; (entry = scheduler_take(&pools->growths->scheduler));)
+    for (struct fair_queue_entry *entry; (entry = fair_queue_take(&pools->growths->scheduler));)
         send_create(container_of(entry, struct create, entry));
 }
 
 void growths_init(struct pools *pools)
 {
     pools->growths = memory_new(struct growths);
-    scheduler_init(&pools->growths->scheduler, &pools->term->process->hash_seed,
-                   (struct scheduler_limits){.running = IN_FLIGHT_LIMIT, .slots = SLOTS, .reserve = RESERVED_SLOTS});
+    fair_queue_init(&pools->growths->scheduler, &pools->term->process->hash_seed,
+                   (struct fair_queue_limits){.running = IN_FLIGHT_LIMIT, .slots = SLOTS, .reserve = RESERVED_SLOTS});
 }
 
 void growth_start(struct pools *pools, const struct group *group, const struct revision *earlier, int count,

@@ -3,26 +3,29 @@
 #include "base/buffer.h"
 #include "base/text.h"
 #include "controller/queue.h"
-#include "kube/scheduler.h"
+#include "base/fair_queue.h"
+
+#define FOREGROUND false
+#define BACKGROUND true
 
 struct job {
-    struct scheduler_entry entry;
+    struct fair_queue_entry entry;
     char label;
 };
 
-static const struct scheduler_limits client_limits = {900, 256, 32, 16};
-static struct scheduler scheduler = {.namespaces.seed = &fixed_hash_seed};
+static const struct fair_queue_limits client_limits = {900, 256, 32, 16};
+static struct fair_queue fair = {.namespaces.seed = &fixed_hash_seed};
 static struct job jobs[4000];
 static size_t job_count;
 
 /* Returns how many found room. */
-static int add(int count, const char *namespace, const char *pool, enum kube_priority priority)
+static int add(int count, const char *namespace, const char *pool, bool background)
 {
-    struct scheduler_share share = {namespace, pool, priority};
+    struct fair_queue_share share = {namespace, pool, background};
     int added = 0;
-    for (; added < count && scheduler_has_room(&scheduler, share); added++) {
+    for (; added < count && fair_queue_has_room(&fair, share); added++) {
         jobs[job_count] = (struct job){.label = *pool};
-        scheduler_add(&scheduler, &jobs[job_count++].entry, share);
+        fair_queue_add(&fair, &jobs[job_count++].entry, share);
     }
     return added;
 }
@@ -31,9 +34,9 @@ static int add(int count, const char *namespace, const char *pool, enum kube_pri
 static int start(bool hang)
 {
     int count = 0;
-    for (struct scheduler_entry *entry; (entry = scheduler_take(&scheduler)); count++) {
+    for (struct fair_queue_entry *entry; (entry = fair_queue_take(&fair)); count++) {
         if (hang)
-            scheduler_stall(&scheduler, entry);
+            fair_queue_stall(&fair, entry);
     }
     return count;
 }
@@ -42,7 +45,7 @@ static int start(bool hang)
 static void expect_order(const char *wanted)
 {
     AUTO_BUFFER struct buffer order = {0};
-    for (struct scheduler_entry *entry; (entry = scheduler_take(&scheduler)); scheduler_remove(&scheduler, entry))
+    for (struct fair_queue_entry *entry; (entry = fair_queue_take(&fair)); fair_queue_remove(&fair, entry))
         buffer_append(&order, &container_of(entry, struct job, entry)->label, 1);
     assert_string_equal(order.data, wanted);
 }
@@ -50,79 +53,79 @@ static void expect_order(const char *wanted)
 static int remove_all(UNUSED void **state)
 {
     while (job_count)
-        scheduler_remove(&scheduler, &jobs[--job_count].entry);
-    bool empty = !scheduler.waiting && !scheduler.running && !scheduler.slots && !scheduler.namespaces.count;
-    scheduler_init(&scheduler, &fixed_hash_seed, (struct scheduler_limits){0});
+        fair_queue_remove(&fair, &jobs[--job_count].entry);
+    bool empty = !fair.waiting && !fair.running && !fair.slots && !fair.namespaces.count;
+    fair_queue_init(&fair, &fixed_hash_seed, (struct fair_queue_limits){0});
     return empty ? 0 : -1;
 }
 
 TEST(namespaces_take_turns_and_then_their_pools)
 {
-    add(4, "one", "a", KUBE_FOREGROUND);
-    add(2, "one", "b", KUBE_FOREGROUND);
-    add(4, "two", "x", KUBE_FOREGROUND);
+    add(4, "one", "a", FOREGROUND);
+    add(2, "one", "b", FOREGROUND);
+    add(4, "two", "x", FOREGROUND);
     expect_order("axbxaxbxaa");
 }
 
 TEST(the_background_goes_last_but_gets_every_eighth_turn)
 {
-    add(4, "one", "b", KUBE_BACKGROUND);
-    add(16, "one", "f", KUBE_FOREGROUND);
+    add(4, "one", "b", BACKGROUND);
+    add(16, "one", "f", FOREGROUND);
     expect_order("fffffffbfffffffbffbb");
 }
 
 TEST(a_pool_without_a_slot_passes_a_flood)
 {
-    scheduler.limits = client_limits;
-    add(100, "one", "a", KUBE_FOREGROUND);
-    add(100, "one", "b", KUBE_FOREGROUND);
+    fair.limits = client_limits;
+    add(100, "one", "a", FOREGROUND);
+    add(100, "one", "b", FOREGROUND);
     assert_int_equal(start(false), 32);
-    add(5, "one", "c", KUBE_FOREGROUND);
+    add(5, "one", "c", FOREGROUND);
     assert_int_equal(start(false), 1);
     assert_true(jobs[200].entry.holds_slot);
     for (char name[] = "A"; *name <= 'Z'; name[0]++)
-        add(1, name, name, KUBE_FOREGROUND);
+        add(1, name, name, FOREGROUND);
     assert_int_equal(start(false), 15);
 }
 
 TEST(a_pool_that_hangs_takes_no_more_and_leaves_the_slots)
 {
-    scheduler.limits = client_limits;
-    add(100, "one", "a", KUBE_FOREGROUND);
+    fair.limits = client_limits;
+    add(100, "one", "a", FOREGROUND);
     assert_int_equal(start(true), 32);
-    add(100, "two", "b", KUBE_FOREGROUND);
+    add(100, "two", "b", FOREGROUND);
     assert_int_equal(start(false), 28);
 }
 
 TEST(housekeeping_that_hangs_leaves_its_own_pool_room)
 {
-    scheduler.limits = client_limits;
-    add(100, "one", "a", KUBE_BACKGROUND);
+    fair.limits = client_limits;
+    add(100, "one", "a", BACKGROUND);
     assert_int_equal(start(true), 19);
-    add(100, "one", "a", KUBE_FOREGROUND);
+    add(100, "one", "a", FOREGROUND);
     assert_int_equal(start(false), 28);
 }
 
 TEST(a_namespace_of_hanging_pools_takes_half)
 {
-    scheduler.limits = client_limits;
+    fair.limits = client_limits;
     for (int i = 0; i < 300; i++) {
         AUTO_FREE char *name = text_format("%d", i);
-        add(1, "one", name, KUBE_FOREGROUND);
+        add(1, "one", name, FOREGROUND);
     }
     assert_int_equal(start(true), 128);
-    add(1, "two", "b", KUBE_FOREGROUND);
+    add(1, "two", "b", FOREGROUND);
     assert_int_equal(start(true), 1);
 }
 
 TEST(a_flood_leaves_room_in_the_queue)
 {
-    scheduler.limits = client_limits;
-    assert_int_equal(add(1000, "one", "a", KUBE_FOREGROUND), 300);
-    assert_int_equal(add(1000, "one", "b", KUBE_FOREGROUND), 100);
-    assert_int_equal(add(1000, "two", "c", KUBE_FOREGROUND), 167);
-    scheduler_remove(&scheduler, &jobs[job_count - 1].entry);
-    assert_int_equal(add(1000, "two", "c", KUBE_FOREGROUND), 1);
+    fair.limits = client_limits;
+    assert_int_equal(add(1000, "one", "a", FOREGROUND), 300);
+    assert_int_equal(add(1000, "one", "b", FOREGROUND), 100);
+    assert_int_equal(add(1000, "two", "c", FOREGROUND), 167);
+    fair_queue_remove(&fair, &jobs[job_count - 1].entry);
+    assert_int_equal(add(1000, "two", "c", FOREGROUND), 1);
 }
 
 TEST(a_work_queue_takes_turns_by_the_parts_of_its_keys)
