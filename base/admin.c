@@ -16,7 +16,7 @@
 /* Listens by itself and hands sockets over: libwebsockets binds by interface name and hides why it could not. */
 struct admin {
     struct loop *loop;
-    struct lws_context *server;
+    struct lws_context *lws;
     int listener;
     uv_poll_t poll;
     struct timer resume;
@@ -24,7 +24,7 @@ struct admin {
     void *context;
 };
 
-struct answer {
+struct admin_answer {
     struct buffer body;
     size_t sent;
 };
@@ -45,7 +45,7 @@ static unsigned compose(const struct admin *admin, const char *path, struct buff
     return reason ? HTTP_STATUS_SERVICE_UNAVAILABLE : HTTP_STATUS_OK;
 }
 
-static int send_head(struct lws *connection, const struct admin *admin, struct answer *answer, const char *path)
+static int send_head(struct lws *connection, const struct admin *admin, struct admin_answer *answer, const char *path)
 {
     unsigned char head[LWS_PRE + 512];
     unsigned char *start = head + LWS_PRE;
@@ -64,7 +64,7 @@ static int send_head(struct lws *connection, const struct admin *admin, struct a
     return 0;
 }
 
-static int send_chunk(struct lws *connection, struct answer *answer)
+static int send_chunk(struct lws *connection, struct admin_answer *answer)
 {
     if (!answer->body.data)
         return 0;
@@ -83,10 +83,10 @@ static int send_chunk(struct lws *connection, struct answer *answer)
     return lws_http_transaction_completed(connection) ? -1 : 0;
 }
 
-static int on_event(struct lws *connection, enum lws_callback_reasons reason, void *session, void *input,
+static int on_event(struct lws *connection, enum lws_callback_reasons reason, void *user, void *input,
                     UNUSED size_t length)
 {
-    struct answer *answer = session;
+    struct admin_answer *answer = user;
     switch (reason) {
     case LWS_CALLBACK_HTTP:
         return send_head(connection, lws_context_user(lws_get_context(connection)), answer, input);
@@ -110,7 +110,7 @@ static void on_connection(uv_poll_t *poll, UNUSED int status, UNUSED int events)
     int connection = accept4(admin->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (connection >= 0) {
         /* Closes the socket if it is one too many. */
-        lws_adopt_socket(admin->server, connection);
+        lws_adopt_socket(admin->lws, connection);
     } else if (errno != EAGAIN) {
         uv_poll_stop(poll);
         timer_start(&admin->resume, ACCEPT_PAUSE);
@@ -122,16 +122,16 @@ static void start_accepting(struct timer *timer)
     uv_poll_start(&container_of(timer, struct admin, resume)->poll, UV_READABLE, on_connection);
 }
 
-static void create_server(struct admin *admin)
+static void create_lws(struct admin *admin)
 {
-    static const struct lws_protocols protocols[] = {{"http", on_event, sizeof(struct answer)}, {0}};
+    static const struct lws_protocols protocols[] = {{"http", on_event, sizeof(struct admin_answer)}, {0}};
     struct lws_context_creation_info info = {
         .port = CONTEXT_PORT_NO_LISTEN_SERVER,
         .protocols = protocols,
         .user = admin,
         .fd_limit_per_thread = MAX_CONNECTIONS,
     };
-    loop_create_lws(admin->loop, info, &admin->server);
+    loop_create_lws(admin->loop, info, &admin->lws);
 }
 
 struct admin *admin_start(struct loop *loop, const char *listen, const char *(*not_ready)(void *context), void *context,
@@ -147,8 +147,8 @@ struct admin *admin_start(struct loop *loop, const char *listen, const char *(*n
     *admin = (struct admin){.loop = loop, .listener = listener, .not_ready = not_ready, .context = context};
     uv_poll_init(loop_uv(loop), &admin->poll, listener);
     timer_init(&admin->resume, loop_process(loop), start_accepting);
-    create_server(admin);
-    if (!admin->server) {
+    create_lws(admin);
+    if (!admin->lws) {
         error_set(error, "libwebsockets cannot run on libuv; is libwebsockets-evlib-uv installed?");
         admin_free(admin);
         return NULL;
@@ -166,7 +166,7 @@ void admin_free(struct admin *admin)
     timer_stop(&admin->resume);
     uv_close((uv_handle_t *)&admin->poll, NULL);
     close(admin->listener);
-    loop_destroy_lws(admin->loop, &admin->server);
+    loop_destroy_lws(admin->loop, &admin->lws);
     loop_flush(admin->loop);
     free(admin);
 }

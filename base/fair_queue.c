@@ -146,8 +146,7 @@ static struct fair_queue_flow *next_flow(const struct fair_queue *queue, bool ba
         list_for_each(flow, &flows->turns, struct fair_queue_flow, turn) {
             if (!may_run(queue, flow->namespace, 0))
                 break;
-            if (may_run(queue, flow->namespace, flow->running * weight) &&
-                slot_is_free(queue, !flow->slots))
+            if (may_run(queue, flow->namespace, flow->running * weight) && slot_is_free(queue, !flow->slots))
                 return flow;
         }
     }

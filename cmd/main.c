@@ -11,6 +11,7 @@
 #include "cmd/options.h"
 #include "cmd/process_metrics.h"
 #include "controller/controller.h"
+#include "kube/config/load.h"
 #include "kube/transport/curl/transport.h"
 
 #include <signal.h>
@@ -95,7 +96,8 @@ static bool start(struct program *program, struct error *error)
     }
     if (options->controller)
         program->controller = controller_start(&(struct controller_options){
-            program->client, program->caches, options->namespace, options->system_namespace, options->leader_elect, program->host_name, program->loop});
+            program->client, program->caches, options->namespace, options->system_namespace, options->leader_elect,
+            program->host_name, program->loop});
     return true;
 }
 

@@ -1,8 +1,10 @@
 #include "informer/progress.h"
 
+#include "base/metrics.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "informer/state.h"
+#include "informer/progress_plan.h"
+#include "kube/listing.h"
 
 #define PROBE_PAGE_SIZE 64
 #define AUDIT_PAGE_SIZE 500
@@ -10,7 +12,7 @@
 #define UNRELATED_LIMIT 256
 /* The server sends a bookmark 2 s before a watch's deadline, and none if the watch is any shorter. */
 #define BOOKMARK_WATCH_TIMEOUT (3 * SECOND)
-/* Short, to find a dead connection while the reader still waits. It doubles, so that a slow server gets through. */
+/* Short, to find a dead connection while someone still waits. It doubles, so that a slow server gets through. */
 #define FIRST_ANSWER_WITHIN (2 * SECOND)
 #define LAST_ANSWER_WITHIN (30 * SECOND)
 
@@ -23,165 +25,240 @@ static const struct metric comparisons = {"berth_cache_freshness_lists_total",
                                           METRIC_COUNTER,
                                           {"resource", "extent"}};
 
-static void note_outcome(struct informer *informer, const struct kube_response *response)
+/* A metadata LIST that is compared with the store as it arrives. */
+struct store_comparison {
+    struct progress *progress;
+    struct kube_listing *listing; /* NULL unless it is under way */
+    size_t matches;
+    bool differs;
+};
+
+struct progress {
+    struct process *process;
+    const struct kube_collection *collection;
+    const struct store *store;
+    struct reflector *reflector;
+    struct waiters *waiters;
+    struct timer timer;
+    instant paused_until;
+    unsigned failures;
+
+    struct store_comparison probe;
+    enum progress_probe probe_kind;
+    struct kube_collection probed;
+    char *probe_began_at;  /* the store's version then */
+    char *named_namespace; /* for PROGRESS_PROBE_VERSION */
+    bool crowded;
+    instant counted_at;
+
+    struct kube_watch *watch;
+    bool bookmarked;
+
+    struct store_comparison audit;
+    instant audited_at;
+    unsigned audit_failures; /* counted apart, because a quick probe says nothing of how long an audit takes */
+
+    struct series *probes, *bookmark_requests, *audits;
+};
+
+static void note_outcome(struct progress *progress, const struct kube_response *response)
 {
-    struct progress *progress = &informer->progress;
     if (response->outcome == KUBE_OK) {
         progress->failures = 0;
     } else {
-        duration backoff = random_backoff(informer->process, ++progress->failures, PROGRESS_PERIOD, SECOND / 2);
-        progress->paused_until = clock_monotonic(informer->process) + MAX(backoff, response->retry_after);
+        duration backoff = random_backoff(progress->process, ++progress->failures, PROGRESS_PERIOD, SECOND / 2);
+        progress->paused_until = clock_monotonic(progress->process) + MAX(backoff, response->retry_after);
     }
-    progress_reconsider(informer);
+    progress_reconsider(progress);
 }
 
-static void compare_item(struct listing *listing, const cJSON *item)
+static duration answer_within(const struct progress *progress, unsigned failures)
 {
-    struct comparison *comparison = container_of(listing, struct comparison, listing);
-    struct object_key key;
-    if (store_holds(&comparison->informer->store, item, &key))
+    return random_backoff(progress->process, failures + 1, FIRST_ANSWER_WITHIN, LAST_ANSWER_WITHIN);
+}
+
+static void compare_item(void *context, struct kube_item item)
+{
+    struct store_comparison *comparison = context;
+    if (store_match(comparison->progress->store, item.json))
         comparison->matches++;
     else
         comparison->differs = true;
 }
 
 /*
- * The store may have moved on while the list arrived. An object that matched has not changed up to the list's version,
- * so it still matches unless the store is past that version, and then advancing does nothing.
+ * The store may have moved on while the list arrived, and that is safe. An object that matched did not change up to the
+ * list's version. So it still matches, unless the store is past that version, and then advancing does nothing.
  */
-static bool advance_if_equal(struct comparison *comparison)
+static bool advance_if_equal(const struct store_comparison *comparison, const struct kube_listing_result *result)
 {
-    struct informer *informer = comparison->informer;
-    bool equal = comparison->listing.whole && !comparison->differs && comparison->matches == informer_count(informer);
+    const struct progress *progress = comparison->progress;
+    bool equal = result->whole && !comparison->differs && comparison->matches == store_count(progress->store);
     if (equal)
-        informer_advance(informer, comparison->listing.version);
+        reflector_advance(progress->reflector, result->version);
     return equal;
 }
 
-static duration answer_within(const struct process *process, unsigned failures)
+static void stop_comparison(struct store_comparison *comparison)
 {
-    return random_backoff(process, failures + 1, FIRST_ANSWER_WITHIN, LAST_ANSWER_WITHIN);
+    kube_listing_stop(comparison->listing);
+    *comparison = (struct store_comparison){comparison->progress};
 }
 
-static void start_comparison(struct comparison *comparison, unsigned failures)
+static void start_comparison(struct store_comparison *comparison, const struct kube_collection *collection,
+                             struct kube_listing_options options)
 {
-    text_replace(&comparison->began_at, comparison->informer->version);
-    comparison->matches = 0;
-    comparison->differs = false;
-    comparison->listing.answer_within =
-        answer_within(kube_client_process(comparison->listing.source->client), failures);
-    listing_start(&comparison->listing);
+    stop_comparison(comparison);
+    options.metadata_only = true;
+    options.context = comparison;
+    comparison->listing = kube_listing_start(collection, &options);
 }
 
-/* The server looks a name up directly only within a namespace. Any will do, and a kind that has none needs none. */
-static void note_namespace(struct listing *listing, const cJSON *item)
+/* The server looks a name up directly only within a namespace. Any namespace will do, so the last one seen is kept. */
+static void note_namespace(void *context, struct kube_item item)
 {
-    struct progress *progress = container_of(listing, struct progress, probe.listing);
-    text_replace(&progress->one_name.namespace, json_string(json_at(item, "metadata", "namespace"), NULL));
+    struct progress *progress = ((struct store_comparison *)context)->progress;
+    text_replace(&progress->named_namespace, json_string(json_at(item.json, "metadata", "namespace"), NULL));
 }
 
-static void start_probe(struct informer *informer, enum probe_kind kind)
+static void on_probed(void *context, const struct kube_response *response, const struct kube_listing_result *result);
+
+static void start_probe(struct progress *progress, enum progress_probe kind)
 {
-    struct progress *progress = &informer->progress;
-    const struct source *sources[] = {
-        [PROBE_PAGE] = &informer->source, [PROBE_COUNT] = &progress->unselected, [PROBE_VERSION] = &progress->one_name};
-    struct listing *listing = &progress->probe.listing;
-    listing->source = sources[kind];
-    listing->page_size = kind == PROBE_PAGE ? PROBE_PAGE_SIZE : 1;
-    listing->item = kind == PROBE_PAGE ? compare_item : note_namespace;
+    bool compares = kind == PROGRESS_PROBE_PAGE;
     progress->probe_kind = kind;
-    start_comparison(&progress->probe, progress->failures);
-}
-
-static void note_count(struct informer *informer, int64_t remaining)
-{
-    struct progress *progress = &informer->progress;
-    progress->crowded = remaining < 0 || remaining >= (int64_t)informer_count(informer) + UNRELATED_LIMIT;
-    progress->counted_at = clock_monotonic(informer->process);
-}
-
-static void on_probed(struct listing *listing, const struct kube_response *response)
-{
-    struct comparison *probe = container_of(listing, struct comparison, listing);
-    const struct progress *progress = &probe->informer->progress;
-    bool listed = response->outcome == KUBE_OK;
-    /* The server has gone back, as after restoring etcd, so the store's version proves nothing and watches are mute. */
-    if (listed && version_compare(listing->version, probe->began_at) < 0) {
-        informer_relist(probe->informer);
-        listed = false;
+    progress->probed = *progress->collection;
+    if (kind == PROGRESS_PROBE_COUNT) {
+        progress->probed.selectors = "";
+    } else if (kind == PROGRESS_PROBE_VERSION) {
+        progress->probed.namespace = progress->named_namespace;
+        progress->probed.selectors = "&fieldSelector=metadata.name%3Dnone";
     }
-    if (listed && progress->probe_kind == PROBE_COUNT) {
-        note_count(probe->informer, listing->remaining);
-        if (!progress->crowded && probe->informer->readers.probing.length) {
-            start_probe(probe->informer, PROBE_PAGE);
+    text_replace(&progress->probe_began_at, store_version(progress->store));
+    start_comparison(&progress->probe, &progress->probed,
+                     (struct kube_listing_options){.page_size = compares ? PROBE_PAGE_SIZE : 1,
+                                                   .first_page_only = true,
+                                                   .answer_within = answer_within(progress, progress->failures),
+                                                   .item = compares ? compare_item : note_namespace,
+                                                   .done = on_probed});
+}
+
+static void note_count(struct progress *progress, int64_t remaining)
+{
+    progress->crowded = remaining < 0 || remaining >= (int64_t)store_count(progress->store) + UNRELATED_LIMIT;
+    progress->counted_at = clock_monotonic(progress->process);
+}
+
+static void on_probed(void *context, const struct kube_response *response, const struct kube_listing_result *result)
+{
+    struct store_comparison *probe = context;
+    struct progress *progress = probe->progress;
+    probe->listing = NULL;
+    /* The server has gone back, as after restoring etcd, so the store's version proves nothing and watches are mute. */
+    if (result && version_compare(result->version, progress->probe_began_at) < 0) {
+        reflector_relist(progress->reflector);
+        result = NULL;
+    }
+    if (result && progress->probe_kind == PROGRESS_PROBE_COUNT) {
+        note_count(progress, result->remaining);
+        if (!progress->crowded && waiters_demand(progress->waiters).probing_since) {
+            start_probe(progress, PROGRESS_PROBE_PAGE);
             return;
         }
     }
-    if (listed && progress->probe_kind == PROBE_PAGE)
-        advance_if_equal(probe);
-    readers_end_probe(probe->informer, listed ? listing->version : NULL);
-    note_outcome(probe->informer, response);
+    if (result && progress->probe_kind == PROGRESS_PROBE_PAGE)
+        advance_if_equal(probe, result);
+    waiters_end_probe(progress->waiters, result ? result->version : NULL);
+    note_outcome(progress, response);
 }
 
-static void on_audited(struct listing *listing, const struct kube_response *response)
+static void on_audited(void *context, const struct kube_response *response, const struct kube_listing_result *result)
 {
-    struct comparison *audit = container_of(listing, struct comparison, listing);
-    struct informer *informer = audit->informer;
-    if (response->outcome == KUBE_OK && !advance_if_equal(audit) && informer->readers.behind.length &&
-        version_compare(informer->version, listing->version) < 0)
-        informer_relist(informer);
-    if (response->outcome != KUBE_OK)
-        informer->progress.audit_failures++;
-    else if (!informer->readers.unserved_since)
-        informer->progress.audit_failures = 0;
-    note_outcome(informer, response);
+    struct store_comparison *audit = context;
+    struct progress *progress = audit->progress;
+    audit->listing = NULL;
+    if (result && !advance_if_equal(audit, result) && waiters_demand(progress->waiters).behind_since &&
+        !store_reached(progress->store, result->version))
+        reflector_relist(progress->reflector);
+    if (!result)
+        progress->audit_failures++;
+    else if (!waiters_demand(progress->waiters).unserved_since)
+        progress->audit_failures = 0;
+    note_outcome(progress, response);
 }
 
-static void on_event(struct watch *watch, enum watch_change change, const cJSON *object)
+static void start_audit(struct progress *progress)
 {
-    struct informer *informer = container_of(watch, struct informer, progress.watch);
-    informer_apply(informer, watch, change, object);
-    if (change == WATCH_BOOKMARK) {
-        informer->progress.bookmarked = true;
-        progress_reconsider(informer);
+    start_comparison(&progress->audit, progress->collection,
+                     (struct kube_listing_options){.page_size = AUDIT_PAGE_SIZE,
+                                                   .answer_within = answer_within(progress, progress->audit_failures),
+                                                   .item = compare_item,
+                                                   .done = on_audited});
+}
+
+static void on_event(void *context, const struct kube_watch_event *event)
+{
+    struct progress *progress = context;
+    reflector_apply(progress->reflector, event);
+    if (event->change == KUBE_WATCH_BOOKMARK) {
+        progress->bookmarked = true;
+        progress_reconsider(progress);
     }
 }
 
-static void on_watch_ended(struct watch *watch, const struct kube_response *response)
+static void on_watch_ended(void *context, const struct kube_response *response)
 {
-    struct informer *informer = container_of(watch, struct informer, progress.watch);
+    struct progress *progress = context;
+    progress->watch = NULL;
     if (response->outcome == KUBE_EXPIRED)
-        informer_relist(informer);
-    note_outcome(informer, response);
+        reflector_relist(progress->reflector);
+    note_outcome(progress, response);
 }
 
-static void act(struct informer *informer, const struct progress_view *view, const struct progress_plan *plan)
+static void stop_watch(struct progress *progress)
 {
-    struct progress *progress = &informer->progress;
+    kube_watch_stop(progress->watch);
+    progress->watch = NULL;
+}
+
+static void start_watch(struct progress *progress)
+{
+    stop_watch(progress);
+    progress->bookmarked = false;
+    progress->watch = kube_watch_start(
+        progress->collection, &(struct kube_watch_options){.version = store_version(progress->store),
+                                                           .timeout = BOOKMARK_WATCH_TIMEOUT,
+                                                           .answer_within = answer_within(progress, progress->failures),
+                                                           .bookmarks = true,
+                                                           .event = on_event,
+                                                           .ended = on_watch_ended,
+                                                           .context = progress});
+}
+
+static void act(struct progress *progress, const struct progress_view *view, const struct progress_plan *plan)
+{
     if (plan->probe == PROGRESS_START) {
-        start_probe(informer, progress_choose_probe(view));
+        start_probe(progress, progress_choose_probe(view));
         series_add(progress->probes, 1);
-        readers_begin_probe(&informer->readers);
+        waiters_begin_probe(progress->waiters);
     } else if (plan->probe == PROGRESS_STOP) {
-        listing_stop(&progress->probe.listing);
-        readers_end_probe(informer, NULL);
+        stop_comparison(&progress->probe);
+        waiters_end_probe(progress->waiters, NULL);
     }
 
     if (plan->watch == PROGRESS_START) {
-        progress->bookmarked = false;
-        watch_start(&progress->watch, informer->version, BOOKMARK_WATCH_TIMEOUT,
-                    answer_within(informer->process, progress->failures));
+        start_watch(progress);
         series_add(progress->bookmark_requests, 1);
     } else if (plan->watch == PROGRESS_STOP) {
-        watch_stop(&progress->watch);
+        stop_watch(progress);
     }
 
     if (plan->audit == PROGRESS_START) {
-        start_comparison(&progress->audit, progress->audit_failures);
+        start_audit(progress);
         series_add(progress->audits, 1);
         progress->audited_at = view->now;
     } else if (plan->audit == PROGRESS_STOP) {
-        listing_stop(&progress->audit.listing);
+        stop_comparison(&progress->audit);
     }
 
     if (plan->probe == PROGRESS_START || plan->watch == PROGRESS_START || plan->audit == PROGRESS_START)
@@ -190,61 +267,66 @@ static void act(struct informer *informer, const struct progress_view *view, con
 
 static void on_timer(struct timer *timer)
 {
-    struct informer *informer = container_of(timer, struct informer, progress.timer);
-    const struct progress *progress = &informer->progress;
-    const struct readers *readers = &informer->readers;
+    struct progress *progress = container_of(timer, struct progress, timer);
+    struct waiters_demand demand = waiters_demand(progress->waiters);
     struct progress_view view = {
-        .now = clock_monotonic(informer->process),
+        .now = clock_monotonic(progress->process),
         .paused_until = progress->paused_until,
-        .relisting = informer->relisting,
-        .unprobed_since = readers_since(&readers->unprobed),
-        .own_write_since = readers_since(&readers->own_writes),
-        .behind_since = readers_since(&readers->behind),
-        .unserved_since = readers->unserved_since,
-        .probing = progress->probe.listing.call != NULL,
-        .watching = progress->watch.call != NULL,
-        .auditing = progress->audit.listing.call != NULL,
+        .relisting = reflector_relisting(progress->reflector),
+        .unprobed_since = demand.unprobed_since,
+        .own_write_since = demand.own_write_since,
+        .behind_since = demand.behind_since,
+        .unserved_since = demand.unserved_since,
+        .probing = progress->probe.listing != NULL,
+        .watching = progress->watch != NULL,
+        .auditing = progress->audit.listing != NULL,
         .bookmarked = progress->bookmarked,
         .audited_at = progress->audited_at,
-        .selective = *informer->source.selectors,
+        .selective = *progress->collection->selectors,
         .crowded = progress->crowded,
         .counted_at = progress->counted_at,
     };
     struct progress_plan plan = progress_decide(&view);
-    act(informer, &view, &plan);
+    act(progress, &view, &plan);
     if (plan.wake_at)
         timer_start_by(timer, plan.wake_at - view.now);
 }
 
-void progress_reconsider(struct informer *informer)
+void progress_reconsider(struct progress *progress)
 {
-    timer_start_by(&informer->progress.timer, 0);
+    timer_start_by(&progress->timer, 0);
 }
 
-void progress_init(struct informer *informer)
+struct progress *progress_new(const struct kube_collection *collection, const struct store *store,
+                              struct reflector *reflector, struct waiters *waiters)
 {
-    const struct source *source = &informer->source;
-    const char *resource = source->type->plural;
-    informer->progress = (struct progress){
-        .probe = {{.metadata_only = true, .first_page_only = true, .done = on_probed}, informer},
-        .unselected = {source->client, source->type, source->namespace, ""},
-        .one_name = {source->client, source->type, text_copy(source->namespace), "&fieldSelector=metadata.name%3Dnone"},
-        .audit = {{source, AUDIT_PAGE_SIZE, .metadata_only = true, .item = compare_item, .done = on_audited}, informer},
-        .watch = {source, on_event, on_watch_ended},
-        .probes = metric_series(informer->process, &comparisons, resource, "page"),
-        .audits = metric_series(informer->process, &comparisons, resource, "all"),
-        .bookmark_requests = metric_series(informer->process, &bookmark_requests, resource),
+    struct process *process = kube_client_process(collection->client);
+    const char *resource = collection->type->plural;
+    struct progress *progress = memory_new(struct progress);
+    *progress = (struct progress){
+        .process = process,
+        .collection = collection,
+        .store = store,
+        .reflector = reflector,
+        .waiters = waiters,
+        .probe = {progress},
+        .named_namespace = text_copy(collection->namespace),
+        .audit = {progress},
+        .probes = metric_series(process, &comparisons, resource, "page"),
+        .audits = metric_series(process, &comparisons, resource, "all"),
+        .bookmark_requests = metric_series(process, &bookmark_requests, resource),
     };
-    timer_init(&informer->progress.timer, kube_client_process(source->client), on_timer);
+    timer_init(&progress->timer, process, on_timer);
+    return progress;
 }
 
-void progress_stop(struct progress *progress)
+void progress_free(struct progress *progress)
 {
-    listing_stop(&progress->probe.listing);
-    listing_stop(&progress->audit.listing);
-    watch_stop(&progress->watch);
+    stop_comparison(&progress->probe);
+    stop_comparison(&progress->audit);
+    stop_watch(progress);
     timer_stop(&progress->timer);
-    free(progress->one_name.namespace);
-    free(progress->probe.began_at);
-    free(progress->audit.began_at);
+    free(progress->named_namespace);
+    free(progress->probe_began_at);
+    free(progress);
 }

@@ -1,39 +1,56 @@
 #include "informer/relist.h"
 
-#include "base/random.h"
+#include "base/text.h"
+#include "kube/listing.h"
 
 /* A whole page can arrive in one read, and this many pods decode in well under 10 ms. */
 #define PAGE_SIZE 250
-/* Readers wait for a relist, so a silent one is given up early. The limit doubles, for a server that is only slow. */
-#define FIRST_ANSWER_WITHIN (5 * SECOND)
-#define STEP_SECONDS 0.002
+/*
+ * A step is bounded by its work, so that it is the same on every machine. It looks at up to 4,096 objects, or changes
+ * up to 128. A change costs more because it runs the subscribers.
+ */
+#define STEP_BUDGET 4096
+#define LOOK_COST 1
+#define CHANGE_COST 32
 
-struct listed {
+struct relist {
+    const struct object_type *type;
+    struct store *store;
+    relist_callback *done;
+    void *context;
+
+    struct kube_listing *listing;
+    char *version;
+    struct map listed;
+    struct list unapplied;
+    const struct object *unswept; /* the next of the store's objects to look for in the list */
+    struct timer step;
+};
+
+struct listed_object {
     struct map_node by_key;
     struct list_node node;
     struct object *object;
 };
 
-static void on_item(struct listing *listing, const cJSON *item)
+static void on_item(void *context, struct kube_item item)
 {
-    struct relist *relist = container_of(listing, struct relist, listing);
-    struct object_key key;
-    struct object *object = store_holds(relist->store, item, &key)
-                                ? (struct object *)object_retain(store_get(relist->store, key.text))
-                                : splitter_decode(&listing->splitter, listing->source->type, item);
+    struct relist *relist = context;
+    const struct object *known = store_match(relist->store, item.json);
+    struct object *object = known ? (struct object *)object_retain(known) : kube_item_decode(item, relist->type);
     if (!object || map_find(&relist->listed, object->key)) {
         object_release(object);
         return;
     }
-    struct listed *listed = memory_new(struct listed);
+    struct listed_object *listed = memory_new(struct listed_object);
     listed->object = object;
     map_insert(&relist->listed, &listed->by_key, object->key);
-    list_append(&relist->changes, &listed->node);
+    list_append(&relist->unapplied, &listed->node);
 }
 
 static struct object *take_first(struct relist *relist)
 {
-    struct listed *listed = list_first(&relist->changes, struct listed, node);
+    struct listed_object *listed = list_first(&relist->unapplied, struct listed_object, node);
     struct object *object = listed->object;
     map_remove(&relist->listed, &listed->by_key);
     list_remove(&listed->node);
@@ -41,73 +58,84 @@ static struct object *take_first(struct relist *relist)
     return object;
 }
 
-/* Removals come first: they leave the order of the store's map alone. */
-static bool apply_one(struct relist *relist)
+void relist_stop(struct relist *relist)
 {
-    struct store *store = relist->store;
-    const struct map_node *node = relist->unswept;
-    if (node) {
-        relist->unswept = map_next(&store->objects, node);
-        if (!map_find(&relist->listed, node->key))
-            store_remove(store, node->key);
-        return true;
-    }
-    if (!relist->changes.length)
+    if (!relist)
+        return;
+    kube_listing_stop(relist->listing);
+    timer_stop(&relist->step);
+    while (relist->unapplied.length)
+        object_release(take_first(relist));
+    free(relist->version);
+    free(relist);
+}
+
+static void finish(struct relist *relist, const struct kube_response *response)
+{
+    relist->done(relist->context, response, relist->version);
+    relist_stop(relist);
+}
+
+/* These two tell whether they changed the store. */
+static bool sweep_one(struct relist *relist)
+{
+    const struct object *object = relist->unswept;
+    relist->unswept = store_next(relist->store, object);
+    if (map_find(&relist->listed, object->key))
         return false;
+    store_remove(relist->store, object->key);
+    return true;
+}
+
+static bool put_one(struct relist *relist)
+{
     struct object *object = take_first(relist);
-    if (store_get(store, object->key) == object)
+    if (store_get(relist->store, object->key) == object) {
         object_release(object);
-    else
-        store_put(store, object);
+        return false;
+    }
+    store_put(relist->store, object);
     return true;
 }
 
 static void on_step(struct timer *timer)
 {
     struct relist *relist = container_of(timer, struct relist, step);
-    double began = clock_seconds(relist->step.process);
-    while (apply_one(relist)) {
-        if (clock_seconds(relist->step.process) - began > STEP_SECONDS) {
+    for (int spent = 0; relist->unswept || relist->unapplied.length;) {
+        if (spent >= STEP_BUDGET) {
             timer_start(timer, 0);
             return;
         }
+        /* The sweep comes first, because a put may reorder the store. */
+        bool changed = relist->unswept ? sweep_one(relist) : put_one(relist);
+        spent += changed ? CHANGE_COST : LOOK_COST;
     }
-    relist->done(relist, &(struct kube_response){KUBE_OK});
+    finish(relist, &(struct kube_response){KUBE_OK});
 }
 
-static void on_listed(struct listing *listing, const struct kube_response *response)
+static void on_listed(void *context, const struct kube_response *response, const struct kube_listing_result *result)
 {
-    struct relist *relist = container_of(listing, struct relist, listing);
-    relist->failures = response->outcome == KUBE_OK ? 0 : relist->failures + 1;
-    if (response->outcome != KUBE_OK) {
-        relist->done(relist, response);
+    struct relist *relist = context;
+    relist->listing = NULL;
+    if (!result) {
+        finish(relist, response);
         return;
     }
-    relist->unswept = map_next(&relist->store->objects, NULL);
+    relist->version = text_copy(result->version);
+    relist->unswept = store_next(relist->store, NULL);
     timer_start(&relist->step, 0);
 }
 
-void relist_init(struct relist *relist, const struct source *source, struct store *store,
-                 void (*done)(struct relist *relist, const struct kube_response *response))
+struct relist *relist_start(const struct kube_collection *collection, struct store *store, duration answer_within,
+                            relist_callback *done, void *context)
 {
-    *relist = (struct relist){
-        .store = store, .done = done, .listing = {source, PAGE_SIZE, .item = on_item, .done = on_listed}};
-    map_init(&relist->listed, store->objects.seed);
-    timer_init(&relist->step, kube_client_process(source->client), on_step);
-}
-
-void relist_start(struct relist *relist)
-{
-    relist_stop(relist);
-    relist->listing.answer_within =
-        random_backoff(relist->step.process, relist->failures + 1, FIRST_ANSWER_WITHIN, MINUTE);
-    listing_start(&relist->listing);
-}
-
-void relist_stop(struct relist *relist)
-{
-    listing_stop(&relist->listing);
-    timer_stop(&relist->step);
-    while (relist->changes.length)
-        object_release(take_first(relist));
+    struct process *process = kube_client_process(collection->client);
+    struct relist *relist = memory_new(struct relist);
+    *relist = (struct relist){collection->type, store, done, context};
+    map_init(&relist->listed, &process->hash_seed);
+    timer_init(&relist->step, process, on_step);
+    relist->listing = kube_listing_start(
+        collection, &(struct kube_listing_options){PAGE_SIZE, .answer_within = answer_within, .item = on_item,
+                                                   .done = on_listed, .context = relist});
+    return relist;
 }

@@ -1,26 +1,20 @@
 /*
- * Replaces a store's contents by a fresh list. The list goes to a side buffer, and only a complete one is applied, in
+ * Replaces a store's objects by a fresh list. The list goes to a side buffer, and only a complete one is applied, in
  * short steps between which the loop runs. Nothing else may change the store meanwhile.
+ *
+ * The callback runs once, from the loop, unless the relist is stopped first. The handle is void after either.
  */
 #pragma once
 
-#include "informer/source.h"
 #include "informer/store.h"
+#include "kube/collection.h"
 
-struct relist {
-    struct store *store;
-    /* On success the store equals the list, whose version is `listing.version`. */
-    void (*done)(struct relist *relist, const struct kube_response *response);
+struct relist;
 
-    struct listing listing;
-    struct map listed;
-    struct list changes;
-    const struct map_node *unswept; /* the next of the store's objects to look for in the list */
-    struct timer step;
-    unsigned failures;
-};
+/* On success the store's objects are those of `version`. Setting the store's version is left to the caller. */
+typedef void relist_callback(void *context, const struct kube_response *response, const char *version);
 
-void relist_init(struct relist *relist, const struct source *source, struct store *store,
-                 void (*done)(struct relist *relist, const struct kube_response *response));
-void relist_start(struct relist *relist);
+struct relist *relist_start(const struct kube_collection *collection, struct store *store, duration answer_within,
+                            relist_callback *done, void *context);
+/* Takes NULL. */
 void relist_stop(struct relist *relist);

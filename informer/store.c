@@ -3,87 +3,87 @@
 #include "base/log.h"
 #include "base/text.h"
 
-struct informer_index {
+struct store {
+    struct process *process;
+    struct map objects;
+    char *version;
+    struct list indexes, subscriptions;
+};
+
+struct store_index {
     struct list_node node;
     const char *(*value_of)(const void *object);
-    struct map groups;
+    struct informer_index *index;
 };
 
-struct group {
-    struct map_node node;
-    struct map members;
-    char value[];
-};
-
-struct member {
-    struct map_node node;
-    const struct object *object;
-};
-
-static struct group *find_group(const struct informer_index *index, const char *value)
+struct store *store_new(struct process *process)
 {
-    return value ? map_get(&index->groups, value, struct group, node) : NULL;
+    struct store *store = memory_new(struct store);
+    *store = (struct store){process, .version = text_copy("")};
+    map_init(&store->objects, &process->hash_seed);
+    return store;
 }
 
-static void index_add(struct informer_index *index, const struct object *object)
+static void remove_from_indexes(struct store *store, const struct object *object)
 {
-    const char *value = index->value_of(object);
-    if (!value)
-        return;
-    struct group *group = find_group(index, value);
-    if (!group) {
-        group = memory_zeroed(sizeof(*group) + strlen(value) + 1);
-        map_init(&group->members, index->groups.seed);
-        map_insert(&index->groups, &group->node, memcpy(group->value, value, strlen(value) + 1));
+    list_for_each(entry, &store->indexes, struct store_index, node)
+        informer_index_remove(entry->index, object);
+}
+
+void store_free(struct store *store)
+{
+    map_for_each(object, &store->objects, struct object, node) {
+        remove_from_indexes(store, object);
+        object_release(object);
     }
-    struct member *member = memory_new(struct member);
-    member->object = object;
-    map_insert(&group->members, &member->node, object->key);
-}
-
-static void index_remove(struct informer_index *index, const struct object *object)
-{
-    struct group *group = find_group(index, index->value_of(object));
-    if (!group)
-        return;
-    struct member *member = map_get(&group->members, object->key, struct member, node);
-    map_remove(&group->members, &member->node);
-    free(member);
-    if (group->members.count)
-        return;
-    map_remove(&index->groups, &group->node);
-    free(group);
-}
-
-struct informer_index *store_index(struct store *store, const char *(*value_of)(const void *object))
-{
-    list_for_each(index, &store->indexes, struct informer_index, node) {
-        if (index->value_of == value_of)
-            return index;
+    map_clear(&store->objects);
+    list_for_each(entry, &store->indexes, struct store_index, node) {
+        informer_index_free(entry->index);
+        free(entry);
     }
-    struct informer_index *index = memory_new(struct informer_index);
-    index->value_of = value_of;
-    map_init(&index->groups, store->objects.seed);
-    list_append(&store->indexes, &index->node);
-    map_for_each(object, &store->objects, struct object, node)
-        index_add(index, object);
-    return index;
+    free(store->version);
+    free(store);
 }
 
-size_t informer_index_count(const struct informer_index *index, const char *value)
+size_t store_count(const struct store *store)
 {
-    const struct group *group = find_group(index, value);
-    return group ? group->members.count : 0;
+    return store->objects.count;
 }
 
-void informer_index_each(const struct informer_index *index, const char *value,
-                         void (*visit)(void *context, const void *object), void *context)
+const struct object *store_get(const struct store *store, const char *key)
 {
-    const struct group *group = find_group(index, value);
-    if (!group)
-        return;
-    map_for_each(member, &group->members, struct member, node)
-        visit(context, member->object);
+    return map_get(&store->objects, key, struct object, node);
+}
+
+const struct object *store_next(const struct store *store, const struct object *object)
+{
+    return map_entry(map_next(&store->objects, object ? &object->node : NULL), struct object, node);
+}
+
+const struct object *store_match(const struct store *store, const cJSON *json)
+{
+    const cJSON *metadata = json_at(json, "metadata");
+    struct object_key key =
+        object_key(json_string(json_at(metadata, "namespace"), ""), json_string(json_at(metadata, "name"), ""));
+    const struct object *object = store_get(store, key.text);
+    bool same = object && text_equal(object->uid, json_string(json_at(metadata, "uid"), "")) &&
+                text_equal(object->version, json_string(json_at(metadata, "resourceVersion"), ""));
+    return same ? object : NULL;
+}
+
+const char *store_version(const struct store *store)
+{
+    return store->version;
+}
+
+bool store_reached(const struct store *store, const char *version)
+{
+    return *store->version && version_compare(store->version, version) >= 0;
+}
+
+void store_set_version(struct store *store, const char *version)
+{
+    text_replace(&store->version, version);
 }
 
 /* A subscriber may end any subscription or begin one. */
@@ -100,8 +100,7 @@ static void notify(struct store *store, const struct object *before, const struc
 
 static void unlink_object(struct store *store, struct object *object)
 {
-    list_for_each(index, &store->indexes, struct informer_index, node)
-        index_remove(index, object);
+    remove_from_indexes(store, object);
     map_remove(&store->objects, &object->node);
 }
 
@@ -128,29 +127,30 @@ void store_put(struct store *store, struct object *object)
     if (before)
         unlink_object(store, before);
     map_insert(&store->objects, &object->node, object->key);
-    list_for_each(index, &store->indexes, struct informer_index, node)
-        index_add(index, object);
+    list_for_each(entry, &store->indexes, struct store_index, node)
+        informer_index_add(entry->index, object);
     notify(store, before, object);
     object_release(before);
 }
 
-bool store_holds(const struct store *store, const cJSON *json, struct object_key *key)
+struct informer_index *store_index(struct store *store, const char *(*value_of)(const void *object))
 {
-    const cJSON *metadata = json_at(json, "metadata");
-    *key = object_key(json_string(json_at(metadata, "namespace"), ""), json_string(json_at(metadata, "name"), ""));
-    const struct object *object = store_get(store, key->text);
-    return object && text_equal(object->uid, json_string(json_at(metadata, "uid"), "")) &&
-           text_equal(object->version, json_string(json_at(metadata, "resourceVersion"), ""));
+    list_for_each(entry, &store->indexes, struct store_index, node) {
+        if (entry->value_of == value_of)
+            return entry->index;
+    }
+    struct store_index *entry = memory_new(struct store_index);
+    entry->value_of = value_of;
+    entry->index = informer_index_new(&store->process->hash_seed, value_of);
+    list_append(&store->indexes, &entry->node);
+    map_for_each(object, &store->objects, struct object, node)
+        informer_index_add(entry->index, object);
+    return entry->index;
 }
 
-void store_free(struct store *store)
+void store_subscribe(struct store *store, struct informer_subscription *subscription,
+                     void (*changed)(void *context, const void *before, const void *after), void *context)
 {
-    map_for_each(object, &store->objects, struct object, node) {
-        list_for_each(index, &store->indexes, struct informer_index, node)
-            index_remove(index, object);
-        object_release(object);
-    }
-    map_clear(&store->objects);
-    list_for_each(index, &store->indexes, struct informer_index, node)
-        free(index);
+    *subscription = (struct informer_subscription){.changed = changed, .context = context};
+    list_append(&store->subscriptions, &subscription->node);
 }

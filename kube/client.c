@@ -1,20 +1,20 @@
 /* The life of a call: its place in the queue, its tries and its deadline. */
 #include "kube/client.h"
 
+#include "base/fair_queue.h"
 #include "base/metrics.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "kube/protocol.h"
 #include "kube/reachability.h"
 #include "kube/transport/transport.h"
-#include "kube/protocol.h"
-#include "base/fair_queue.h"
 
 /* Enough to keep a server busy, and well below the 100 streams that every HTTP/2 connection takes. */
 #define SLOTS 32
 #define RESERVED_SLOTS 16
-/* Ten times what a write takes. A call that has had no answer by then waits for something else than the server. */
+/* Ten times what a write takes. A call with no answer by then probably hangs in a webhook, so it gives up its slot. */
 #define STALLED_AFTER 500
-/* With stalled calls. It gives one pool as many as there are slots, and is about what a server lets one account run. */
+/* Stalled calls count too. This is about what a server lets one account run, and one pool's share is SLOTS. */
 #define IN_FLIGHT_LIMIT 256
 #define QUEUE_LIMIT 100000
 #define ABANDONED_LIMIT 16
@@ -24,7 +24,7 @@
 #define DEFAULT_PATIENCE (10 * SECOND)
 /* The server gives up on a write after 34 s. */
 #define TRY_LIMIT (35 * SECOND)
-/* A shorter wait that runs out says nothing about the connection. */
+/* A timeout that is shorter than this does not suggest a dead connection. */
 #define SUSPECT_AFTER SECOND
 #define RETRY_AFTER_LIMIT MINUTE
 #define FIRST_BACKOFF 50
@@ -75,7 +75,7 @@ struct kube_call {
     struct kube_transfer_request request;
     const struct kube_fence *fence;
     struct call_try try;
-    struct kube_stream stream;
+    struct kube_streaming streaming;
     kube_callback *callback;
     void *context;
     struct fair_queue_entry entry;
@@ -97,7 +97,7 @@ static void admit_soon(struct kube_client *client)
         timer_start_by(&client->admission, 0);
 }
 
-static void leave_place(struct kube_call *call)
+static void leave_queue(struct kube_call *call)
 {
     fair_queue_remove(&call->client->queue, &call->entry);
     list_remove(&call->node);
@@ -116,7 +116,7 @@ void kube_call_cancel(struct kube_call *call)
     if (!call || call->state == CALL_ANSWERING)
         return;
     close_transfer(call);
-    leave_place(call);
+    leave_queue(call);
     timer_stop(&call->timer);
     free((char *)call->request.target);
     free((char *)call->request.body);
@@ -130,7 +130,7 @@ static bool discard(UNUSED void *context, UNUSED struct slice bytes)
 
 static bool is_list(const struct kube_call *call)
 {
-    return call->stream.read && !call->stream.watch;
+    return call->streaming.receive && !call->streaming.watch;
 }
 
 static bool is_abandoned(const struct kube_call *call)
@@ -148,7 +148,7 @@ void kube_call_abandon(struct kube_call *call)
     if (abandoned->length == ABANDONED_LIMIT)
         kube_call_cancel(list_first(abandoned, struct kube_call, node));
     list_append(abandoned, &call->node);
-    call->stream.read = discard;
+    call->streaming.receive = discard;
     call->opened = true;
     timer_start(&call->timer, ABANDONED_TIME_LIMIT);
 }
@@ -158,7 +158,7 @@ static void answer(struct kube_call *call, struct kube_response response)
     response.repeated = call->repeated;
     if (!response.body.data)
         response.body = slice_of("");
-    leave_place(call);
+    leave_queue(call);
     call->state = CALL_ANSWERING;
     call->callback(call->context, &response);
     call->state = CALL_CUT;
@@ -174,7 +174,7 @@ static void enter(struct kube_call *call, enum call_state state, duration wait)
 static void cut(struct kube_call *call, const char *because)
 {
     close_transfer(call);
-    leave_place(call);
+    leave_queue(call);
     call->cut_because = because;
     enter(call, CALL_CUT, 0);
 }
@@ -193,7 +193,8 @@ static void send_now(struct kube_call *call)
         return;
     }
     /* Even a last try gets the time that an answer takes. */
-    duration wait = MAX(call->deadline - clock_monotonic(call->client->process), MIN(call->patience, SUSPECT_AFTER / 2));
+    duration wait =
+        MAX(call->deadline - clock_monotonic(call->client->process), MIN(call->patience, SUSPECT_AFTER / 2));
     call->try = (struct call_try){.transfer = transport->start(transport, &call->request),
                                   .reconnects = client->reconnects[call->request.lane],
                                   .began = clock_seconds(client->process)};
@@ -202,7 +203,7 @@ static void send_now(struct kube_call *call)
         return;
     }
     call->sent_at = clock_monotonic(call->client->process);
-    if (!call->stream.read)
+    if (!call->streaming.receive)
         wait = call->await_verdict ? TRY_LIMIT : MIN(wait, TRY_LIMIT);
     call->try_ends_at = call->sent_at + wait;
     enter(call, CALL_SENT, call->entry.holds_slot ? MIN(wait, STALLED_AFTER) : wait);
@@ -212,16 +213,16 @@ static void repeat_or_answer(struct kube_call *call, struct kube_response respon
 {
     duration backoff = random_backoff(call->client->process, ++call->failures, FIRST_BACKOFF, LAST_BACKOFF);
     duration rest = MAX(backoff, response.retry_after);
-    if (call->stream.read || clock_monotonic(call->client->process) + rest >= call->deadline) {
+    if (call->streaming.receive || clock_monotonic(call->client->process) + rest >= call->deadline) {
         answer(call, response);
         return;
     }
     /*
-     * While the whole server is away or overloaded, a resting call keeps its place and so holds the queue back. An
-     * error may be one webhook's, which must not hold back everything else.
+     * While the whole server is away or overloaded, a call keeps its slot during the backoff, to slow the queue down.
+     * But a 5xx may come from one webhook, which must not hold back everything else.
      */
     if (response.status >= 500)
-        leave_place(call);
+        leave_queue(call);
     close_transfer(call);
     enter(call, CALL_BACKING_OFF, rest);
 }
@@ -312,7 +313,7 @@ static bool may_send(void *context)
 static void on_data(void *context, struct slice bytes)
 {
     struct kube_call *call = context;
-    if (!call->stream.read(call->context, bytes))
+    if (!call->streaming.receive(call->context, bytes))
         kube_call_cancel(call);
 }
 
@@ -328,7 +329,7 @@ static void on_head(void *context, int status, duration retry_after)
         return;
     call->opened = true;
     reachability_note_answer(&call->client->reachability, status);
-    timer_start(&call->timer, call->stream.end_within);
+    timer_start(&call->timer, call->streaming.end_within);
     on_data(call, slice_of(""));
 }
 
@@ -364,8 +365,8 @@ static void suspect_connection(const struct kube_call *call)
         return;
     reconnect(client, KUBE_LANE_CALLS);
     if (!client->ping) {
-        struct kube_stream stream = {PING_TIME_LIMIT, PING_TIME_LIMIT, .watch = true, .read = discard};
-        client->ping = kube_open(client, &(struct kube_request){KUBE_GET}, &stream, on_pinged, client);
+        struct kube_streaming streaming = {PING_TIME_LIMIT, PING_TIME_LIMIT, .watch = true, .receive = discard};
+        client->ping = kube_open(client, &(struct kube_request){KUBE_GET}, &streaming, on_pinged, client);
     }
 }
 
@@ -381,7 +382,7 @@ static void time_out(struct kube_call *call)
         fail_try(call, cause.message);
         return;
     }
-    /* With a status, as the list's own failure: whether the server is away is for the ping to tell. */
+    /* The status marks this as the list's own failure. The ping tells whether the whole server is away. */
     call->state = CALL_ANSWERING;
     call->callback(call->context,
                    &(struct kube_response){KUBE_UNAVAILABLE, cause.message, slice_of(""), .status = 408});
@@ -413,7 +414,7 @@ static void count_patience_from_last_answer(struct kube_call *call)
 static void on_admission(struct timer *timer)
 {
     struct kube_client *client = container_of(timer, struct kube_client, admission);
-    /* Counted, because fenced calls answer at once and take no place. */
+    /* The loop is bounded, because fenced calls answer at once and never fill the slots. */
     for (int i = 0; i < SLOTS; i++) {
         struct fair_queue_entry *entry = fair_queue_take(&client->queue);
         if (!entry)
@@ -514,13 +515,13 @@ struct kube_call *kube_send(struct kube_client *client, const struct kube_reques
 }
 
 struct kube_call *kube_open(struct kube_client *client, const struct kube_request *request,
-                            const struct kube_stream *stream, kube_callback *callback, void *context)
+                            const struct kube_streaming *streaming, kube_callback *callback, void *context)
 {
-    struct kube_call *call = call_new(client, request, stream->answer_within, callback, context);
-    call->stream = *stream;
+    struct kube_call *call = call_new(client, request, streaming->answer_within, callback, context);
+    call->streaming = *streaming;
     call->request.streamed = true;
     call->urgent = true;
-    if (stream->watch) {
+    if (streaming->watch) {
         call->request.lane = KUBE_LANE_WATCHES;
         list_append(&client->watches, &call->node);
     }
@@ -533,7 +534,7 @@ struct kube_client *kube_client_new(struct process *process, struct kube_transpo
     struct kube_client *client = memory_new(struct kube_client);
     *client = (struct kube_client){process, transport, {process, transport->server_name}};
     fair_queue_init(&client->queue, &process->hash_seed,
-                   (struct fair_queue_limits){QUEUE_LIMIT, IN_FLIGHT_LIMIT, SLOTS, RESERVED_SLOTS});
+                    (struct fair_queue_limits){QUEUE_LIMIT, IN_FLIGHT_LIMIT, SLOTS, RESERVED_SLOTS});
     timer_init(&client->admission, process, on_admission);
     return client;
 }

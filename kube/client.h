@@ -50,8 +50,8 @@ struct kube_request {
      * or a precondition that makes repeating it safe. This is how long that may go on: 10 s if 0, or NEVER.
      */
     duration patience;
-    bool await_verdict; /* a try that was sent is awaited past the patience, until the server itself must have given up
-                         */
+    /* A try that was sent is awaited past the patience, until the server itself must have given up on it. */
+    bool await_verdict;
     const struct kube_fence *fence;
     /* Calls take turns by namespace, and then by this name within it. Those with NULL count as one more pool. */
     const char *pool;
@@ -88,17 +88,18 @@ struct kube_call *kube_send(struct kube_client *client, const struct kube_reques
 void kube_call_cancel(struct kube_call *call);
 
 /* Gets the body of a successful answer piece by piece, the first of them empty. False cancels the call. */
-typedef bool kube_reader(void *context, struct slice bytes);
+typedef bool kube_receiver(void *context, struct slice bytes);
 
-struct kube_stream {
+struct kube_streaming {
     duration answer_within, end_within;
     bool watch; /* shares a connection with other watches only, and is cut when that connection is suspect */
-    kube_reader *read;
+    kube_receiver *receive;
 };
 
-/* A GET that neither queues nor is repeated. `read` must not call kube_call_cancel on this call. */
+/* A streamed GET, for watch.h and listing.h. It neither queues nor is repeated. `receive` must not call
+ * kube_call_cancel on this call. */
 struct kube_call *kube_open(struct kube_client *client, const struct kube_request *request,
-                            const struct kube_stream *stream, kube_callback *callback, void *context);
+                            const struct kube_streaming *streaming, kube_callback *callback, void *context);
 /*
  * Cancels a call, but lets the server finish a list that it has begun: it records a cancelled one as its own error.
  * Takes NULL.

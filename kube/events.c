@@ -1,9 +1,9 @@
 #include "kube/events.h"
 
+#include "base/fair_queue.h"
 #include "base/log.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "base/fair_queue.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -24,12 +24,12 @@
 static const struct object_type event_kind = {"v1", "Event", "events"};
 
 /* One Event object. */
-struct record {
+struct event_record {
     struct list_node of_subject;
     struct fair_queue_entry entry;
     struct kube_call *call;
     struct kube_events *events;
-    struct subject *subject;
+    struct event_subject *subject;
     enum event_type type;
     char *reason, *message;
     uint64_t suffix; /* of its name */
@@ -38,7 +38,7 @@ struct record {
     bool created, changed; /* the latter since it was last sent */
 };
 
-struct subject {
+struct event_subject {
     struct map_node node;
     struct list_node by_age;
     const struct object_type *type;
@@ -60,7 +60,7 @@ struct kube_events {
     bool reported_refusal;
 };
 
-static void forget_record(struct kube_events *events, struct record *record)
+static void forget_record(struct kube_events *events, struct event_record *record)
 {
     kube_call_cancel(record->call);
     fair_queue_remove(&events->queue, &record->entry);
@@ -70,9 +70,9 @@ static void forget_record(struct kube_events *events, struct record *record)
     free(record);
 }
 
-static void forget_subject(struct kube_events *events, struct subject *subject)
+static void forget_subject(struct kube_events *events, struct event_subject *subject)
 {
-    list_for_each(record, &subject->records, struct record, of_subject)
+    list_for_each(record, &subject->records, struct event_record, of_subject)
         forget_record(events, record);
     map_remove(&events->subjects, &subject->node);
     list_remove(&subject->by_age);
@@ -82,9 +82,9 @@ static void forget_subject(struct kube_events *events, struct subject *subject)
     free(subject);
 }
 
-static void describe_creation(cJSON *json, const struct kube_events *events, const struct record *record)
+static void describe_creation(cJSON *json, const struct kube_events *events, const struct event_record *record)
 {
-    const struct subject *subject = record->subject;
+    const struct event_subject *subject = record->subject;
     cJSON *involved = json_member(json, "involvedObject");
     json_set_string(involved, "apiVersion", subject->type->api_version);
     json_set_string(involved, "kind", subject->type->kind);
@@ -104,15 +104,15 @@ static struct fair_queue_share share_of(const char *namespace, const struct obje
     return (struct fair_queue_share){namespace, type->plural};
 }
 
-static void enqueue(struct record *record)
+static void enqueue(struct event_record *record)
 {
-    const struct subject *subject = record->subject;
+    const struct event_subject *subject = record->subject;
     fair_queue_add(&record->events->queue, &record->entry, share_of(subject->namespace, subject->type));
 }
 
 static void on_sent(void *context, const struct kube_response *response)
 {
-    struct record *record = context;
+    struct event_record *record = context;
     struct kube_events *events = record->events;
     record->call = NULL;
     fair_queue_remove(&events->queue, &record->entry);
@@ -132,9 +132,9 @@ static void on_sent(void *context, const struct kube_response *response)
     timer_start(&events->timer, 0);
 }
 
-static void send_record(struct kube_events *events, struct record *record)
+static void send_record(struct kube_events *events, struct event_record *record)
 {
-    const struct subject *subject = record->subject;
+    const struct event_subject *subject = record->subject;
     int stem = (int)strnlen(subject->name, 200);
     while (stem && strchr(".-", subject->name[stem - 1]))
         stem--;
@@ -160,29 +160,29 @@ static void send_next(struct timer *timer)
 {
     struct kube_events *events = container_of(timer, struct kube_events, timer);
     for (struct fair_queue_entry *entry; (entry = fair_queue_take(&events->queue));)
-        send_record(events, container_of(entry, struct record, entry));
+        send_record(events, container_of(entry, struct event_record, entry));
 }
 
-static struct subject *subject_for(struct kube_events *events, const struct object *about)
+static struct event_subject *subject_for(struct kube_events *events, const struct object *about)
 {
-    struct subject *subject = map_get(&events->subjects, about->uid, struct subject, node);
+    struct event_subject *subject = map_get(&events->subjects, about->uid, struct event_subject, node);
     if (!subject) {
         if (events->subjects.count == SUBJECT_LIMIT)
-            forget_subject(events, list_first(&events->subjects_by_age, struct subject, by_age));
-        subject = memory_new(struct subject);
-        *subject = (struct subject){.type = about->type,
-                                    .namespace = text_copy(about->namespace),
-                                    .name = text_copy(about->name),
-                                    .uid = text_copy(about->uid),
-                                    .refilled_at = clock_monotonic(events->process),
-                                    .budget = BURST};
+            forget_subject(events, list_first(&events->subjects_by_age, struct event_subject, by_age));
+        subject = memory_new(struct event_subject);
+        *subject = (struct event_subject){.type = about->type,
+                                          .namespace = text_copy(about->namespace),
+                                          .name = text_copy(about->name),
+                                          .uid = text_copy(about->uid),
+                                          .refilled_at = clock_monotonic(events->process),
+                                          .budget = BURST};
         map_insert(&events->subjects, &subject->node, subject->uid);
     }
     list_append(&events->subjects_by_age, &subject->by_age);
     return subject;
 }
 
-static bool spend(const struct process *process, struct subject *subject)
+static bool spend(const struct process *process, struct event_subject *subject)
 {
     int64_t refills = (clock_monotonic(process) - subject->refilled_at) / REFILL_INTERVAL;
     subject->refilled_at += refills * REFILL_INTERVAL;
@@ -193,27 +193,27 @@ static bool spend(const struct process *process, struct subject *subject)
     return true;
 }
 
-static struct record *record_for(struct kube_events *events, struct subject *subject, enum event_type type,
-                                 const char *reason, const char *message)
+static struct event_record *record_for(struct kube_events *events, struct event_subject *subject, enum event_type type,
+                                       const char *reason, const char *message)
 {
-    struct record *record = NULL;
-    list_for_each(known, &subject->records, struct record, of_subject) {
+    struct event_record *record = NULL;
+    list_for_each(known, &subject->records, struct event_record, of_subject) {
         if (known->type == type && text_equal(known->reason, reason) && text_equal(known->message, message))
             record = known;
         else if (subject->records.length > MESSAGES_PER_SUBJECT && !known->entry.flow)
             forget_record(events, known);
     }
     if (!record) {
-        record = memory_new(struct record);
+        record = memory_new(struct event_record);
         /* Names that rise keep Events of the same second in order. */
-        *record = (struct record){.events = events,
-                                  .subject = subject,
-                                  .type = type,
-                                  .reason = text_copy(reason),
-                                  .message = text_copy(message),
-                                  .suffix = (uint64_t)clock_wall(events->process) << 20 |
-                                            (random_number(events->process) & 0xfffff),
-                                  .first_at = clock_wall(events->process)};
+        *record = (struct event_record){.events = events,
+                                        .subject = subject,
+                                        .type = type,
+                                        .reason = text_copy(reason),
+                                        .message = text_copy(message),
+                                        .suffix = (uint64_t)clock_wall(events->process) << 20 |
+                                                  (random_number(events->process) & 0xfffff),
+                                        .first_at = clock_wall(events->process)};
     }
     list_append(&subject->records, &record->of_subject);
     return record;
@@ -230,8 +230,8 @@ void kube_event(struct kube_events *events, const struct object *about, enum eve
     vsnprintf(message, sizeof(message), format, arguments);
     va_end(arguments);
 
-    struct subject *subject = subject_for(events, about);
-    struct record *record = record_for(events, subject, type, reason, message);
+    struct event_subject *subject = subject_for(events, about);
+    struct event_record *record = record_for(events, subject, type, reason, message);
     record->count++;
     record->last_at = clock_wall(events->process);
     if (!record->changed && spend(events->process, subject)) {
@@ -249,7 +249,7 @@ struct kube_events *kube_events_new(struct kube_client *client, const char *comp
     events->process = kube_client_process(client);
     map_init(&events->subjects, &events->process->hash_seed);
     fair_queue_init(&events->queue, &events->process->hash_seed,
-                   (struct fair_queue_limits){QUEUE_LIMIT, .slots = 1, .reserve = RESERVED_SLOTS});
+                    (struct fair_queue_limits){QUEUE_LIMIT, .slots = 1, .reserve = RESERVED_SLOTS});
     timer_init(&events->timer, kube_client_process(client), send_next);
     return events;
 }
@@ -259,7 +259,7 @@ void kube_events_free(struct kube_events *events)
     if (!events)
         return;
     timer_stop(&events->timer);
-    list_for_each(subject, &events->subjects_by_age, struct subject, by_age)
+    list_for_each(subject, &events->subjects_by_age, struct event_subject, by_age)
         forget_subject(events, subject);
     free(events->component);
     free(events);

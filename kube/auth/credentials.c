@@ -147,7 +147,7 @@ bool credentials_obtain(struct credentials *credentials, struct credentials_wait
         timer_start(&credentials->timer, 0);
     } else if (!credentials->run) {
         timer_stop(&credentials->timer);
-        credentials->run = plugin_run(credentials->loop, &credentials->user->plugin, on_plugin_done, credentials);
+        credentials->run = plugin_start(credentials->loop, &credentials->user->plugin, on_plugin_done, credentials);
     }
     return false;
 }

@@ -166,8 +166,8 @@ static int spawn(struct plugin_run *run, struct loop *loop)
     return uv_spawn(loop_uv(loop), &run->process, &options);
 }
 
-struct plugin_run *plugin_run(struct loop *loop, const struct kube_plugin *plugin, plugin_callback *callback,
-                              void *context)
+struct plugin_run *plugin_start(struct loop *loop, const struct kube_plugin *plugin, plugin_callback *callback,
+                                void *context)
 {
     struct plugin_run *run = memory_new(struct plugin_run);
     *run = (struct plugin_run){.plugin = plugin, .callback = callback, .context = context, .open_handles = 2};

@@ -10,7 +10,7 @@ struct plugin_run;
 typedef void plugin_callback(void *context, const cJSON *status, const char *failure);
 
 /* Calls back exactly once, from the loop, unless cancelled. The plugin must outlive the run. */
-struct plugin_run *plugin_run(struct loop *loop, const struct kube_plugin *plugin, plugin_callback *callback,
-                              void *context);
+struct plugin_run *plugin_start(struct loop *loop, const struct kube_plugin *plugin, plugin_callback *callback,
+                                void *context);
 /* Kills the process. Takes NULL. */
 void plugin_cancel(struct plugin_run *run);

@@ -1,7 +1,7 @@
-/* The server to talk to and the user to be, chosen as kubectl chooses them. */
+/* The server to talk to and the user to be. load.h finds them. */
 #pragma once
 
-#include "kube/config/kubeconfig.h"
+#include "base/json.h"
 #include "kube/config/server.h"
 
 /* A program that prints credentials. */
@@ -22,18 +22,12 @@ struct kube_user {
 struct kube_config {
     struct kube_server server;
     struct kube_user user;
-    char *own_namespace;
+    char *own_namespace; /* of the pod that this process runs in, or NULL outside a cluster */
 };
 
-/*
- * From `path` alone, else the files of KUBECONFIG, else ~/.kube/config, else the pod's service account. `path` and
- * `context` may be NULL. Both functions fill a zeroed config, which is to be freed after a failure too.
- */
-bool kube_config_load(struct kube_config *config, const char *path, const char *context, struct error *error);
-/* From files that are already parsed. The first to have a name or a current context wins. */
-bool kube_config_select(struct kube_config *config, const struct kubeconfig *files, size_t count, const char *context,
-                        struct error *error);
 void kube_config_free(struct kube_config *config);
 
+/* Whether the text has no control character that an HTTP header forbids. */
+bool kube_fits_header(const char *text);
 /* Refuses what cannot stand in a header. */
 bool kube_user_set_token(struct kube_user *user, const char *token, struct error *error);

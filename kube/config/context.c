@@ -1,5 +1,4 @@
-/* Turning a context of the kubeconfig files into a server and a user, by kubectl's rules. */
-#include "kube/config/config.h"
+#include "kube/config/context.h"
 
 #include "base/text.h"
 #include "kube/config/file.h"
@@ -8,7 +7,7 @@
 #define PLUGIN_GROUP "client.authentication.k8s.io/"
 
 /* A cluster, user or context, with the file that its paths and errors refer to. */
-struct section {
+struct kubeconfig_section {
     const struct kubeconfig *file;
     const cJSON *entry, *fields;
     struct error *error;
@@ -19,13 +18,13 @@ static const char *text_at(const cJSON *fields, const char *name)
     return json_string(json_at(fields, name), "");
 }
 
-static bool has(const struct section *section, const char *name)
+static bool has(const struct kubeconfig_section *section, const char *name)
 {
     return *text_at(section->fields, name);
 }
 
 /* Points at the field, or at its entry if it is missing. */
-static bool refuse(const struct section *section, const char *name, const char *cause)
+static bool refuse(const struct kubeconfig_section *section, const char *name, const char *cause)
 {
     const cJSON *field = json_at(section->fields, name);
     return kubeconfig_refuse(section->file, field ? field : section->entry, section->error, "%s", cause);
@@ -41,24 +40,8 @@ PRINTF_LIKE(2) static void append_string(cJSON *array, const char *format, ...)
     cJSON_AddItemToArray(array, cJSON_CreateString(buffer_slice(&text).data));
 }
 
-static bool fits_header(const char *text)
-{
-    while (*text == '\t' || ((unsigned char)*text >= ' ' && *text != 0x7f))
-        text++;
-    return !*text;
-}
-
-bool kube_user_set_token(struct kube_user *user, const char *token, struct error *error)
-{
-    if (!fits_header(token))
-        return error_set(error, "the token holds a line break or another control character");
-    free(user->authorization);
-    user->authorization = text_format("Bearer %s", token);
-    return true;
-}
-
 /* From the field NAME-data or from the file at NAME, whose path goes to `*path`. */
-static bool read_pem(const struct section *section, const char *name, struct buffer *pem, char **path)
+static bool read_pem(const struct kubeconfig_section *section, const char *name, struct buffer *pem, char **path)
 {
     AUTO_FREE char *data_name = text_format("%s-data", name);
     struct error cause;
@@ -73,7 +56,7 @@ static bool read_pem(const struct section *section, const char *name, struct buf
                                                               section->error, "cannot read %s %s", name, cause.message);
 }
 
-static bool read_cluster(struct kube_server *server, const struct section *cluster)
+static bool read_cluster(struct kube_server *server, const struct kubeconfig_section *cluster)
 {
     struct error cause;
     if (!has(cluster, "server"))
@@ -97,7 +80,7 @@ static bool read_cluster(struct kube_server *server, const struct section *clust
                   "the certificate authority is not a PEM certificate");
 }
 
-static bool read_certificate(struct kube_user *user, const struct section *section)
+static bool read_certificate(struct kube_user *user, const struct kubeconfig_section *section)
 {
     const char *name = has(section, "client-certificate") ? "client-certificate" : "client-certificate-data";
     struct error cause;
@@ -112,7 +95,7 @@ static bool read_certificate(struct kube_user *user, const struct section *secti
            refuse(section, name, cause.message);
 }
 
-static bool read_token(struct kube_user *user, const struct section *section)
+static bool read_token(struct kube_user *user, const struct kubeconfig_section *section)
 {
     struct error cause;
     if (has(section, "tokenFile")) {
@@ -128,7 +111,7 @@ static bool read_token(struct kube_user *user, const struct section *section)
            refuse(section, "token", cause.message);
 }
 
-static bool read_password(struct kube_user *user, const struct section *section)
+static bool read_password(struct kube_user *user, const struct kubeconfig_section *section)
 {
     if (!has(section, "username") && !has(section, "password"))
         return true;
@@ -145,7 +128,7 @@ static bool read_password(struct kube_user *user, const struct section *section)
     return true;
 }
 
-static bool read_provider(struct kube_user *user, const struct section *section)
+static bool read_provider(struct kube_user *user, const struct kubeconfig_section *section)
 {
     const cJSON *provider = json_at(section->fields, "auth-provider");
     const char *token = text_at(json_at(provider, "config"), "id-token");
@@ -164,7 +147,7 @@ static bool read_provider(struct kube_user *user, const struct section *section)
            refuse(section, "auth-provider", cause.message);
 }
 
-static bool read_impersonation(struct kube_user *user, const struct section *section)
+static bool read_impersonation(struct kube_user *user, const struct kubeconfig_section *section)
 {
     cJSON *headers = user->impersonation = cJSON_CreateArray();
     if (has(section, "as-uid"))
@@ -181,13 +164,14 @@ static bool read_impersonation(struct kube_user *user, const struct section *sec
         return !headers->child || refuse(section, "as", "as-uid, as-groups and as-user-extra need a user in as");
     append_string(headers, "Impersonate-User: %s", text_at(section->fields, "as"));
     json_for_each(header, headers) {
-        if (!fits_header(header->valuestring))
+        if (!kube_fits_header(header->valuestring))
             return refuse(section, "as", "a name to impersonate holds a control character");
     }
     return true;
 }
 
-static void describe_cluster(cJSON *description, const struct section *cluster, const struct kube_server *server)
+static void describe_cluster(cJSON *description, const struct kubeconfig_section *cluster,
+                             const struct kube_server *server)
 {
     static const char *const copied[] = {"server", "tls-server-name", "insecure-skip-tls-verify", "proxy-url",
                                          "disable-compression"};
@@ -205,7 +189,7 @@ static void describe_cluster(cJSON *description, const struct section *cluster, 
     }
 }
 
-static bool check_plugin(const struct section *exec)
+static bool check_plugin(const struct kubeconfig_section *exec)
 {
     const char *version = text_at(exec->fields, "apiVersion");
     const char *mode = text_at(exec->fields, "interactiveMode");
@@ -224,12 +208,13 @@ static bool check_plugin(const struct section *exec)
     return true;
 }
 
-static bool read_plugin(struct kube_config *config, const struct section *user, const struct section *cluster)
+static bool read_plugin(struct kube_config *config, const struct kubeconfig_section *user,
+                        const struct kubeconfig_section *cluster)
 {
     const cJSON *fields = json_at(user->fields, "exec");
     if (!fields)
         return true;
-    if (!check_plugin(&(struct section){user->file, fields, fields, user->error}))
+    if (!check_plugin(&(struct kubeconfig_section){user->file, fields, fields, user->error}))
         return false;
     /* Credentials that stand in the file beat the plugin's. */
     if (config->user.authorization || config->user.certificate.length)
@@ -257,20 +242,20 @@ static bool read_plugin(struct kube_config *config, const struct section *user, 
     return true;
 }
 
-static struct section find_section(const struct kubeconfig *files, size_t count, const char *kind, const char *name,
-                                   struct error *error)
+static struct kubeconfig_section find_section(const struct kubeconfig *files, size_t count, const char *kind,
+                                              const char *name, struct error *error)
 {
     AUTO_FREE char *list = text_format("%ss", kind);
     for (size_t i = 0; i < count; i++) {
         const cJSON *entry = kubeconfig_entry(&files[i], list, name);
         if (entry)
-            return (struct section){&files[i], entry, json_at(entry, kind), error};
+            return (struct kubeconfig_section){&files[i], entry, json_at(entry, kind), error};
     }
-    return (struct section){files, NULL, NULL, error};
+    return (struct kubeconfig_section){files, NULL, NULL, error};
 }
 
-static bool find_context(const struct kubeconfig *files, size_t count, const char *asked, struct section *context,
-                         struct error *error)
+static bool find_context(const struct kubeconfig *files, size_t count, const char *asked,
+                         struct kubeconfig_section *context, struct error *error)
 {
     const struct kubeconfig *chooser = files;
     while (chooser < files + count - 1 && !*text_at(chooser->root, "current-context"))
@@ -290,11 +275,11 @@ static bool find_context(const struct kubeconfig *files, size_t count, const cha
 bool kube_config_select(struct kube_config *config, const struct kubeconfig *files, size_t count, const char *context,
                         struct error *error)
 {
-    struct section chosen;
+    struct kubeconfig_section chosen;
     if (!find_context(files, count, context ? context : "", &chosen, error))
         return false;
-    struct section cluster = find_section(files, count, "cluster", text_at(chosen.fields, "cluster"), error);
-    struct section user = find_section(files, count, "user", text_at(chosen.fields, "user"), error);
+    struct kubeconfig_section cluster = find_section(files, count, "cluster", text_at(chosen.fields, "cluster"), error);
+    struct kubeconfig_section user = find_section(files, count, "user", text_at(chosen.fields, "user"), error);
     if (!cluster.entry)
         return kubeconfig_refuse(chosen.file, chosen.fields ? chosen.fields : chosen.entry, error,
                                  "there is no cluster \"%s\"", text_at(chosen.fields, "cluster"));

@@ -6,22 +6,22 @@
 
 #include <unistd.h>
 
-enum shape { TEXT, BASE64, SWITCH, RECORD, LIST, NAMED_LIST, DICTIONARY };
+enum kubeconfig_shape { TEXT, BASE64, SWITCH, RECORD, LIST, NAMED_LIST, DICTIONARY };
 
 /* `inner` holds a record's fields, ended by one without a name, or the shape of each element. */
-struct field {
+struct kubeconfig_field {
     const char *name;
-    enum shape shape;
-    const struct field *inner;
+    enum kubeconfig_shape shape;
+    const struct kubeconfig_field *inner;
 };
 
-#define FIELDS(...) ((const struct field[]){__VA_ARGS__, {0}})
+#define FIELDS(...) ((const struct kubeconfig_field[]){__VA_ARGS__, {0}})
 #define RECORDS(...) FIELDS({"", RECORD, FIELDS({"name", TEXT}, __VA_ARGS__)})
 
-static const struct field texts[] = {{"", TEXT}};
-static const struct field extensions[] = {{"", RECORD, FIELDS({"name", TEXT})}};
+static const struct kubeconfig_field texts[] = {{"", TEXT}};
+static const struct kubeconfig_field extensions[] = {{"", RECORD, FIELDS({"name", TEXT})}};
 
-static const struct field cluster_fields[] = {
+static const struct kubeconfig_field cluster_fields[] = {
     {"server", TEXT},
     {"tls-server-name", TEXT},
     {"insecure-skip-tls-verify", SWITCH},
@@ -33,7 +33,7 @@ static const struct field cluster_fields[] = {
     {0},
 };
 
-static const struct field exec_fields[] = {
+static const struct kubeconfig_field exec_fields[] = {
     {"command", TEXT},
     {"args", LIST, texts},
     {"env", LIST, RECORDS({"value", TEXT})},
@@ -44,7 +44,7 @@ static const struct field exec_fields[] = {
     {0},
 };
 
-static const struct field user_fields[] = {
+static const struct kubeconfig_field user_fields[] = {
     {"client-certificate", TEXT},
     {"client-certificate-data", BASE64},
     {"client-key", TEXT},
@@ -63,11 +63,11 @@ static const struct field user_fields[] = {
     {0},
 };
 
-static const struct field context_fields[] = {
+static const struct kubeconfig_field context_fields[] = {
     {"cluster", TEXT}, {"user", TEXT}, {"namespace", TEXT}, {"extensions", NAMED_LIST, extensions}, {0},
 };
 
-static const struct field file_fields[] = {
+static const struct kubeconfig_field file_fields[] = {
     {"apiVersion", TEXT},
     {"kind", TEXT},
     {"current-context", TEXT},
@@ -107,7 +107,7 @@ static bool check_names_differ(const struct kubeconfig *file, const cJSON *list,
 }
 
 /* NULL if the node has the shape. */
-static const char *expectation(const cJSON *node, enum shape shape)
+static const char *expectation(const cJSON *node, enum kubeconfig_shape shape)
 {
     AUTO_BUFFER struct buffer decoded = {0};
     switch (shape) {
@@ -125,8 +125,8 @@ static const char *expectation(const cJSON *node, enum shape shape)
     }
 }
 
-static bool check(const struct kubeconfig *file, const cJSON *node, const struct field *field, const char *label,
-                  struct error *error)
+static bool check(const struct kubeconfig *file, const cJSON *node, const struct kubeconfig_field *field,
+                  const char *label, struct error *error)
 {
     if (!node || cJSON_IsNull(node))
         return true;
@@ -135,7 +135,7 @@ static bool check(const struct kubeconfig *file, const cJSON *node, const struct
         return kubeconfig_refuse(file, node, error, "%s%s must be %s", *field->name ? "" : "each item of ", label,
                                  expected);
     if (field->shape == RECORD) {
-        for (const struct field *member = field->inner; member->name; member++) {
+        for (const struct kubeconfig_field *member = field->inner; member->name; member++) {
             if (!check(file, json_at(node, member->name), member, member->name, error))
                 return false;
         }
@@ -158,7 +158,7 @@ static bool check_constant(const struct kubeconfig *file, const char *name, cons
 
 bool kubeconfig_parse(struct kubeconfig *file, const char *path, struct slice text, struct error *error)
 {
-    static const struct field whole = {"file", RECORD, file_fields};
+    static const struct kubeconfig_field whole = {"file", RECORD, file_fields};
     struct error cause;
     *file = (struct kubeconfig){.path = text_copy(path), .root = yaml_to_json(text, &cause)};
     if (!file->root)

@@ -9,13 +9,13 @@
 /* Bytes of tree, copies made for aliases included. */
 #define SIZE_LIMIT ((size_t)48 << 20)
 
-struct anchor {
+struct yaml_anchor {
     struct map_node node;
     const cJSON *value; /* NULL while it is being read */
     char name[];
 };
 
-struct reader {
+struct yaml_reader {
     yaml_parser_t parser;
     yaml_event_t event;
     struct slice text;
@@ -30,17 +30,17 @@ int yaml_line(const cJSON *node)
     return node->valueint;
 }
 
-static int current_line(const struct reader *reader)
+static int current_line(const struct yaml_reader *reader)
 {
     return (int)reader->event.start_mark.line + 1;
 }
 
-static bool refuse(struct reader *reader, const char *cause)
+static bool refuse(struct yaml_reader *reader, const char *cause)
 {
     return error_set(reader->error, "%d: %s", current_line(reader), cause);
 }
 
-static bool advance(struct reader *reader)
+static bool advance(struct yaml_reader *reader)
 {
     yaml_event_delete(&reader->event);
     const yaml_parser_t *parser = &reader->parser;
@@ -56,7 +56,7 @@ static bool advance(struct reader *reader)
                      parser->context ? " " : "", parser->context ? parser->context : "");
 }
 
-static bool charge(struct reader *reader, size_t text_length, int depth)
+static bool charge(struct yaml_reader *reader, size_t text_length, int depth)
 {
     reader->size += 2 * sizeof(cJSON) + text_length;
     if (depth > DEPTH_LIMIT)
@@ -109,7 +109,7 @@ static cJSON *read_scalar(const yaml_event_t *event)
     return read_number(text, &number) ? cJSON_CreateNumber(number) : cJSON_CreateString(text);
 }
 
-static bool charge_copy(struct reader *reader, const cJSON *node, int depth)
+static bool charge_copy(struct yaml_reader *reader, const cJSON *node, int depth)
 {
     if (!charge(reader, slice_of(node->string).length + slice_of(node->valuestring).length, depth))
         return false;
@@ -120,10 +120,10 @@ static bool charge_copy(struct reader *reader, const cJSON *node, int depth)
     return true;
 }
 
-static cJSON *read_alias(struct reader *reader, int depth)
+static cJSON *read_alias(struct yaml_reader *reader, int depth)
 {
     const char *name = (const char *)reader->event.data.alias.anchor;
-    const struct anchor *anchor = map_get(&reader->anchors, name, struct anchor, node);
+    const struct yaml_anchor *anchor = map_get(&reader->anchors, name, struct yaml_anchor, node);
     if (!anchor || !anchor->value) {
         error_set(reader->error, "%d: the anchor \"%s\" %s", current_line(reader), name,
                   anchor ? "contains itself" : "is not defined");
@@ -132,12 +132,12 @@ static cJSON *read_alias(struct reader *reader, int depth)
     return charge_copy(reader, anchor->value, depth) ? cJSON_Duplicate(anchor->value, true) : NULL;
 }
 
-static struct anchor *open_anchor(struct reader *reader, const yaml_char_t *text)
+static struct yaml_anchor *open_anchor(struct yaml_reader *reader, const yaml_char_t *text)
 {
     const char *name = (const char *)text;
     if (!name)
         return NULL;
-    struct anchor *anchor = map_get(&reader->anchors, name, struct anchor, node);
+    struct yaml_anchor *anchor = map_get(&reader->anchors, name, struct yaml_anchor, node);
     if (!anchor) {
         anchor = memory_zeroed(sizeof(*anchor) + strlen(name) + 1);
         map_insert(&reader->anchors, &anchor->node, memcpy(anchor->name, name, strlen(name) + 1));
@@ -160,7 +160,7 @@ static const cJSON *previous_child(const cJSON *parent, const cJSON *child)
 }
 
 /* As in kubectl, merged members replace those above the merge key, and the first of a list of mappings wins. */
-static bool merge(struct reader *reader, cJSON *mapping, const cJSON *source, bool may_be_list, int depth)
+static bool merge(struct yaml_reader *reader, cJSON *mapping, const cJSON *source, bool may_be_list, int depth)
 {
     bool list = may_be_list && cJSON_IsArray(source);
     if (!list && !cJSON_IsObject(source))
@@ -174,9 +174,9 @@ static bool merge(struct reader *reader, cJSON *mapping, const cJSON *source, bo
     return true;
 }
 
-static cJSON *read_node(struct reader *reader, int depth);
+static cJSON *read_node(struct yaml_reader *reader, int depth);
 
-static bool read_member(struct reader *reader, cJSON *mapping, int depth)
+static bool read_member(struct yaml_reader *reader, cJSON *mapping, int depth)
 {
     bool plain = reader->event.type == YAML_SCALAR_EVENT && reader->event.data.scalar.plain_implicit;
     cJSON *key = read_node(reader, depth);
@@ -197,7 +197,7 @@ static bool read_member(struct reader *reader, cJSON *mapping, int depth)
     return true;
 }
 
-static bool read_children(struct reader *reader, cJSON *parent, int depth)
+static bool read_children(struct yaml_reader *reader, cJSON *parent, int depth)
 {
     while (advance(reader)) {
         if (reader->event.type == YAML_MAPPING_END_EVENT || reader->event.type == YAML_SEQUENCE_END_EVENT)
@@ -209,7 +209,7 @@ static bool read_children(struct reader *reader, cJSON *parent, int depth)
     return false;
 }
 
-static cJSON *read_node(struct reader *reader, int depth)
+static cJSON *read_node(struct yaml_reader *reader, int depth)
 {
     const yaml_event_t *event = &reader->event;
     if (event->type == YAML_ALIAS_EVENT)
@@ -218,9 +218,9 @@ static cJSON *read_node(struct reader *reader, int depth)
     bool mapping = event->type == YAML_MAPPING_START_EVENT;
     if (!charge(reader, scalar ? event->data.scalar.length : 0, depth))
         return NULL;
-    struct anchor *anchor = open_anchor(reader, scalar    ? event->data.scalar.anchor
-                                                : mapping ? event->data.mapping_start.anchor
-                                                          : event->data.sequence_start.anchor);
+    struct yaml_anchor *anchor = open_anchor(reader, scalar    ? event->data.scalar.anchor
+                                                     : mapping ? event->data.mapping_start.anchor
+                                                               : event->data.sequence_start.anchor);
     cJSON *node = scalar ? read_scalar(event) : mapping ? cJSON_CreateObject() : cJSON_CreateArray();
     node->valueint = current_line(reader);
     if (!scalar && !read_children(reader, node, depth + 1)) {
@@ -232,7 +232,7 @@ static cJSON *read_node(struct reader *reader, int depth)
     return node;
 }
 
-static cJSON *read_document(struct reader *reader)
+static cJSON *read_document(struct yaml_reader *reader)
 {
     do {
         if (!advance(reader))
@@ -243,14 +243,14 @@ static cJSON *read_document(struct reader *reader)
 
 cJSON *yaml_to_json(struct slice text, struct error *error)
 {
-    struct reader reader = {.text = text, .spent = cJSON_CreateArray(), .error = error};
+    struct yaml_reader reader = {.text = text, .spent = cJSON_CreateArray(), .error = error};
     map_init(&reader.anchors, &fixed_hash_seed);
     yaml_parser_initialize(&reader.parser);
     yaml_parser_set_input_string(&reader.parser, (const unsigned char *)text.data, text.length);
     cJSON *document = read_document(&reader);
     yaml_event_delete(&reader.event);
     yaml_parser_delete(&reader.parser);
-    map_for_each(anchor, &reader.anchors, struct anchor, node)
+    map_for_each(anchor, &reader.anchors, struct yaml_anchor, node)
         free(anchor);
     map_clear(&reader.anchors);
     cJSON_Delete(reader.spent);

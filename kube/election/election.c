@@ -9,13 +9,12 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "kube/election/lease.h"
-
+#include "kube/watch.h"
 
 /* Short enough for a second try, on a new connection, before the deadline. */
 #define CALL_PATIENCE (3 * SECOND)
 #define RESIGN_LIMIT (3 * SECOND)
 #define WATCH_TIMEOUT (5 * MINUTE)
-#define EVENT_LIMIT ((size_t)2 << 20)
 
 static const struct metric leader_status = {
     "berth_leader_election_master_status", "1 while this process holds the Lease, else 0.", METRIC_GAUGE, {"name"}};
@@ -27,14 +26,14 @@ struct election {
     char *identity;
 
     struct lease_view view;
-    bool known; /* the view is worth a write; otherwise the Lease is read first */
+    bool known; /* the view is recent enough to base a write on; otherwise the Lease is read first */
     /* What the previous leader left. It outlasts a deleted Lease. */
     int64_t inherited;
 
     bool leading, resigning, resigned_as_leader;
     instant sent_at, deadline;
-    struct kube_call *call, *watch;
-    struct buffer events;
+    struct kube_call *call;
+    struct kube_watch *watch;
     struct timer step, expiry, rewatch;
     unsigned failures;
     bool reported;
@@ -95,9 +94,8 @@ static const struct lease *decode(const struct kube_response *response)
 
 static void stop_watching(struct election *election)
 {
-    kube_call_cancel(election->watch);
+    kube_watch_stop(election->watch);
     election->watch = NULL;
-    buffer_free(&election->events);
     timer_stop(&election->rewatch);
 }
 
@@ -113,54 +111,38 @@ static void on_watch_ended(void *context, const struct kube_response *response)
 {
     struct election *election = context;
     election->watch = NULL;
-    buffer_free(&election->events);
     timer_start(&election->rewatch, MAX(LEASE_RENEW_INTERVAL / 2, response->retry_after));
 }
 
-static bool apply_event(struct election *election, struct slice line)
-{
-    AUTO_JSON cJSON *event = json_parse(line);
-    const struct lease *lease = (const struct lease *)object_decode(&lease_type, json_at(event, "object"));
-    const struct lease *current = election->view.lease;
-    if (!lease)
-        return false;
-    bool news = !current || version_compare(lease->object.version, current->object.version) > 0;
-    if (news)
-        observe(election, text_equal(json_string(json_at(event, "type"), ""), "DELETED") ? NULL : object_retain(lease));
-    object_release(lease);
-    timer_start_by(&election->step, news ? 0 : LEASE_DURATION);
-    return true;
-}
-
-static bool on_watch_bytes(void *context, struct slice bytes)
+static void on_event(void *context, const struct kube_watch_event *event)
 {
     struct election *election = context;
-    struct buffer *events = &election->events;
-    buffer_append(events, bytes.data, bytes.length);
-    bool healthy = events->length <= EVENT_LIMIT;
-    for (const char *end; healthy && events->length && (end = memchr(events->data, '\n', events->length));) {
-        size_t length = (size_t)(end + 1 - events->data);
-        healthy = apply_event(election, (struct slice){events->data, length});
-        buffer_consume(events, length);
-    }
-    if (!healthy)
-        on_watch_ended(election, &(struct kube_response){KUBE_UNAVAILABLE});
-    return healthy;
+    if (event->change != KUBE_WATCH_PUT && event->change != KUBE_WATCH_REMOVED)
+        return;
+    const struct lease *lease = (const struct lease *)kube_item_decode(event->item, &lease_type);
+    const struct lease *current = election->view.lease;
+    bool news = lease && (!current || version_compare(event->version, current->object.version) > 0);
+    if (news)
+        observe(election, event->change == KUBE_WATCH_REMOVED ? NULL : object_retain(lease));
+    object_release(lease);
+    timer_start_by(&election->step, news ? 0 : LEASE_DURATION);
 }
 
 static void keep_watching(struct election *election)
 {
     if (election->watch || timer_active(&election->rewatch))
         return;
+    AUTO_BUFFER struct buffer selector = {0};
+    buffer_append_text(&selector, "&fieldSelector=metadata.name%3D");
+    percent_encode(&selector, slice_of(election->options.name));
+    struct kube_collection leases = {election->client, &lease_type, election->options.namespace, selector.data};
     /* From version 0, a watch begins with the Lease as the server has it cached, so it never expires. */
-    AUTO_BUFFER struct buffer query = {0};
-    buffer_printf(&query, "watch=true&timeoutSeconds=%d&fieldSelector=metadata.name%%3D",
-                  (int)(WATCH_TIMEOUT / SECOND));
-    percent_encode(&query, slice_of(election->options.name));
-    buffer_append_text(&query, "&resourceVersion=0");
-    struct kube_request request = {.type = &lease_type, .namespace = election->options.namespace, .query = query.data};
-    struct kube_stream stream = {LEASE_RENEW_DEADLINE, WATCH_TIMEOUT + CALL_PATIENCE, true, on_watch_bytes};
-    election->watch = kube_open(election->client, &request, &stream, on_watch_ended, election);
+    election->watch = kube_watch_start(&leases, &(struct kube_watch_options){.version = "0",
+                                                                             .timeout = WATCH_TIMEOUT,
+                                                                             .answer_within = LEASE_RENEW_DEADLINE,
+                                                                             .event = on_event,
+                                                                             .ended = on_watch_ended,
+                                                                             .context = election});
 }
 
 static void retry(struct election *election, const struct kube_response *response)
@@ -236,7 +218,7 @@ static void write_lease(struct election *election)
 {
     const struct election_options *options = &election->options;
     const struct lease *lease = election->view.lease;
-    /* Only a leader speaks for a term. Any other process passes on what it found. */
+    /* A process that resigns without leading has no number of its own, so it passes on what it found. */
     int64_t number = election->inherited;
     if (!election->resigning || election->resigned_as_leader)
         number = options->hand_on(options->context, number, election->resigning);

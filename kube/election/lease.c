@@ -55,7 +55,8 @@ instant lease_free_at(const struct lease_view *view)
         return view->vanished_if_held ? view->changed_at + LEASE_DURATION : 0;
     if (lease->released || text_equal(lease->holder, view->identity))
         return 0;
-    /* A holder that someone else struck out goes on until it notices, so only a Lease that was never held is free. */
+    /* Someone may have cleared the holder, which leads until it notices. So only a Lease that was never held is free.
+     */
     if (!lease->holder && !lease->transitions && !lease->handed_on && !view->vanished_if_held)
         return 0;
     return view->changed_at + lease->lasts;

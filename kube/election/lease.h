@@ -26,7 +26,7 @@ struct lease_view {
     const struct lease *lease; /* NULL if there is none */
     const char *identity;
     instant changed_at;    /* when this process saw the record change, or vanish */
-    bool vanished_if_held; /* it was deleted while someone else held it, who may not know yet */
+    bool vanished_if_held; /* it was deleted or cleared under another holder, which may not know yet */
 };
 
 /* From when this process may try to take the Lease. */

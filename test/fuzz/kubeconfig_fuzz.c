@@ -1,6 +1,6 @@
 /* A kubeconfig is either usable or refused with its name and a line. */
 #include "base/text.h"
-#include "kube/config/config.h"
+#include "kube/config/context.h"
 
 #include <assert.h>
 

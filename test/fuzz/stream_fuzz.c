@@ -1,5 +1,5 @@
 /* List and watch streams give the same items however they are cut. The first byte chooses the kind and the cuts. */
-#include "informer/splitter.h"
+#include "kube/splitter.h"
 
 #include <assert.h>
 

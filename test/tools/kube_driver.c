@@ -8,6 +8,7 @@
 #include "base/metrics.h"
 #include "base/text.h"
 #include "informer/freshness.h"
+#include "kube/config/load.h"
 #include "kube/election/election.h"
 #include "kube/events.h"
 #include "kube/exec/exec.h"

@@ -1,8 +1,10 @@
-/* The client, execs and informers, on the stub API server and a virtual clock. */
+/* The client, execs, informers and the election, on the stub API server and a virtual clock. */
 #include "test/unit/unit.h"
 
 #include "base/text.h"
 #include "informer/freshness.h"
+#include "kube/election/election.h"
+#include "kube/election/lease.h"
 #include "kube/exec/exec.h"
 #include "test/unit/support/stub_api.h"
 #include "test/unit/support/virtual_process.h"
@@ -180,6 +182,54 @@ TEST(an_informer_lists_again_after_410)
     informer_free(informer);
 }
 
+TEST(a_long_list_is_applied_in_steps_though_no_time_passes)
+{
+    for (int i = 0; i < 300; i++)
+        put(log_number(i).text);
+    struct informer *informer = informer_start(stub_api_client(api), &(struct informer_options){&maps});
+    for (int turn = 0; turn < 100 && !informer_count(informer); turn++)
+        timers_fire_due(process);
+    assert_in_range(informer_count(informer), 1, 299);
+    assert_false(informer_synced(informer));
+    pass(0);
+    assert_int_equal(informer_count(informer), 300);
+    assert_true(informer_synced(informer));
+    informer_free(informer);
+}
+
+static void on_elected(UNUSED void *context, UNUSED int64_t handed_on)
+{
+    heard.count++;
+}
+
+static int64_t keep_number(UNUSED void *context, int64_t stored, UNUSED bool releasing)
+{
+    return stored;
+}
+
+TEST(a_standby_sees_a_release_on_its_watch_and_takes_over)
+{
+    stub_api_put(api, &lease_type,
+                 "{'metadata': {'namespace': 'n', 'name': 'l'}, 'spec': {'holderIdentity': 'other'}}");
+    struct election *election =
+        election_start(stub_api_client(api), &(struct election_options){"n", "l", .elected = on_elected,
+                                                                        .hand_on = keep_number, .host_name = "me"});
+    pass(0);
+    stub_api_commit(stub_api_request(api, "GET", "/leases/l"));
+    pass(5 * SECOND);
+    assert_null(stub_api_request(api, NULL, NULL));
+
+    stub_api_patch(api, &lease_type, "n/l", "{'spec': {'holderIdentity': '', 'leaseDurationSeconds': 1}}");
+    pass(0);
+    stub_api_commit(stub_api_request(api, "PATCH", "/leases/l"));
+    pass(0);
+    assert_int_equal(heard.count, 1);
+    assert_true(election_leading(election));
+    const cJSON *holder = json_at(stub_api_object(api, &lease_type, "n/l"), "spec", "holderIdentity");
+    assert_true(text_has_prefix(json_string(holder, ""), "me_"));
+    election_free(election);
+}
+
 static void on_fresh(UNUSED void *context, const char *failure)
 {
     heard.count++;
@@ -214,6 +264,8 @@ int main(void)
         ON_STUB(an_exec_exits_is_lost_or_never_starts),
         ON_STUB(an_informer_follows_its_selector_across_watches),
         ON_STUB(an_informer_lists_again_after_410),
+        ON_STUB(a_long_list_is_applied_in_steps_though_no_time_passes),
+        ON_STUB(a_standby_sees_a_release_on_its_watch_and_takes_over),
         ON_STUB(a_wait_for_now_ends_only_when_the_cache_has_caught_up),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,9 +1,9 @@
 #include "unit.h"
 
 #include "base/buffer.h"
+#include "base/fair_queue.h"
 #include "base/text.h"
 #include "controller/queue.h"
-#include "base/fair_queue.h"
 
 #define FOREGROUND false
 #define BACKGROUND true

@@ -2,9 +2,9 @@
 #include "test/unit/unit.h"
 
 #include "base/text.h"
-#include "informer/plan.h"
-#include "informer/splitter.h"
+#include "informer/progress_plan.h"
 #include "informer/store.h"
+#include "kube/splitter.h"
 #include "test/unit/support/virtual_process.h"
 
 static struct process *process;
@@ -126,26 +126,25 @@ static void end_other(void *other, UNUSED const void *before, UNUSED const void 
 
 TEST(subscribers_hear_of_changes_after_the_indexes_show_them)
 {
-    struct store store = {process, {&process->hash_seed}};
-    put(&store, "a", "early", "u0", "1");
-    struct informer_index *index = store_index(&store, namespace_of);
-    assert_ptr_equal(index, store_index(&store, namespace_of));
-    struct informer_subscription subscriptions[] = {{.changed = end_other, .context = &subscriptions[1]},
-                                                    {.changed = note_change, .context = index},
-                                                    {.changed = note_change, .context = index}};
-    for (size_t i = 0; i < ARRAY_LENGTH(subscriptions); i++)
-        list_append(&store.subscriptions, &subscriptions[i].node);
+    struct store *store = store_new(process);
+    put(store, "a", "early", "u0", "1");
+    struct informer_index *index = store_index(store, namespace_of);
+    assert_ptr_equal(index, store_index(store, namespace_of));
+    struct informer_subscription subscriptions[3];
+    store_subscribe(store, &subscriptions[0], end_other, &subscriptions[1]);
+    store_subscribe(store, &subscriptions[1], note_change, index);
+    store_subscribe(store, &subscriptions[2], note_change, index);
 
-    put(&store, "a", "x", "u1", "2");
-    put(&store, "a", "x", "u1", "3");
-    put(&store, "a", "x", "u2", "4");
-    put(&store, "hidden", "x", "u3", "5");
-    store_remove(&store, "a/early");
-    store_remove(&store, "a/absent");
+    put(store, "a", "x", "u1", "2");
+    put(store, "a", "x", "u1", "3");
+    put(store, "a", "x", "u2", "4");
+    put(store, "hidden", "x", "u3", "5");
+    store_remove(store, "a/early");
+    store_remove(store, "a/absent");
     AUTO_FREE char *heard = buffer_take(&seen);
     assert_string_equal(heard, "->2:2 2>3:2 3>-:1 ->4:2 ->5:2 1>-:1 ");
     assert_int_equal(informer_index_count(index, "hidden"), 0);
-    store_free(&store);
+    store_free(store);
 }
 
 TEST(the_requester_acts_only_for_readers)
@@ -198,14 +197,14 @@ TEST(a_selector_is_listed_only_after_a_recent_count_found_few_unrelated_objects)
 {
     static const struct {
         struct progress_view view;
-        enum probe_kind kind;
+        enum progress_probe kind;
     } cases[] = {
-        {{5000}, PROBE_PAGE},
-        {{5000, .selective = true}, PROBE_COUNT},
-        {{5000, .selective = true, .counted_at = 4000}, PROBE_PAGE},
-        {{5000, .selective = true, .counted_at = 4000, .crowded = true}, PROBE_VERSION},
-        {{14000, .selective = true, .counted_at = 4000}, PROBE_COUNT},
-        {{14000, .selective = true, .counted_at = 4000, .crowded = true}, PROBE_COUNT},
+        {{5000}, PROGRESS_PROBE_PAGE},
+        {{5000, .selective = true}, PROGRESS_PROBE_COUNT},
+        {{5000, .selective = true, .counted_at = 4000}, PROGRESS_PROBE_PAGE},
+        {{5000, .selective = true, .counted_at = 4000, .crowded = true}, PROGRESS_PROBE_VERSION},
+        {{14000, .selective = true, .counted_at = 4000}, PROGRESS_PROBE_COUNT},
+        {{14000, .selective = true, .counted_at = 4000, .crowded = true}, PROGRESS_PROBE_COUNT},
     };
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++)
         assert_int_equal(progress_choose_probe(&cases[i].view), cases[i].kind);

@@ -3,11 +3,11 @@
 
 #include "base/text.h"
 #include "kube/auth/credentials.h"
+#include "kube/config/server.h"
 #include "kube/election/lease.h"
 #include "kube/exec/status.h"
 #include "kube/protocol.h"
 #include "test/unit/support/virtual_process.h"
-#include "kube/config/server.h"
 
 #include <unistd.h>
 

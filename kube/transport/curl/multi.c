@@ -94,7 +94,8 @@ static int on_timeout_changed(UNUSED CURLM *handle, long delay, void *context)
     if (delay < 0)
         timer_stop(&multi->timer);
     else
-        timer_start(&multi->timer, delay ? delay + 1 : 0); /* our clock rounds down, and libcurl ignores an early call */
+        timer_start(&multi->timer,
+                    delay ? delay + 1 : 0); /* our clock rounds down, and libcurl ignores an early call */
     return 0;
 }
 

@@ -89,7 +89,8 @@ static void rewrite_request(struct tunnel *tunnel)
         return;
     }
     struct buffer request = {0};
-    buffer_printf(&request, "GET %s%s HTTP/1.1\r\n", connector_server(tunnel->connector)->prefix, tunnel->request.target);
+    buffer_printf(&request, "GET %s%s HTTP/1.1\r\n", connector_server(tunnel->connector)->prefix,
+                  tunnel->request.target);
     for (const struct curl_slist *header = tunnel->identity; header; header = header->next)
         buffer_printf(&request, "%s\r\n", header->data);
     for (const char *line = strstr(pending->data, "\r\n") + 2, *next; (next = strstr(line, "\r\n")); line = next + 2) {
@@ -124,7 +125,8 @@ static void judge_answer(struct tunnel *tunnel)
             credentials_rejected(connector_credentials(tunnel->connector), tunnel->generation);
         /* A proxy on the way may have passed the request on before it gave up. */
         bool maybe_started = (status == 502 || status == 504) && !first;
-        fail_with(tunnel, &(struct kube_channels_end){"the API server did not switch to WebSocket", maybe_started, status, words});
+        fail_with(tunnel, &(struct kube_channels_end){"the API server did not switch to WebSocket", maybe_started,
+                                                      status, words});
     }
 }
 

@@ -1,4 +1,5 @@
-/* Speaks the channel.k8s.io protocol with libwebsockets, through a tunnel. The first byte of a message is its channel. */
+/* Speaks the channel.k8s.io protocol with libwebsockets, through a tunnel. The first byte of a message is its channel.
+ */
 #include "kube/transport/curl/websocket.h"
 
 #include "base/lws.h"

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "base/object.h"
+#include "base/json.h"
 
 /* Set `list` and `item`, and zero the rest. */
 struct splitter {
@@ -23,7 +23,5 @@ struct splitter {
 enum split_result { SPLIT_MORE, SPLIT_STOPPED, SPLIT_MALFORMED };
 
 enum split_result splitter_feed(struct splitter *splitter, struct slice bytes, struct error *error);
-/* Decodes an object of the current item. One that was pruned becomes a stub. NULL if it has no name. */
-struct object *splitter_decode(const struct splitter *splitter, const struct object_type *type, const cJSON *json);
 /* Frees its memory and leaves it ready for another stream. */
 void splitter_reset(struct splitter *splitter);

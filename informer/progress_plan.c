@@ -1,6 +1,6 @@
-#include "informer/plan.h"
+#include "informer/progress_plan.h"
 
-/* `due` is NEVER if no reader needs the step to start. */
+/* `due` is NEVER if no wait needs the step to start. */
 static enum progress_order order(const struct progress_view *view, bool running, bool wanted, instant due,
                                  instant *wake_at)
 {
@@ -26,12 +26,12 @@ struct progress_plan progress_decide(const struct progress_view *view)
 
     bool behind = view->behind_since != 0;
     duration audit_after = view->crowded ? PROGRESS_CROWDED_AUDIT_AFTER : PROGRESS_AUDIT_AFTER;
-    /* The longer delay outlasts some readers, so one who tries again does not start it anew. */
+    /* The longer delay is beyond some deadlines. So it runs on when a wait runs out and its owner tries again. */
     instant since = view->crowded && view->unserved_since ? view->unserved_since : view->behind_since;
     instant audit_due = MAX(since + audit_after, view->audited_at + audit_after / 4);
 
     struct progress_plan plan = {0};
-    /* A list runs to its end even if its readers have left, so that a slow server never has two to answer. */
+    /* A list runs to its end even if its waits have ended, so that a slow server never has two to answer. */
     plan.probe = order(view, view->probing, true, probe_due, &plan.wake_at);
     bool watch_is_spent = view->bookmarked && behind && !view->relisting;
     plan.watch =
@@ -40,9 +40,9 @@ struct progress_plan progress_decide(const struct progress_view *view)
     return plan;
 }
 
-enum probe_kind progress_choose_probe(const struct progress_view *view)
+enum progress_probe progress_choose_probe(const struct progress_view *view)
 {
     if (view->selective && (!view->counted_at || view->now >= view->counted_at + PROGRESS_RECOUNT_AFTER))
-        return PROBE_COUNT;
-    return view->crowded ? PROBE_VERSION : PROBE_PAGE;
+        return PROGRESS_PROBE_COUNT;
+    return view->crowded ? PROGRESS_PROBE_VERSION : PROGRESS_PROBE_PAGE;
 }

@@ -1,4 +1,4 @@
-#include "informer/splitter.h"
+#include "kube/splitter.h"
 
 #include "base/text.h"
 
@@ -136,14 +136,6 @@ enum split_result splitter_feed(struct splitter *splitter, struct slice bytes, s
     if (splitter->text.length + splitter->envelope.length > ITEM_LIMIT || (size_t)splitter->depth > ITEM_LIMIT)
         return malformed(error, "holds an object larger than 16 MiB");
     return SPLIT_MORE;
-}
-
-struct object *splitter_decode(const struct splitter *splitter, const struct object_type *type, const cJSON *json)
-{
-    struct object *object = object_decode(type, json);
-    if (object && splitter->pruned)
-        text_replace(&object->error, "the object is nested more than 200 levels deep");
-    return object;
 }
 
 void splitter_reset(struct splitter *splitter)

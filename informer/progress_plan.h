@@ -1,10 +1,10 @@
-/* What the progress requester does next: a pure function of its readers and of what is already under way. */
+/* What the progress requester does next: a pure function of the waits and of what is already under way. */
 #pragma once
 
 #include "base/time.h"
 
 #define PROGRESS_PERIOD 100
-/* A requested bookmark takes at most 1.4 s, so by now it has come and was too old. */
+/* A requested bookmark takes at most 1.4 s. A wait that is still behind after this needs more than a bookmark. */
 #define PROGRESS_AUDIT_AFTER (2 * SECOND)
 /*
  * To answer a list with a label selector, the server may read every object of the kind. Among many unrelated ones that
@@ -13,31 +13,27 @@
 #define PROGRESS_CROWDED_AUDIT_AFTER (7 * SECOND)
 #define PROGRESS_RECOUNT_AFTER (10 * SECOND)
 
-/* Instants are monotonic, and 0 where there is no such reader. */
+/* Instants are monotonic, and 0 where there is no such wait. */
 struct progress_view {
     instant now;
     instant paused_until; /* the end of the current period, or of a backoff */
     bool relisting;
 
-    /* The longest waiting reader in each state. */
-    instant unprobed_since;  /* needs a LIST that begins after its arrival */
-    instant own_write_since; /* the same, but the watch is expected to serve it first */
-    instant behind_since;    /* has a target that the store has not reached */
-    instant unserved_since;  /* the same, counting those who gave up since a reader was last served */
+    instant unprobed_since, own_write_since, behind_since, unserved_since; /* as in waiters.h */
 
     bool probing, watching, auditing;
     bool bookmarked; /* the watch has brought its one bookmark */
     instant audited_at;
 
     bool selective;     /* the informer has a label selector */
-    bool crowded;       /* which passed over many objects at the last count */
+    bool crowded;       /* the selector passed over many objects at the last count */
     instant counted_at; /* 0 for never */
 };
 
-enum probe_kind {
-    PROBE_PAGE,    /* the first page of the collection, which may show that the store is current */
-    PROBE_COUNT,   /* one object without the selector, and how many more there are */
-    PROBE_VERSION, /* one name, only for the list's version */
+enum progress_probe {
+    PROGRESS_PROBE_PAGE,    /* the first page of the collection, which may show that the store is current */
+    PROGRESS_PROBE_COUNT,   /* one object without the selector, and how many more there are */
+    PROGRESS_PROBE_VERSION, /* one name, only for the list's version */
 };
 
 enum progress_order { PROGRESS_LEAVE, PROGRESS_START, PROGRESS_STOP };
@@ -50,4 +46,4 @@ struct progress_plan {
 };
 
 struct progress_plan progress_decide(const struct progress_view *view);
-enum probe_kind progress_choose_probe(const struct progress_view *view);
+enum progress_probe progress_choose_probe(const struct progress_view *view);
