@@ -21,8 +21,8 @@ void condition_decode(struct condition *condition, const cJSON *object, const ch
 
 void condition_destroy(struct condition *condition)
 {
-    text_unshare(condition->reason);
-    text_unshare(condition->message);
+    text_unshare((char *)condition->reason);
+    text_unshare((char *)condition->message);
 }
 
 /* A message as it is stored. Comparing against anything else would rewrite the status for ever. */
@@ -33,26 +33,26 @@ static char *storable(const char *message)
     return buffer_take(&text);
 }
 
-bool condition_says(const struct condition *condition, struct verdict verdict)
+bool condition_says(const struct condition *recorded, struct condition wanted)
 {
-    if (!condition->present || condition->holds != verdict.holds || !text_equal(condition->reason, verdict.reason))
+    if (!recorded->present || recorded->holds != wanted.holds || !text_equal(recorded->reason, wanted.reason))
         return false;
-    if (text_equal(condition->message, verdict.message))
+    if (text_equal(recorded->message, wanted.message))
         return true;
-    AUTO_FREE char *message = storable(verdict.message);
-    return text_equal(condition->message, message);
+    AUTO_FREE char *message = storable(wanted.message);
+    return text_equal(recorded->message, message);
 }
 
-void condition_append(cJSON *status, const char *type, struct verdict verdict, const struct condition *recorded,
+void condition_append(cJSON *status, const char *type, struct condition wanted, const struct condition *recorded,
                       int64_t generation, instant wall)
 {
     cJSON *conditions = cJSON_GetObjectItemCaseSensitive(status, "conditions");
     cJSON *item = json_append_object(conditions ? conditions : cJSON_AddArrayToObject(status, "conditions"));
-    bool unchanged = recorded && recorded->present && recorded->holds == verdict.holds && recorded->changed_at;
-    AUTO_FREE char *message = storable(verdict.message);
+    bool unchanged = recorded && recorded->present && recorded->holds == wanted.holds && recorded->changed_at;
+    AUTO_FREE char *message = storable(wanted.message);
     json_set_string(item, "type", type);
-    json_set_string(item, "status", verdict.holds ? "True" : "False");
-    json_set_string(item, "reason", verdict.reason);
+    json_set_string(item, "status", wanted.holds ? "True" : "False");
+    json_set_string(item, "reason", wanted.reason);
     json_set_string(item, "message", message);
     json_set_integer(item, "observedGeneration", generation);
     json_set_string(item, "lastTransitionTime", time_format_seconds(unchanged ? recorded->changed_at : wall).text);

@@ -30,10 +30,9 @@ static bool is_one_word(const char *reason)
 /* Keeps the first problem that is found, and takes `message` over. */
 static void note_problem(struct pod *pod, const char *reason, char *message)
 {
-    if (pod->problem.reason)
-        free(message);
-    else
-        pod->problem = (struct problem){text_copy(is_one_word(reason) ? reason : "PodFailed"), message};
+    if (!pod->problem)
+        pod->problem = cause_new(is_one_word(reason) ? reason : "PodFailed", message);
+    free(message);
 }
 
 static void note_exit(struct pod *pod, const char *container, const cJSON *exit)
@@ -136,21 +135,12 @@ static void destroy(struct object *object)
     text_unshare(pod->node);
     text_unshare(pod->foreign_uid);
     free(pod->ip);
-    problem_set(&pod->problem, NULL, NULL);
+    free(pod->problem);
     ledger_destroy(&pod->ledger);
     containers_destroy(&pod->containers);
 }
 
 const struct object_type pod_type = {"v1", "Pod", "pods", sizeof(struct pod), decode, destroy};
-
-bool problem_set(struct problem *problem, const char *reason, const char *message)
-{
-    if (text_equal(problem->reason, reason) && text_equal(problem->message, message))
-        return false;
-    text_replace(&problem->reason, reason);
-    text_replace(&problem->message, message);
-    return true;
-}
 
 bool pod_is_instance_of(const struct pod *pod, const struct pool *pool)
 {

@@ -8,22 +8,14 @@
 
 #define REASON_POD_UPDATE_REFUSED "PodUpdateRefused"
 
-/* Why a pod cannot run, in Kubernetes' words. */
-struct problem {
-    char *reason, *message; /* both NULL, or neither */
-};
-
-/* Copies both, or clears it for NULL. Returns whether that changed it. */
-bool problem_set(struct problem *problem, const char *reason, const char *message);
-
 struct pod {
     struct object object;
-    char *pool_key;    /* namespace/name, from the label */
-    char *owner_uid;   /* of the Pool that owns it, or NULL */
-    char *ip;          /* or NULL */
-    char *node;        /* or NULL */
-    char *foreign_uid; /* what its UID annotation holds, unless that is its own UID */
-    struct problem problem;
+    char *pool_key;        /* namespace/name, from the label */
+    char *owner_uid;       /* of the Pool that owns it, or NULL */
+    char *ip;              /* or NULL */
+    char *node;            /* or NULL */
+    char *foreign_uid;     /* what its UID annotation holds, unless that is its own UID */
+    struct cause *problem; /* why it cannot run, in Kubernetes' words; or NULL */
     struct ledger ledger;
     struct containers containers;
     instant readiness_changed_at; /* by the kubelet's clock */

@@ -86,8 +86,8 @@ static void set_unless_zero(cJSON *json, const char *name, int64_t number)
         json_set_string(json, name, NULL);
 }
 
-cJSON *resource_status_json(const struct resource *resource, const struct resource_status *status, struct verdict ready,
-                            instant wall)
+cJSON *resource_status_json(const struct resource *resource, const struct resource_status *status,
+                            struct condition ready, instant wall)
 {
     cJSON *json = cJSON_CreateObject();
     json_set_string(json, "phase", phase_names[status->phase]);

@@ -63,7 +63,7 @@ cJSON *resource_renewal_json(const struct resource *resource, instant active_at)
 /* A merge patch that sets `abandoned`, on the same condition. */
 cJSON *resource_abandonment_json(const struct resource *resource);
 /* A merge patch of the status: all of `status`, with `ready` for its condition. */
-cJSON *resource_status_json(const struct resource *resource, const struct resource_status *status, struct verdict ready,
-                            instant wall);
+cJSON *resource_status_json(const struct resource *resource, const struct resource_status *status,
+                            struct condition ready, instant wall);
 /* For an index by pool. */
 const char *resource_pool_key(const void *resource);

@@ -3,8 +3,6 @@
 #include "api/resource.h"
 #include "base/text.h"
 
-#include <stdio.h>
-
 /* Arguments travel in the URL of the exec request. */
 #define ARGS_LIMIT (64 * 1024)
 /* Its pointer, and the least that malloc hands out. */
@@ -79,37 +77,25 @@ void work_order_destroy(struct work_order *order)
     work_order_drop_input(order);
 }
 
-struct obstacle obstacle_of(const char *reason, const char *format, ...)
-{
-    struct obstacle obstacle = {.reason = reason};
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(obstacle.message, sizeof obstacle.message, format, arguments);
-    va_end(arguments);
-    /* A character that was cut in two would not come back from the API server as it was sent. */
-    for (size_t end = strlen(obstacle.message); !utf8_valid((struct slice){obstacle.message, end});)
-        obstacle.message[--end] = '\0';
-    return obstacle;
-}
-
-struct obstacle work_handler_obstacle(const struct pool *pool, const char *handler, bool has_args)
+struct cause *work_handler_obstacle(const struct pool *pool, const char *handler, bool has_args)
 {
     const char *name = pool->object.name;
     const struct handler *found = pool->tasks.present ? pool_task_handler(pool, handler) : NULL;
     if (!pool->tasks.present)
-        return obstacle_of("PoolRunsNoTasks", "the pool %s has no spec.tasks", name);
+        return cause_format("PoolRunsNoTasks", "the pool %s has no spec.tasks", name);
     if (!found)
-        return obstacle_of("UnknownHandler", "the pool %s has no handler named %s", name, handler ? handler : "");
+        return cause_format("UnknownHandler", "the pool %s has no handler named %s", name, handler ? handler : "");
     if (has_args && !found->allow_args)
-        return obstacle_of("ArgsNotAllowed", "the handler %s of the pool %s does not say allowArgs", found->name, name);
-    return (struct obstacle){0};
+        return cause_format("ArgsNotAllowed", "the handler %s of the pool %s does not say allowArgs", found->name,
+                            name);
+    return NULL;
 }
 
-struct obstacle work_key_obstacle(const struct pool *pool, bool has_key)
+struct cause *work_key_obstacle(const struct pool *pool, bool has_key)
 {
     if (pool->keys.present && !has_key)
-        return obstacle_of("KeyRequired", "the pool %s has keys, so spec.key is required", pool->object.name);
+        return cause_format("KeyRequired", "the pool %s has keys, so spec.key is required", pool->object.name);
     if (!pool->keys.present && has_key)
-        return obstacle_of("KeyNotAllowed", "the pool %s has no keys, but spec.key is set", pool->object.name);
-    return (struct obstacle){0};
+        return cause_format("KeyNotAllowed", "the pool %s has no keys, but spec.key is set", pool->object.name);
+    return NULL;
 }

@@ -20,14 +20,9 @@ void work_order_destroy(struct work_order *order);
 /* Leaves `*result` alone if `spec` has no such field. */
 bool work_duration_decode(const cJSON *spec, const char *field, duration *result, struct error *error);
 
-/* Why a pool cannot run a piece of work. `reason` is a literal, and NULL if nothing is in the way. */
-struct obstacle {
-    const char *reason;
-    char message[512];
-};
+/* These two say why a pool cannot run a piece of work, or return NULL if it can. The caller frees the cause. */
 
-PRINTF_LIKE(2) struct obstacle obstacle_of(const char *reason, const char *format, ...);
 /* Whether the pool has the handler (NULL for its first), and lets it take these arguments. */
-struct obstacle work_handler_obstacle(const struct pool *pool, const char *handler, bool has_args);
+struct cause *work_handler_obstacle(const struct pool *pool, const char *handler, bool has_args);
 /* Whether work has a key exactly if the pool has keys. */
-struct obstacle work_key_obstacle(const struct pool *pool, bool has_key);
+struct cause *work_key_obstacle(const struct pool *pool, bool has_key);

@@ -1,7 +1,9 @@
+/* Stands for election, and runs a term for as long as this process leads. */
 #include "controller/controller.h"
 
 #include "base/log.h"
 #include "base/text.h"
+#include "controller/term.h"
 #include "informer/freshness.h"
 #include "kube/election/election.h"
 
@@ -41,7 +43,7 @@ static bool fence_open(const struct kube_fence *fence)
 static void begin_term(struct controller *controller)
 {
     const struct controller_options *options = &controller->options;
-    controller->term = term_begin(&(struct term){
+    struct runtime settings = {
         .process = controller->process,
         .loop = options->loop,
         .client = options->client,
@@ -49,8 +51,8 @@ static void begin_term(struct controller *controller)
         .namespace = options->namespace,
         .system_namespace = options->system_namespace,
         .fence = &controller->fence,
-        .last_epoch = controller->last_epoch,
-    });
+    };
+    controller->term = term_begin(&settings, controller->last_epoch);
 }
 
 static void end_term(struct controller *controller)
@@ -61,7 +63,7 @@ static void end_term(struct controller *controller)
     }
     if (!controller->term)
         return;
-    controller->last_epoch = controller->term->last_epoch;
+    controller->last_epoch = term_last_epoch(controller->term);
     term_end(controller->term);
     controller->term = NULL;
 }
@@ -101,7 +103,7 @@ static void on_deposed(void *context)
 static int64_t epoch_to_hand_on(void *context, int64_t stored, bool releasing)
 {
     const struct controller *controller = context;
-    int64_t last = controller->term ? controller->term->last_epoch : controller->last_epoch;
+    int64_t last = controller->term ? term_last_epoch(controller->term) : controller->last_epoch;
     if (releasing)
         return last ? last : stored;
     instant now = clock_wall(controller->process);

@@ -1,7 +1,7 @@
 /* The controller role: runs the reconcilers for as long as it leads. */
 #pragma once
 
-#include "controller/term.h"
+#include "controller/runtime/runtime.h"
 
 struct controller;
 

@@ -1,57 +1,79 @@
+/* Starts the modules from the bottom up, and stops them in reverse. */
 #include "controller/term.h"
 
 #include "controller/cycle/cycles.h"
-#include "controller/handler/admission.h"
-#include "controller/instance/fleet.h"
+#include "controller/fleet/fleet.h"
+#include "controller/handler/handler_client.h"
 #include "controller/pool/pools.h"
 #include "controller/resource/resources.h"
+#include "controller/runtime/write.h"
 #include "controller/task/tasks.h"
-#include "controller/write.h"
 
 /* Writes in flight may as well land, but under steady traffic there are always some, and a new leader copes. */
 #define LAST_WRITES_LIMIT 300
 /* A pod create has no precondition: if it commits after the next leader has looked, there is a pod too many (G3). */
 #define LAST_CREATES_LIMIT (10 * SECOND)
 
-struct term *term_begin(const struct term *settings)
+struct term {
+    struct runtime runtime;
+    struct handler_client *handlers;
+    struct fleet *fleet;
+    struct pools *pools;
+    struct resources *resources;
+    struct tasks *tasks;
+    struct cycles *cycles;
+    instant settled_at; /* monotonic; when `runtime.settled` was set */
+};
+
+struct term *term_begin(const struct runtime *settings, int64_t last_epoch)
 {
     struct term *term = memory_new(struct term);
-    *term = *settings;
-    term->events = kube_events_new(term->client, "berth-controller", term->fence);
-    call_limits_start(term);
-    fleet_start(term);
-    pools_start(term);
-    resources_start(term);
-    tasks_start(term);
-    cycles_start(term);
+    struct runtime *runtime = &term->runtime;
+    *runtime = *settings;
+    runtime->events = kube_events_new(runtime->client, "berth-controller", runtime->fence);
+    runtime->writer = writer_new();
+    term->handlers = handler_client_new(runtime);
+    term->fleet = fleet_start(runtime, last_epoch);
+    term->pools = pools_start(runtime, term->fleet);
+    term->resources = resources_start(runtime, term->fleet, term->handlers);
+    term->tasks = tasks_start(runtime, term->fleet, term->handlers, term->resources);
+    term->cycles = cycles_start(runtime, term->fleet, term->handlers, term->resources);
     return term;
+}
+
+int64_t term_last_epoch(const struct term *term)
+{
+    return fleet_last_epoch(term->fleet);
 }
 
 bool term_wind_down(struct term *term)
 {
-    term->ending = true;
-    bool tasks_settled = tasks_wind_down(term);
-    bool cycles_settled = cycles_wind_down(term);
+    struct runtime *runtime = &term->runtime;
+    runtime->ending = true;
+    bool tasks_settled = tasks_wind_down(term->tasks);
+    bool cycles_settled = cycles_wind_down(term->cycles);
     if (!tasks_settled || !cycles_settled)
         return false;
-    if (!term->settled_at) {
-        term->settled_at = clock_monotonic(term->process);
-        resources_flush(term);
+    if (!runtime->settled) {
+        runtime->settled = true;
+        term->settled_at = clock_monotonic(runtime->process);
+        resources_flush(term->resources);
         return false;
     }
-    duration waited = clock_monotonic(term->process) - term->settled_at;
-    return !term->writes.length || waited >= (pools_creating(term) ? LAST_CREATES_LIMIT : LAST_WRITES_LIMIT);
+    duration waited = clock_monotonic(runtime->process) - term->settled_at;
+    return writer_is_idle(runtime->writer) ||
+           waited >= (pools_creating(term->pools) ? LAST_CREATES_LIMIT : LAST_WRITES_LIMIT);
 }
 
 void term_end(struct term *term)
 {
-    writes_abandon(term);
-    cycles_stop(term);
-    tasks_stop(term);
-    resources_stop(term);
-    pools_stop(term);
-    fleet_stop(term);
-    call_limits_stop(term);
-    kube_events_free(term->events);
+    writer_free(term->runtime.writer);
+    cycles_stop(term->cycles);
+    tasks_stop(term->tasks);
+    resources_stop(term->resources);
+    pools_stop(term->pools);
+    fleet_stop(term->fleet);
+    handler_client_free(term->handlers);
+    kube_events_free(term->runtime.events);
     free(term);
 }

@@ -1,5 +1,6 @@
 #include "gateway/tenant_step.h"
 
+#include "api/binding.h"
 #include "base/text.h"
 
 #define MAX_MARGIN (5 * SECOND)
@@ -11,25 +12,9 @@ static bool is_usable(const struct tenant_view *view)
     return !view->resource->object.error && text_equal(view->resource->key, view->key);
 }
 
-static bool app_is_unchanged(const struct tenant_view *view)
-{
-    const struct resource_status *status = &view->resource->status;
-    if (app_change_since(view->pod, status->containers, status->restarts) != APP_UNCHANGED)
-        return false;
-    if (status->containers || view->pod->ready)
-        return true;
-    /* Without a record, a restart shows only once the new container has started. */
-    struct app_census census = app_census(view->pod, view->pool);
-    return census.stopped == census.ended;
-}
-
 bool tenant_is_awake(const struct tenant_view *view)
 {
-    const struct resource *resource = view->resource;
-    const struct pod *pod = view->pod;
-    return resource && is_usable(view) && resource->status.phase == RESOURCE_READY && !resource->object.deleting &&
-           pod && text_equal(pod->object.uid, resource->status.instance_uid) && pod->ip && !pod->stopped &&
-           !pod_is_leaving(pod) && app_is_unchanged(view);
+    return view->resource && is_usable(view) && binding_is_live(view->resource, view->pod, view->pool);
 }
 
 bool tenant_is_unwanted(const struct resource *resource)

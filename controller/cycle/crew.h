@@ -2,7 +2,7 @@
 #pragma once
 
 #include "controller/cycle/tally.h"
-#include "controller/instance/fleet.h"
+#include "controller/fleet/fleet.h"
 
 struct member {
     struct instance *instance; /* NULL once it has gone */

@@ -11,45 +11,46 @@ duration cycle_call_timeout(const struct cycle_job *job, const struct handler *h
     return job->order.timeout ? job->order.timeout : handler->timeout ? handler->timeout : CALL_DEFAULT_TIMEOUT;
 }
 
-struct obstacle cycle_check(const struct cycle_job *job, const struct pool *pool, duration *call_timeout)
+struct cause *cycle_check(const struct cycle_job *job, const struct pool *pool, duration *call_timeout)
 {
     if (job->object.error)
-        return obstacle_of("Invalid", "%s", job->object.error);
+        return cause_format("Invalid", "%s", job->object.error);
     if (!pool)
-        return obstacle_of("UnknownPool", "there is no valid pool named %s", strchr(job->pool_key, '/') + 1);
+        return cause_format("UnknownPool", "there is no valid pool named %s", strchr(job->pool_key, '/') + 1);
     const struct cycle_hook hooks[] = {{true, job->order.handler}, job->pre, job->post};
     *call_timeout = 0;
     for (size_t i = 0; i < ARRAY_LENGTH(hooks); i++) {
         if (!hooks[i].present)
             continue;
-        struct obstacle obstacle = work_handler_obstacle(pool, hooks[i].handler, i == 0 && job->order.args[0]);
-        if (obstacle.reason)
+        struct cause *obstacle = work_handler_obstacle(pool, hooks[i].handler, i == 0 && job->order.args[0]);
+        if (obstacle)
             return obstacle;
         const struct handler *handler = pool_task_handler(pool, hooks[i].handler);
         duration overrun = handler->kind == HANDLER_EXEC ? CALL_EXEC_OVERRUN + handler->stop_grace : 0;
         *call_timeout = MAX(*call_timeout, cycle_call_timeout(job, handler) + overrun);
     }
     if (pool->keys.present && job->mode != CYCLE_STANDALONE && job->mode != CYCLE_BROADCAST)
-        return obstacle_of("ModeNotAllowed", "the pool %s has keys, so it takes only Broadcast, or Standalone on a key",
-                           pool->object.name);
-    return job->mode == CYCLE_BROADCAST ? (struct obstacle){0} : work_key_obstacle(pool, job->order.key);
+        return cause_format("ModeNotAllowed",
+                            "the pool %s has keys, so it takes only Broadcast, or Standalone on a key",
+                            pool->object.name);
+    return job->mode == CYCLE_BROADCAST ? NULL : work_key_obstacle(pool, job->order.key);
 }
 
-static struct verdict verdict_of(const struct cycle_view *view, instant now)
+static struct condition running_condition(const struct cycle_view *view, instant now)
 {
     /* A job is reported as stopped only once its last cycle is in the counters. */
     if (view->running)
-        return (struct verdict){true, "Running", ""};
+        return condition_of(true, "Running", "");
     if (cycle_is_unwanted(view->job))
-        return (struct verdict){false, "Suspended", "spec.suspend is set"};
-    if (view->obstacle.reason)
-        return view->obstacle;
+        return condition_of(false, "Suspended", "spec.suspend is set");
+    if (view->obstacle)
+        return condition_failing(view->obstacle);
     if (view->ending)
-        return (struct verdict){false, "ControllerStopped", "the controller is stopping, and the next one will go on"};
+        return condition_of(false, "ControllerStopped", "the controller is stopping, and the next one will go on");
     if (now < view->waits_until)
-        return (struct verdict){false, "LeaseLost",
-                                "the last leader lost the Lease, and its calls are given their timeout to end"};
-    return (struct verdict){true, "Running", ""};
+        return condition_of(false, "LeaseLost",
+                            "the last leader lost the Lease, and its calls are given their timeout to end");
+    return condition_of(true, "Running", "");
 }
 
 static struct permit recorded_permit(const struct cycle_job *job)
@@ -78,10 +79,10 @@ struct cycle_plan cycle_decide(const struct cycle_view *view, instant now)
     const struct cycle_job *job = view->job;
     struct permit recorded = recorded_permit(job);
     struct cycle_plan plan = {.stop = view->running && cycle_is_unwanted(job),
-                              .verdict = verdict_of(view, now),
+                              .running = running_condition(view, now),
                               .next_cycle_at = now < view->waits_until ? view->waits_until : NEVER,
                               .next_report_at = NEVER};
-    bool runs = plan.verdict.holds;
+    bool runs = plan.running.holds;
     plan.permit = wanted_permit(view, runs, now);
 
     bool permitted = allows(recorded, view) && (!view->writing || allows(*view->writing, view));
@@ -91,7 +92,7 @@ struct cycle_plan cycle_decide(const struct cycle_view *view, instant now)
         plan.next_cycle_at = plan.start ? NEVER : due_at;
     }
 
-    bool outdated = !condition_says(&job->status.running, plan.verdict) ||
+    bool outdated = !condition_says(&job->status.running, plan.running) ||
                     job->status.observed_generation != job->object.generation ||
                     (runs ? !permitted : recorded.call_timeout != plan.permit.call_timeout);
     instant report_at = outdated || (!runs && view->unreported) ? now : view->report_at;

@@ -3,11 +3,14 @@
 
 #include "controller/cycle/decide.h"
 #include "controller/cycle/run.h"
-#include "controller/reconciler.h"
 #include "controller/resource/hold.h"
+#include "controller/runtime/reconciler.h"
 
 struct cycles {
-    struct term *term;
+    const struct runtime *runtime;
+    struct fleet *fleet;
+    struct handler_client *handlers;
+    struct resources *resources;
     struct reconciler *reconciler;
     struct informer_subscription subscription;
     struct fleet_listener listener;

@@ -16,7 +16,9 @@
 #define START_PATIENCE (10 * SECOND)
 
 struct run {
-    struct term *term;
+    const struct runtime *runtime;
+    struct fleet *fleet;
+    struct handler_client *handlers;
     struct run_request request;
     const struct pool *pool;
     struct script script;
@@ -73,7 +75,7 @@ static void conclude_lost(struct errand *errand)
 
 static const struct group *group_of(const struct run *run)
 {
-    return fleet_group(run->term->fleet, run->request.job->pool_key);
+    return fleet_group(run->fleet, run->request.job->pool_key);
 }
 
 static bool is_tied_to_instance(const struct run *run)
@@ -180,14 +182,14 @@ static void send_errand(struct errand *errand, struct member *member)
                   .job = job->object.name,
                   .serial = run->request.serial},
         .timeout = cycle_call_timeout(job, handler),
-        .patience = member->instance->pod->readiness_changed_at + START_PATIENCE - clock_wall(run->term->process),
+        .patience = member->instance->pod->readiness_changed_at + START_PATIENCE - clock_wall(run->runtime->process),
         .connections = run->request.connections,
     };
     request.patience = MIN(request.patience, START_PATIENCE);
     script_prepare(&run->script, errand->index, &request);
     member->in_flight++;
     list_append(&run->in_flight, &errand->node);
-    errand->call = call_start(run->term, &request, on_result, errand);
+    errand->call = handler_call(run->handlers, &request, on_result, errand);
 }
 
 static struct errand *next_errand(struct run *run)
@@ -198,7 +200,7 @@ static struct errand *next_errand(struct run *run)
     errand = memory_new(struct errand);
     errand->run = run;
     errand->index = run->next_index++;
-    timer_init(&errand->doubt, run->term->process, on_doubt_over);
+    timer_init(&errand->doubt, run->runtime->process, on_doubt_over);
     return errand;
 }
 
@@ -264,7 +266,7 @@ static void finish(struct run *run)
 {
     struct cycle_record record = run->script.record;
     run->script.record = (struct cycle_record){0};
-    record.length = clock_monotonic(run->term->process) - run->began;
+    record.length = clock_monotonic(run->runtime->process) - run->began;
     crew_describe(&run->crew, &record);
     run->request.ended(run->request.context, record);
     run_abandon(run);
@@ -313,16 +315,19 @@ void run_check_key(struct run *run, const struct instance *instance, int64_t epo
     stop_now(&run->stop);
 }
 
-struct run *run_start(struct term *term, const struct run_request *request)
+struct run *run_start(const struct runtime *runtime, struct fleet *fleet, struct handler_client *handlers,
+                      const struct run_request *request)
 {
     const struct cycle_job *job = object_retain(request->job);
     struct run *run = memory_new(struct run);
-    *run = (struct run){.term = term,
+    *run = (struct run){.runtime = runtime,
+                        .fleet = fleet,
+                        .handlers = handlers,
                         .request = *request,
                         .pool = object_retain(request->group->pool),
-                        .began = clock_monotonic(term->process)};
-    timer_init(&run->proceed, term->process, proceed);
-    timer_init(&run->stop, term->process, stop_now);
+                        .began = clock_monotonic(runtime->process)};
+    timer_init(&run->proceed, runtime->process, proceed);
+    timer_init(&run->stop, runtime->process, stop_now);
     if (request->key_instance)
         crew_add(&run->crew, request->key_instance);
     else if (job->mode == CYCLE_BROADCAST)
@@ -332,7 +337,7 @@ struct run *run_start(struct term *term, const struct run_request *request)
                      request->offset);
     script_begin(&run->script, job, run->crew.count);
     run->script.record.serial = request->serial;
-    run->script.record.started_at = clock_wall(term->process);
+    run->script.record.started_at = clock_wall(runtime->process);
     send_errands(run);
     if (!run->in_flight.length)
         timer_start(&run->proceed, 0);

@@ -6,8 +6,8 @@
 #pragma once
 
 #include "controller/cycle/tally.h"
-#include "controller/handler/http.h"
-#include "controller/instance/fleet.h"
+#include "controller/fleet/fleet.h"
+#include "controller/handler/handler_client.h"
 
 struct run;
 
@@ -23,7 +23,8 @@ struct run_request {
     void (*ended)(void *context, struct cycle_record record);
 };
 
-struct run *run_start(struct term *term, const struct run_request *request);
+struct run *run_start(const struct runtime *runtime, struct fleet *fleet, struct handler_client *handlers,
+                      const struct run_request *request);
 /* Gives it a moment to end by itself, then stops its calls and makes no more. */
 void run_stop(struct run *run);
 /* For a run on a key, given where the key is now: stops it at once if that has changed. */

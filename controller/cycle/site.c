@@ -5,7 +5,7 @@ static void set_need(struct job *job, bool needs_instance)
 {
     job->site->demand += needs_instance - job->needs_instance;
     job->needs_instance = needs_instance;
-    struct group *group = fleet_group(job->cycles->term->fleet, job->site->pool_key);
+    struct group *group = fleet_group(job->cycles->fleet, job->site->pool_key);
     if (group)
         group_set_demand(group, DEMAND_CYCLES, job->site->demand);
 }
@@ -22,7 +22,8 @@ static void set_hold(struct job *job, const struct pool *pool)
     if (text_equal(held, job->held))
         return;
     key_hold_release(job->hold);
-    job->hold = pool ? key_hold_acquire(job->cycles->term, pool, job->spec->order.key, on_hold_changed, job) : NULL;
+    job->hold =
+        pool ? key_hold_acquire(job->cycles->resources, pool, job->spec->order.key, on_hold_changed, job) : NULL;
     text_replace(&job->held, held);
 }
 
@@ -119,5 +120,5 @@ void cycles_listen(struct cycles *cycles)
                                                .group_changed = on_group_changed,
                                                .group_stirred = on_group_stirred,
                                                .obstacle_changed = on_group_changed};
-    fleet_listen(cycles->term->fleet, &cycles->listener);
+    fleet_listen(cycles->fleet, &cycles->listener);
 }

@@ -1,3 +1,4 @@
+/* The sizes of the limits on calls, and the two slots that each call needs. */
 #include "controller/handler/admission.h"
 
 #include "base/metrics.h"
@@ -56,29 +57,31 @@ static const struct metric calls_waiting = {
     "berth_handler_calls_waiting", "Handler calls that wait for their turn.", METRIC_GAUGE, {"call"}};
 
 struct call_limits {
+    struct process *process;
     struct limiter *lanes[LANE_COUNT];
 };
 
-void call_limits_start(struct term *term)
+struct call_limits *call_limits_new(struct process *process)
 {
-    term->call_limits = memory_new(struct call_limits);
+    struct call_limits *limits = memory_new(struct call_limits);
+    limits->process = process;
     for (size_t i = 0; i < LANE_COUNT; i++)
-        term->call_limits->lanes[i] = limiter_new(term->process, sizes[i]);
+        limits->lanes[i] = limiter_new(process, sizes[i]);
+    return limits;
 }
 
-void call_limits_stop(struct term *term)
+void call_limits_free(struct call_limits *limits)
 {
     for (size_t i = 0; i < LANE_COUNT; i++)
-        limiter_free(term->call_limits->lanes[i]);
-    free(term->call_limits);
+        limiter_free(limits->lanes[i]);
+    free(limits);
 }
 
 static void set_waiting(struct admission *admission, bool waiting)
 {
     if (admission->waiting)
         series_add(admission->waiting, -1);
-    admission->waiting =
-        waiting ? metric_series(admission->start_limit.process, &calls_waiting, admission->kind) : NULL;
+    admission->waiting = waiting ? metric_series(admission->limits->process, &calls_waiting, admission->kind) : NULL;
     if (waiting)
         series_add(admission->waiting, 1);
 }
@@ -109,7 +112,7 @@ void admission_request(struct admission *admission, bool stop)
     enum slot_rank rank = stop ? RANK_URGENT : classes[admission->class].rank;
     enum lane exec_lane = rank == RANK_URGENT ? START_URGENT_EXEC : START_EXEC;
     admission_end_start(admission);
-    assign(admission, &admission->starting, admission->transport == HANDLER_HTTP ? START_HTTP : exec_lane,
+    assign(admission, &admission->starting, admission->protocol == HANDLER_HTTP ? START_HTTP : exec_lane,
            on_start_granted);
     if ((stop || slot_acquire(&admission->running, rank)) && slot_acquire(&admission->starting, rank))
         admission->admitted(admission);
@@ -145,13 +148,13 @@ static enum call_class class_of(const char *kind)
     return text_equal(kind, "close") ? CLASS_CLOSE : CLASS_KEY;
 }
 
-void admission_init(struct admission *admission, struct term *term, const struct pod *pod, enum handler_kind transport,
-                    const char *kind, void (*admitted)(struct admission *admission))
+void admission_init(struct admission *admission, struct call_limits *limits, const struct pod *pod,
+                    enum handler_kind protocol, const char *kind, void (*admitted)(struct admission *admission))
 {
     enum call_class class = class_of(kind);
-    *admission = (struct admission){term->call_limits, pod, transport, class, .kind = kind, .admitted = admitted};
-    timer_init(&admission->start_limit, term->process, on_start_limit);
-    assign(admission, &admission->running, transport == HANDLER_HTTP ? classes[class].http : classes[class].exec,
+    *admission = (struct admission){limits, pod, protocol, class, .kind = kind, .admitted = admitted};
+    timer_init(&admission->start_limit, limits->process, on_start_limit);
+    assign(admission, &admission->running, protocol == HANDLER_HTTP ? classes[class].http : classes[class].exec,
            on_run_granted);
 }
 

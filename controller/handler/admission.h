@@ -7,7 +7,6 @@
 
 #include "api/pod.h"
 #include "controller/handler/limiter.h"
-#include "controller/term.h"
 
 enum call_class { CLASS_CLOSE, CLASS_KEY, CLASS_TASK, CLASS_CYCLE, CLASS_COUNT };
 
@@ -15,7 +14,7 @@ enum call_class { CLASS_CLOSE, CLASS_KEY, CLASS_TASK, CLASS_CYCLE, CLASS_COUNT }
 struct admission {
     struct call_limits *limits;
     const struct pod *pod;
-    enum handler_kind transport;
+    enum handler_kind protocol;
     enum call_class class;
     struct slot running, starting;
     struct timer start_limit;
@@ -24,13 +23,13 @@ struct admission {
     void (*admitted)(struct admission *admission);
 };
 
-/* The limits belong to the term, and every call must have ended before they stop. */
-void call_limits_start(struct term *term);
-void call_limits_stop(struct term *term);
+struct call_limits *call_limits_new(struct process *process);
+/* Every admission must have been destroyed. */
+void call_limits_free(struct call_limits *limits);
 
 /* `kind` is a literal, as in call_facts. The pod is borrowed. */
-void admission_init(struct admission *admission, struct term *term, const struct pod *pod, enum handler_kind transport,
-                    const char *kind, void (*admitted)(struct admission *admission));
+void admission_init(struct admission *admission, struct call_limits *limits, const struct pod *pod,
+                    enum handler_kind protocol, const char *kind, void (*admitted)(struct admission *admission));
 /* Leads to `admitted`, at once or from the loop. A stop goes before other work, and needs no slot to run. */
 void admission_request(struct admission *admission, bool stop);
 /* The start that was admitted is over or given up; or the request is withdrawn, if it still waits. */

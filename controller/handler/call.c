@@ -1,7 +1,8 @@
+/* What all calls have in common: admission, timeouts, pauses between tries, and the result. */
 #include "base/metrics.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "controller/handler/transport.h"
+#include "controller/handler/call_protocol.h"
 
 #define FIRST_PAUSE 10
 #define LONGEST_PAUSE SECOND
@@ -49,7 +50,7 @@ void call_abandon(struct call *call)
 {
     if (!call)
         return;
-    call->transport->destroy(call);
+    call->protocol->destroy(call);
     admission_destroy(&call->admission);
     timer_stop(&call->next_step);
     timer_stop(&call->deadline);
@@ -61,9 +62,9 @@ void call_abandon(struct call *call)
 
 void call_finish(struct call *call, struct call_result result)
 {
-    series_add(metric_series(call->term->process, &calls_total, call->kind, call_outcome_reason(result.outcome)), 1);
-    series_observe(metric_series(call->term->process, &call_seconds, call->kind),
-                   clock_seconds(call->term->process) - call->began);
+    series_add(metric_series(call->runtime->process, &calls_total, call->kind, call_outcome_reason(result.outcome)), 1);
+    series_observe(metric_series(call->runtime->process, &call_seconds, call->kind),
+                   clock_seconds(call->runtime->process) - call->began);
     result.started = result.outcome != CALL_NOT_STARTED && !call->stopped_unstarted;
     result.output = &call->output;
     result.errors = &call->errors;
@@ -85,14 +86,14 @@ void call_finish_stopped(struct call *call, bool may_still_run)
 
 void call_pause(struct call *call, duration shortest)
 {
-    duration pause = random_backoff(call->term->process, ++call->pauses, FIRST_PAUSE, LONGEST_PAUSE);
+    duration pause = random_backoff(call->runtime->process, ++call->pauses, FIRST_PAUSE, LONGEST_PAUSE);
     timer_start(&call->next_step, MAX(pause, shortest));
 }
 
 void call_not_started(struct call *call, duration patience, const char *message)
 {
-    if (call->stopping || clock_monotonic(call->term->process) - call->first_tried_at >= patience ||
-        !term_may_act(call->term)) {
+    if (call->stopping || clock_monotonic(call->runtime->process) - call->first_tried_at >= patience ||
+        !runtime_may_act(call->runtime)) {
         call_finish(call, (struct call_result){.outcome = CALL_NOT_STARTED, .message = message});
         return;
     }
@@ -109,12 +110,12 @@ void call_start_timeout(struct call *call, duration shortest)
 static void on_admitted(struct admission *admission)
 {
     struct call *call = container_of(admission, struct call, admission);
-    call->tried_at = clock_monotonic(admission->start_limit.process);
+    call->tried_at = clock_monotonic(call->runtime->process);
     if (!call->first_tried_at) {
         call->first_tried_at = call->tried_at;
-        call->began = clock_seconds(admission->start_limit.process);
+        call->began = clock_seconds(call->runtime->process);
     }
-    call->transport->step(call);
+    call->protocol->step(call);
 }
 
 void call_step(struct call *call)
@@ -144,7 +145,7 @@ static void on_deadline(struct timer *timer)
     if (call->stopped_unstarted)
         call_finish_stopped(call, false);
     else
-        call->transport->stop(call);
+        call->protocol->stop(call);
 }
 
 void call_cancel(struct call *call)
@@ -158,7 +159,7 @@ void call_cancel(struct call *call)
 
 bool call_may_have_started(const struct call *call)
 {
-    return call->transport->may_have_started(call);
+    return call->protocol->may_have_started(call);
 }
 
 bool call_is_recorded(const struct call *call)
@@ -166,45 +167,39 @@ bool call_is_recorded(const struct call *call)
     return call->recorded;
 }
 
-bool call_can_attach(const struct handler *handler, const char *location)
+void call_note_recorded(struct call *call)
 {
-    return handler->kind == HANDLER_HTTP ? location != NULL : !handler->direct && !location;
+    call->recorded = true;
 }
 
-static struct call *begin(struct term *term, const struct call_request *request, bool attach, call_callback *callback,
-                          void *context)
+void call_note_stopping(struct call *call)
 {
-    struct call *call =
-        (request->handler->kind == HANDLER_HTTP ? http_call_new : exec_call_new)(term->loop, request, attach);
+    call->stopping = true;
+    timer_stop(&call->deadline);
+}
+
+void call_begin(struct call *call, const struct runtime *runtime, struct call_limits *limits,
+                const struct call_request *request, bool attach, call_callback *callback, void *context)
+{
     duration timeout = request->timeout ? request->timeout : request->handler->timeout;
-    call->term = term;
+    call->runtime = runtime;
     call->pod = object_retain(request->pod);
     call->kind = request->facts.call;
     call->callback = callback;
     call->context = context;
+    call->recorded = attach;
     call->timeout = timeout ? timeout : CALL_DEFAULT_TIMEOUT;
     call->patience = MIN(request->patience, call->timeout);
-    call->began = clock_seconds(term->process);
+    call->began = clock_seconds(runtime->process);
     call->output.limit = request->output_limit ? request->output_limit : CALL_DEFAULT_OUTPUT_LIMIT;
     call->errors.limit = CALL_DEFAULT_OUTPUT_LIMIT;
-    timer_init(&call->next_step, term->process, on_next_step);
-    timer_init(&call->deadline, term->process, on_deadline);
-    admission_init(&call->admission, term, call->pod, request->handler->kind, call->kind, on_admitted);
+    timer_init(&call->next_step, runtime->process, on_next_step);
+    timer_init(&call->deadline, runtime->process, on_deadline);
+    admission_init(&call->admission, limits, call->pod, request->handler->kind, call->kind, on_admitted);
     /* A call that ended in time while nobody watched gets the moment that it needs to say so. */
     if (attach)
         timer_start(&call->deadline, MAX(call->timeout - request->trace.elapsed, 2 * SECOND));
     call_step(call);
-    return call;
-}
-
-struct call *call_start(struct term *term, const struct call_request *request, call_callback *callback, void *context)
-{
-    return begin(term, request, false, callback, context);
-}
-
-struct call *call_attach(struct term *term, const struct call_request *request, call_callback *callback, void *context)
-{
-    return begin(term, request, true, callback, context);
 }
 
 static void add_output(cJSON *json, const char *name, const char *flag, const struct output *output)

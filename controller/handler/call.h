@@ -1,6 +1,6 @@
 /*
- * Calls a handler on an instance, by HTTP or by exec. A call is made at most once, and only through an open fence.
- * It may first wait for its turn (admission.h). Its timeout begins when it reaches the instance.
+ * A call of a handler on an instance. handler_client.h starts one. A call is made at most once, and only through an
+ * open fence. It may first wait for its turn (admission.h). Its timeout begins when it reaches the instance.
  *
  * The callback runs exactly once, from the loop and never from inside these functions, unless the call is abandoned
  * first. The handle is void after either. A call does not notice that its pod has gone: abandon it then.
@@ -9,7 +9,6 @@
 
 #include "api/pod.h"
 #include "controller/handler/http.h"
-#include "controller/term.h"
 
 #define CALL_DEFAULT_TIMEOUT (30 * SECOND)
 /* With no controller to stop it, an exec that is not `direct` ends at most this long after its timeout and stopGrace.
@@ -18,7 +17,6 @@
 #define CALL_DEFAULT_OUTPUT_LIMIT ((size_t)16 * 1024)
 
 struct call;
-struct litter;
 
 /* What the handler is told. Anything zero is left out, but for `shard` when there are `shards`. */
 struct call_facts {
@@ -35,11 +33,10 @@ struct call_facts {
 /* What lets a call outlive the controller. */
 struct call_trace {
     const char *id;       /* letters, digits and dashes; names an exec's record in the container */
-    const char *location; /* for call_attach: where an HTTP handler said to poll */
-    duration elapsed;     /* for call_attach: how much of the timeout has passed */
+    const char *location; /* for handler_attach: where an HTTP handler said to poll */
+    duration elapsed;     /* for handler_attach: how much of the timeout has passed */
     /* An HTTP handler has answered 202. Must not end the call. */
     void (*accepted)(void *context, const char *location);
-    struct litter *litter; /* earlier records, which an exec removes on its way */
 };
 
 /* Copied or retained as needed. */
@@ -84,18 +81,13 @@ struct call_result {
 
 typedef void call_callback(void *context, const struct call_result *result);
 
-struct call *call_start(struct term *term, const struct call_request *request, call_callback *callback, void *context);
-/* Whether call_attach can find a call again that was started with a trace. */
-bool call_can_attach(const struct handler *handler, const char *location);
-/* Waits for a call that an earlier leader started, and starts nothing. */
-struct call *call_attach(struct term *term, const struct call_request *request, call_callback *callback, void *context);
 /* Stops what runs in the pod, then answers: with CALL_CANCELLED, or with the real outcome if that came first. */
 void call_cancel(struct call *call);
 /* Drops the call and sends nothing more. What runs in the pod goes on. Takes NULL. */
 void call_abandon(struct call *call);
 /* False while it is certain that none of it has run. */
 bool call_may_have_started(const struct call *call);
-/* Whether an exec has its payload and a record in the container, so that call_attach would find it. */
+/* Whether an exec has its payload and a record in the container, so that handler_attach would find it. */
 bool call_is_recorded(const struct call *call);
 
 /* A word for statuses, such as TimedOut. */

@@ -1,8 +1,8 @@
-/* A call as an exec: directly, or under wrapper.sh, which later execs can attach to and stop. */
+/* Runs, attaches to and stops one exec, and reads what the wrapper answers. */
+#include "controller/handler/exec_call.h"
+
 #include "base/random.h"
 #include "base/text.h"
-#include "controller/handler/litter.h"
-#include "controller/handler/transport.h"
 #include "controller/handler/wrapper.h"
 #include "kube/exec/exec.h"
 
@@ -40,7 +40,7 @@ struct exec_call {
 
 static void on_under_way(struct exec_call *exec)
 {
-    exec->call.recorded = true;
+    call_note_recorded(&exec->call);
     if (exec->mode == WRAPPER_START)
         call_start_timeout(&exec->call, 0);
     if (timer_active(&exec->stop_delay))
@@ -105,7 +105,7 @@ static duration kubelet_patience(const struct call *call)
 
 static bool stop_waits_for_kubelet(const struct exec_call *exec)
 {
-    return clock_monotonic(exec->call.term->process) - exec->stop_began_at < kubelet_patience(&exec->call);
+    return clock_monotonic(exec->call.runtime->process) - exec->stop_began_at < kubelet_patience(&exec->call);
 }
 
 static void not_started(struct exec_call *exec, duration patience, const char *why)
@@ -130,15 +130,14 @@ static void begin_stop(struct exec_call *exec)
 static void on_interrupted(struct exec_call *exec, const char *why)
 {
     struct call *call = &exec->call;
-    instant now = clock_monotonic(exec->call.term->process);
+    instant now = clock_monotonic(exec->call.runtime->process);
     if (exec->mode == WRAPPER_STOP) {
         call_pause(call, 0);
     } else if (call->stopping) {
         exec->mode = WRAPPER_ATTACH; /* the stop is about to begin */
     } else if (!exec->keep) {
         exec->loss = text_copy(why);
-        call->stopping = true;
-        timer_stop(&call->deadline);
+        call_note_stopping(call);
         begin_stop(exec);
     } else {
         /* An exec that lasted was attached, so the failures begin with this one. */
@@ -235,12 +234,12 @@ static void step(struct call *call)
         .container = exec->container,
         .command = (const char *const *)(exec->direct ? exec->command.words : wrapped.words),
         .input = exec->mode == WRAPPER_START ? buffer_slice(&exec->input) : slice_of(NULL),
-        .fence = call->term->fence,
+        .fence = call->runtime->fence,
         .context = exec,
         .output = on_output,
         .done = on_done,
     };
-    exec->exec = kube_exec_start(call->term->client, &request);
+    exec->exec = kube_exec_start(call->runtime->client, &request);
 }
 
 static bool may_have_started(const struct call *call)
@@ -301,7 +300,7 @@ static const char *expand(const char *word, const struct fact facts[FACT_COUNT])
     return word;
 }
 
-static void prepare_start(struct exec_call *exec, const struct call_request *request)
+static void prepare_start(struct exec_call *exec, struct exec_cleanup *cleanup, const struct call_request *request)
 {
     struct fact facts[FACT_COUNT];
     call_list_facts(request, facts);
@@ -315,26 +314,25 @@ static void prepare_start(struct exec_call *exec, const struct call_request *req
     for (char *const *word = request->args; word && *word; word++)
         command_add(&exec->command, *word);
     buffer_append(&exec->input, request->payload.data, request->payload.length);
-    if (request->trace.litter && !exec->direct)
-        exec->old = litter_take(request->trace.litter, request->pod, exec->container);
+    if (exec->keep && !exec->direct)
+        exec->old = exec_cleanup_take(cleanup, request->pod, exec->container);
 }
 
-struct call *exec_call_new(struct loop *loop, const struct call_request *request, bool attach)
+struct call *exec_call_new(struct process *process, struct exec_cleanup *cleanup, const struct call_request *request,
+                           bool attach)
 {
-    static const struct transport transport = {step, stop, may_have_started, destroy};
+    static const struct call_protocol protocol = {step, stop, may_have_started, destroy};
     struct exec_call *exec = memory_new(struct exec_call);
-    exec->call.transport = &transport;
-    exec->call.recorded = attach;
-    timer_init(&exec->stop_delay, loop_process(loop), on_stop_delay);
-    timer_init(&exec->stop_limit, loop_process(loop), on_stop_overdue);
+    exec->call.protocol = &protocol;
+    timer_init(&exec->stop_delay, process, on_stop_delay);
+    timer_init(&exec->stop_limit, process, on_stop_overdue);
     exec->container = text_copy(request->handler->container);
     exec->direct = request->handler->direct;
     exec->stop_grace = request->handler->stop_grace;
     exec->keep = request->trace.id != NULL;
-    exec->id =
-        exec->keep ? text_copy(request->trace.id) : text_format("%016" PRIx64, random_number(loop_process(loop)));
+    exec->id = exec->keep ? text_copy(request->trace.id) : text_format("%016" PRIx64, random_number(process));
     exec->mode = attach ? WRAPPER_ATTACH : WRAPPER_START;
     if (!attach)
-        prepare_start(exec, request);
+        prepare_start(exec, cleanup, request);
     return &exec->call;
 }

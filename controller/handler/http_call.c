@@ -1,6 +1,6 @@
 /* A call as a POST, and for a handler that answers 202, the polling and cancelling that follow. */
+#include "controller/handler/http_call.h"
 #include "base/text.h"
-#include "controller/handler/transport.h"
 
 #define CONNECT_TIMEOUT (5 * SECOND)
 /* Nothing tells when an app has accepted a connection. One that has not answered yet is given this long to. */
@@ -42,7 +42,7 @@ static void on_accept_check(struct timer *timer)
     if (http_was_received(http->exchange)) {
         admission_note_progress(&http->call.admission);
         admission_end_start(&http->call.admission);
-    } else if (clock_monotonic(http->call.term->process) - http->call.tried_at < START_LIMIT) {
+    } else if (clock_monotonic(http->call.runtime->process) - http->call.tried_at < START_LIMIT) {
         timer_start(timer, ACCEPT_TIME);
     }
 }
@@ -72,12 +72,12 @@ static void send_message(struct http_call *http)
         .message = buffer_slice(&http->message),
         .body = http->deleting ? NULL : &call->output,
         .connect_timeout = http->location ? CONNECT_TIMEOUT : http->connect_timeout,
-        .fence = call->term->fence,
+        .fence = call->runtime->fence,
         .reuse = http->connections,
         .peer = call->pod->object.uid,
         .sending = on_sending,
     };
-    http->exchange = http_start(call->term->loop, &request, on_response, http);
+    http->exchange = http_start(call->runtime->loop, &request, on_response, http);
     /* A connection that was kept has been accepted long ago. */
     if (http_was_sent(http->exchange))
         admission_end_start(&call->admission);
@@ -256,9 +256,9 @@ static void write_headers(struct buffer *out, const struct call_request *request
 
 struct call *http_call_new(struct loop *loop, const struct call_request *request, bool attach)
 {
-    static const struct transport transport = {step, stop, may_have_started, destroy};
+    static const struct call_protocol protocol = {step, stop, may_have_started, destroy};
     struct http_call *http = memory_new(struct http_call);
-    http->call.transport = &transport;
+    http->call.protocol = &protocol;
     timer_init(&http->accept_check, loop_process(loop), on_accept_check);
     timer_init(&http->stop_limit, loop_process(loop), on_stop_limit);
     http->connections = request->connections;

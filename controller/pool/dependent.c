@@ -1,7 +1,7 @@
 #include "controller/pool/dependent.h"
 
 struct dependent_writer {
-    struct term *term;
+    const struct runtime *runtime;
     const char *reason;
     struct list writes;
 };
@@ -15,10 +15,10 @@ struct dependent_write {
 static void on_written(void *context, enum write_outcome outcome, const char *message)
 {
     struct dependent_write *write = context;
-    struct term *term = write->writer->term;
-    const struct object *pool = informer_get(term->caches.pools, work_key(write->work));
+    const struct runtime *runtime = write->writer->runtime;
+    const struct object *pool = informer_get(runtime->caches.pools, work_key(write->work));
     if (outcome == WRITE_REFUSED && pool) {
-        kube_event(term->events, pool, EVENT_WARNING, write->writer->reason, "%s", message);
+        kube_event(runtime->events, pool, EVENT_WARNING, write->writer->reason, "%s", message);
         work_failed(write->work, message);
     } else {
         work_again(write->work);
@@ -32,13 +32,13 @@ void dependent_write(struct dependent_writer *writer, struct write write, struct
     struct dependent_write *pending = memory_new(struct dependent_write);
     *pending = (struct dependent_write){.writer = writer, .work = work};
     list_append(&writer->writes, &pending->node);
-    write_start(writer->term, write, on_written, pending);
+    write_start(writer->runtime, write, on_written, pending);
 }
 
-struct dependent_writer *dependent_writer_new(struct term *term, const char *reason)
+struct dependent_writer *dependent_writer_new(const struct runtime *runtime, const char *reason)
 {
     struct dependent_writer *writer = memory_new(struct dependent_writer);
-    *writer = (struct dependent_writer){.term = term, .reason = reason};
+    *writer = (struct dependent_writer){.runtime = runtime, .reason = reason};
     return writer;
 }
 

@@ -2,12 +2,12 @@
  */
 #pragma once
 
-#include "controller/write.h"
+#include "controller/runtime/write.h"
 
 struct dependent_writer;
 
 /* `reason` is a literal, for the Events. */
-struct dependent_writer *dependent_writer_new(struct term *term, const char *reason);
+struct dependent_writer *dependent_writer_new(const struct runtime *runtime, const char *reason);
 /* Only when the term ends. */
 void dependent_writer_free(struct dependent_writer *writer);
 /* As write_and_finish. */

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "controller/pool/internal.h"
 #include "controller/pool/manifest.h"
-#include "controller/write.h"
+#include "controller/runtime/write.h"
 #include "base/fair_queue.h"
 
 /* After this many the pool is looked at again, so its status and any change of need are not left waiting. */
@@ -103,7 +103,7 @@ void growths_free(struct pools *pools)
 /* Only right after a pool's pods were counted: a pod that the cache shows later has not been. */
 static void forget_settled_names(const struct pools *pools, const struct pool *counted)
 {
-    const struct caches *caches = &pools->term->caches;
+    const struct caches *caches = &pools->runtime->caches;
     list_for_each(unsettled, &pools->growths->unsettled, struct unsettled, node) {
         const struct object *owner = &unsettled->pool->object;
         const struct object *current = informer_get(caches->pools, owner->key);
@@ -144,7 +144,7 @@ static void keep_name_if_unsettled(const struct create *create, const struct kub
 static struct create_history *history_of(const struct growth *growth)
 {
     const struct object *pool = &growth->pool->object;
-    const struct group *group = fleet_group(growth->pools->term->fleet, pool->key);
+    const struct group *group = fleet_group(growth->pools->fleet, pool->key);
     bool same = group && text_equal(group->uid, pool->uid) && group->pool->object.generation == pool->generation;
     return same && group->sizing ? &group->sizing->creates[growth->earlier ? AGE_OLD : AGE_CURRENT] : NULL;
 }
@@ -166,11 +166,11 @@ static void note_refusal(const struct growth *growth, struct create_history *his
         return;
     AUTO_FREE char *message = text_copy(response->message);
     manifest_blur_pod_names(growth->pool, message);
-    problem_set(&history->refusal, refusal_reason(response), message);
-    if (clock_monotonic(growth->pools->term->process) >= history->create_after)
+    cause_replace(&history->refusal, &(struct cause){refusal_reason(response), message});
+    if (clock_monotonic(growth->pools->runtime->process) >= history->create_after)
         history->create_after =
-            clock_monotonic(growth->pools->term->process) +
-            random_backoff(growth->pools->term->process, ++history->refusals, SECOND / 2, 30 * SECOND);
+            clock_monotonic(growth->pools->runtime->process) +
+            random_backoff(growth->pools->runtime->process, ++history->refusals, SECOND / 2, 30 * SECOND);
 }
 
 static void take_turns(struct pools *pools);
@@ -189,7 +189,7 @@ static void ask_for_turn(struct growth *growth)
         return;
     struct create *create = growth->next = memory_new(struct create);
     create->growth = growth;
-    timer_init(&create->stall, growth->pools->term->process, on_stalled);
+    timer_init(&create->stall, growth->pools->runtime->process, on_stalled);
     list_append(&growth->creates, &create->node);
     const struct object *pool = &growth->pool->object;
     fair_queue_add(&growth->pools->growths->scheduler, &create->entry,
@@ -230,8 +230,8 @@ static void finish_if_over(struct growth *growth)
     if (growth->creates.length)
         return;
     if (growth->noteworthy && growth->window > 1)
-        kube_event(growth->pools->term->events, &growth->pool->object, EVENT_NORMAL, "ScaledUp", "Created %d instances",
-                   growth->window - 1);
+        kube_event(growth->pools->runtime->events, &growth->pool->object, EVENT_NORMAL, "ScaledUp",
+                   "Created %d instances", growth->window - 1);
     work_again(growth->work);
     growth_free(growth);
 }
@@ -248,7 +248,7 @@ static void send_create(struct create *create)
 {
     struct growth *growth = create->growth;
     struct pools *pools = growth->pools;
-    if (pools->term->settled_at || !history_of(growth)) {
+    if (pools->runtime->settled || !history_of(growth)) {
         stop_growing(growth);
         finish_if_over(growth);
         return;
@@ -258,12 +258,12 @@ static void send_create(struct create *create)
     growth->unanswered++;
     pools->creates_in_flight++;
     timer_start(&create->stall, STALLED_AFTER);
-    struct write write = {WRITE_CREATE, pools->term->caches.pods,
-                          .body =
-                              manifest_pod(growth->pool, growth->earlier, random_number(growth->pools->term->process)),
-                          .validated = growth->window > 1, .answered = on_answered};
+    struct write write = {
+        WRITE_CREATE, pools->runtime->caches.pods,
+        .body = manifest_pod(growth->pool, growth->earlier, random_number(growth->pools->runtime->process)),
+        .validated = growth->window > 1, .answered = on_answered};
     choose_name(create, write.body);
-    write_start(pools->term, write, on_seen, create);
+    write_start(pools->runtime, write, on_seen, create);
     ask_for_turn(growth);
 }
 
@@ -276,7 +276,7 @@ static void take_turns(struct pools *pools)
 void growths_init(struct pools *pools)
 {
     pools->growths = memory_new(struct growths);
-    fair_queue_init(&pools->growths->scheduler, &pools->term->process->hash_seed,
+    fair_queue_init(&pools->growths->scheduler, &pools->runtime->process->hash_seed,
                    (struct fair_queue_limits){.running = IN_FLIGHT_LIMIT, .slots = SLOTS, .reserve = RESERVED_SLOTS});
 }
 
@@ -294,7 +294,7 @@ void growth_start(struct pools *pools, const struct group *group, const struct r
         .noteworthy = !group->instance_count || group->sizing->load_instances > 1,
     };
     list_append(&pools->growths->running, &growth->node);
-    problem_set(&group->sizing->creates[earlier ? AGE_OLD : AGE_CURRENT].refusal, NULL, NULL);
+    cause_replace(&group->sizing->creates[earlier ? AGE_OLD : AGE_CURRENT].refusal, NULL);
     forget_settled_names(pools, group->pool);
     ask_for_turn(growth);
     take_turns(pools);

@@ -3,14 +3,15 @@
 
 #include "api/revision.h"
 #include "base/metrics.h"
-#include "controller/instance/fleet.h"
+#include "controller/fleet/fleet.h"
 #include "controller/pool/plan.h"
 #include "controller/pool/surplus.h"
 #include "controller/pool/tracker.h"
-#include "controller/reconciler.h"
+#include "controller/runtime/reconciler.h"
 
 struct pools {
-    struct term *term;
+    const struct runtime *runtime;
+    struct fleet *fleet;
     struct reconciler *reconciler;
     struct policies *network_policies, *budgets;
     struct revisions *revisions;
@@ -24,7 +25,7 @@ struct pools {
 
 /* How the server has taken the pods of one template. */
 struct create_history {
-    struct problem refusal; /* of the last create */
+    struct cause *refusal; /* of the last create */
     unsigned refusals;
     instant create_after; /* monotonic */
 };

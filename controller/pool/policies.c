@@ -3,19 +3,19 @@
 #include "api/names.h"
 #include "api/policy.h"
 #include "base/text.h"
-#include "controller/optional_cache.h"
 #include "controller/pool/dependent.h"
 #include "controller/pool/manifest.h"
+#include "controller/runtime/optional_cache.h"
 
 struct policies {
-    struct term *term;
+    const struct runtime *runtime;
     struct reconciler *reconciler;
     struct reconciler *pools; /* or NULL */
     struct informer *cache;
     struct optional_cache *optional; /* that has `cache`, or NULL */
     struct informer_subscription pool_events, policy_events;
     struct dependent_writer *writer;
-    cJSON *(*manifest)(const struct term *term, const struct pool *pool); /* NULL if the Pool wants none */
+    cJSON *(*manifest)(const struct runtime *runtime, const struct pool *pool); /* NULL if the Pool wants none */
 };
 
 /* A merge patch that turns `from` into `to`. */
@@ -39,7 +39,7 @@ static const struct policy *policy_of(const struct policies *policies, const str
 static void reconcile(void *context, const char *key, struct work *work)
 {
     struct policies *policies = context;
-    const struct pool *pool = informer_get(policies->term->caches.pools, key);
+    const struct pool *pool = informer_get(policies->runtime->caches.pools, key);
     /* A deleted Pool's policy goes with it, as its pods do. */
     if (!pool || pool->object.error || pool->object.deleting ||
         (policies->optional && optional_cache_access(policies->optional) != CACHE_READY)) {
@@ -48,7 +48,7 @@ static void reconcile(void *context, const char *key, struct work *work)
     }
     const struct policy *policy = policy_of(policies, pool);
     bool owned = policy && text_equal(policy->owner_uid, pool->object.uid);
-    cJSON *wanted = policies->manifest(policies->term, pool);
+    cJSON *wanted = policies->manifest(policies->runtime, pool);
     if (!wanted) {
         if (owned && !policy->object.deleting)
             dependent_write(policies->writer, (struct write){WRITE_DELETE, policies->cache, policy}, work);
@@ -90,48 +90,48 @@ static void on_policy(void *context, const void *before, const void *after)
 static void enqueue_all(void *context)
 {
     struct policies *policies = context;
-    informer_for_each(pool, policies->term->caches.pools, struct object)
+    informer_for_each(pool, policies->runtime->caches.pools, struct object)
         enqueue(policies, pool->key);
 }
 
-static struct policies *policies_new(struct term *term, const char *name, const char *refusal_reason)
+static struct policies *policies_new(const struct runtime *runtime, const char *name, const char *refusal_reason)
 {
     struct policies *policies = memory_new(struct policies);
-    policies->term = term;
-    policies->reconciler = reconciler_new(term, name, reconcile, policies);
-    policies->writer = dependent_writer_new(term, refusal_reason);
-    informer_subscribe(term->caches.pools, &policies->pool_events, on_pool, policies);
+    policies->runtime = runtime;
+    policies->reconciler = reconciler_new(runtime, name, reconcile, policies);
+    policies->writer = dependent_writer_new(runtime, refusal_reason);
+    informer_subscribe(runtime->caches.pools, &policies->pool_events, on_pool, policies);
     return policies;
 }
 
-static cJSON *network_policy_for(const struct term *term, const struct pool *pool)
+static cJSON *network_policy_for(const struct runtime *runtime, const struct pool *pool)
 {
-    return pool->managed_network_policy ? manifest_policy(pool, term->system_namespace) : NULL;
+    return pool->managed_network_policy ? manifest_policy(pool, runtime->system_namespace) : NULL;
 }
 
-struct policies *network_policies_start(struct term *term)
+struct policies *network_policies_start(const struct runtime *runtime)
 {
-    struct policies *policies = policies_new(term, "networkpolicy", "NetworkPolicyRefused");
+    struct policies *policies = policies_new(runtime, "networkpolicy", "NetworkPolicyRefused");
     policies->manifest = network_policy_for;
-    policies->cache = term->caches.policies;
+    policies->cache = runtime->caches.policies;
     informer_subscribe(policies->cache, &policies->policy_events, on_policy, policies);
     enqueue_all(policies);
     return policies;
 }
 
-static cJSON *budget_for(UNUSED const struct term *term, const struct pool *pool)
+static cJSON *budget_for(UNUSED const struct runtime *runtime, const struct pool *pool)
 {
     return pool->disruption.protect_busy ? manifest_budget(pool) : NULL;
 }
 
-struct policies *budgets_start(struct term *term, struct reconciler *pools)
+struct policies *budgets_start(const struct runtime *runtime, struct reconciler *pools)
 {
-    struct policies *policies = policies_new(term, "poddisruptionbudget", "BudgetRefused");
+    struct policies *policies = policies_new(runtime, "poddisruptionbudget", "BudgetRefused");
     policies->manifest = budget_for;
     policies->pools = pools;
     policies->optional = optional_cache_start(
-        term,
-        (struct optional_cache_options){{&budget_type, term->namespace, LABEL_POOL}, policies, on_policy, enqueue_all});
+        runtime, (struct optional_cache_options){
+                     {&budget_type, runtime->namespace, LABEL_POOL}, policies, on_policy, enqueue_all});
     policies->cache = optional_cache_informer(policies->optional);
     return policies;
 }

@@ -28,21 +28,22 @@ static void collect(struct metrics_collector *collector)
 {
     static const enum instance_state states[STANDING_LEAVING] = {INSTANCE_STARTING, INSTANCE_IDLE, INSTANCE_BUSY,
                                                                  INSTANCE_DRAINING};
-    const struct term *term = container_of(collector, struct pools, collector)->term;
-    reset_metrics(term->process);
-    informer_for_each(pool, term->caches.pools, struct pool) {
+    const struct pools *pools = container_of(collector, struct pools, collector);
+    const struct runtime *runtime = pools->runtime;
+    reset_metrics(runtime->process);
+    informer_for_each(pool, runtime->caches.pools, struct pool) {
         const char *namespace = pool->object.namespace;
         const char *name = pool->object.name;
-        const struct group *group = fleet_group(term->fleet, pool->object.key);
-        series_set(metric_series(term->process, &ready, namespace, name), pool->status.ready.holds);
+        const struct group *group = fleet_group(pools->fleet, pool->object.key);
+        series_set(metric_series(runtime->process, &ready, namespace, name), pool->status.ready.holds);
         if (!group || !group->sizing)
             continue;
         for (size_t i = 0; i < ARRAY_LENGTH(states); i++)
-            series_set(metric_series(term->process, &instances, namespace, name, instance_state_name(states[i])),
+            series_set(metric_series(runtime->process, &instances, namespace, name, instance_state_name(states[i])),
                        (double)(group->instances[AGE_CURRENT][i].length + group->instances[AGE_OLD][i].length));
-        series_set(metric_series(term->process, &desired, namespace, name), group->sizing->desired);
-        series_set(metric_series(term->process, &load, namespace, name), group->sizing->load);
-        series_set(metric_series(term->process, &waiting, namespace, name), (double)group->waiting_keys.length);
+        series_set(metric_series(runtime->process, &desired, namespace, name), group->sizing->desired);
+        series_set(metric_series(runtime->process, &load, namespace, name), group->sizing->load);
+        series_set(metric_series(runtime->process, &waiting, namespace, name), (double)group->waiting_keys.length);
     }
 }
 
@@ -62,11 +63,11 @@ static void on_resource(void *context, const void *before, const void *after)
         resource && (!old || (old->status.phase != RESOURCE_READY && resource->status.phase == RESOURCE_READY));
     if (old && resource && !arriving)
         return;
-    struct group *group = fleet_group(pools->term->fleet, resource_pool_key(after ? after : before));
+    struct group *group = fleet_group(pools->fleet, resource_pool_key(after ? after : before));
     if (!group)
         return;
     if (arriving)
-        group->claimed_at = clock_monotonic(pools->term->process);
+        group->claimed_at = clock_monotonic(pools->runtime->process);
     reconciler_enqueue(pools->reconciler, group->key);
 }
 
@@ -98,50 +99,51 @@ static void on_group_gone(UNUSED void *context, struct group *group)
         return;
     surplus_set(&group->sizing->surplus, 0, 0);
     for (int age = 0; age < AGE_COUNT; age++)
-        problem_set(&group->sizing->creates[age].refusal, NULL, NULL);
+        free(group->sizing->creates[age].refusal);
     free(group->sizing);
     group->sizing = NULL;
 }
 
-void pools_start(struct term *term)
+struct pools *pools_start(const struct runtime *runtime, struct fleet *fleet)
 {
-    struct pools *pools = term->pools = memory_new(struct pools);
+    struct pools *pools = memory_new(struct pools);
     *pools = (struct pools){
-        .term = term,
+        .runtime = runtime,
+        .fleet = fleet,
         /* First, so that a new Pool's policy is sent before its pods are. */
-        .network_policies = network_policies_start(term),
-        .resources_by_pool = informer_index(term->caches.resources, resource_pool_key),
+        .network_policies = network_policies_start(runtime),
+        .resources_by_pool = informer_index(runtime->caches.resources, resource_pool_key),
         .listener = {.context = pools,
                      .instance_gone = on_instance_gone,
                      .group_changed = on_group_changed,
                      .group_stirred = on_group_stirred,
                      .group_gone = on_group_gone},
     };
-    pools->reconciler = reconciler_new(term, "pool", pool_reconcile, pools);
-    pools->budgets = budgets_start(term, pools->reconciler);
-    pools->revisions = revisions_start(term, pools->reconciler);
+    pools->reconciler = reconciler_new(runtime, "pool", pool_reconcile, pools);
+    pools->budgets = budgets_start(runtime, pools->reconciler);
+    pools->revisions = revisions_start(runtime, fleet, pools->reconciler);
     growths_init(pools);
-    fleet_listen(term->fleet, &pools->listener);
-    informer_subscribe(term->caches.pools, &pools->pool_events, on_pool, pools);
-    informer_subscribe(term->caches.resources, &pools->resource_events, on_resource, pools);
-    metrics_add_collector(term->process, &pools->collector, collect);
-    informer_for_each(pool, term->caches.pools, struct pool)
+    fleet_listen(fleet, &pools->listener);
+    informer_subscribe(runtime->caches.pools, &pools->pool_events, on_pool, pools);
+    informer_subscribe(runtime->caches.resources, &pools->resource_events, on_resource, pools);
+    metrics_add_collector(runtime->process, &pools->collector, collect);
+    informer_for_each(pool, runtime->caches.pools, struct pool)
         on_pool(pools, NULL, pool);
+    return pools;
 }
 
-bool pools_creating(const struct term *term)
+bool pools_creating(const struct pools *pools)
 {
-    return term->pools->creates_in_flight > 0;
+    return pools->creates_in_flight > 0;
 }
 
-void pools_stop(struct term *term)
+void pools_stop(struct pools *pools)
 {
-    struct pools *pools = term->pools;
     metrics_remove_collector(&pools->collector);
-    reset_metrics(term->process);
+    reset_metrics(pools->runtime->process);
     informer_unsubscribe(&pools->pool_events);
     informer_unsubscribe(&pools->resource_events);
-    fleet_each_group(term->fleet, on_group_gone, pools);
+    fleet_each_group(pools->fleet, on_group_gone, pools);
     fleet_unlisten(&pools->listener);
     growths_free(pools);
     revisions_free(pools->revisions);
@@ -149,5 +151,4 @@ void pools_stop(struct term *term)
     policies_free(pools->network_policies);
     reconciler_free(pools->reconciler);
     free(pools);
-    term->pools = NULL;
 }

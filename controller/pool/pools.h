@@ -1,9 +1,11 @@
 /* The Pool reconciler. */
 #pragma once
 
-#include "controller/term.h"
+#include "controller/fleet/fleet.h"
 
-void pools_start(struct term *term);
+struct pools;
+
+struct pools *pools_start(const struct runtime *runtime, struct fleet *fleet);
 /* Whether a pod create is still unanswered. */
-bool pools_creating(const struct term *term);
-void pools_stop(struct term *term);
+bool pools_creating(const struct pools *pools);
+void pools_stop(struct pools *pools);

@@ -69,7 +69,7 @@ static void follow_revision(struct pass *pass)
 {
     struct group *group = pass->group;
     struct sizing *sizing = pass->sizing;
-    struct kube_events *events = pass->pools->term->events;
+    struct kube_events *events = pass->pools->runtime->events;
     if (!text_equal(sizing->revision, pass->pool->revision)) {
         memcpy(sizing->revision, pass->pool->revision, REVISION_SIZE);
         sizing->rollout_started_at = sizing->rollout_stepped_at = 0;
@@ -100,7 +100,7 @@ static void follow_revision(struct pass *pass)
 static bool current_revision_fails(const struct pass *pass)
 {
     const struct group *group = pass->group;
-    if (pass->sizing->creates[AGE_CURRENT].refusal.reason || group->history.starts[AGE_CURRENT].failures)
+    if (pass->sizing->creates[AGE_CURRENT].refusal || group->history.starts[AGE_CURRENT].failures)
         return true;
     const struct instance *first =
         list_first(&group->instances[AGE_CURRENT][STANDING_STARTING], struct instance, standing_node);
@@ -108,7 +108,7 @@ static bool current_revision_fails(const struct pass *pass)
         return false;
     duration left = first->seen_at + MAX(SHORTEST_PATIENCE, 3 * group->history.start_time) - pass->now;
     wake_in(pass, "fall-back", left > 0 ? left : NEVER);
-    return first->pod->problem.reason || left <= 0;
+    return first->pod->problem || left <= 0;
 }
 
 /* Not from the start of a rollout, or a pool that wakes from zero would answer with the template that was replaced. */
@@ -172,7 +172,7 @@ static bool roll_out(const struct pass *pass)
     wake_in(pass, "busy-deadline", plan->deadline_in);
     if (plan->close_old_busy) {
         int closed = retire(group, AGE_OLD, STANDING_BUSY, pass->view.old.busy);
-        kube_event(pass->pools->term->events, &pass->pool->object, EVENT_WARNING, "BusyDeadlinePassed",
+        kube_event(pass->pools->runtime->events, &pass->pool->object, EVENT_WARNING, "BusyDeadlinePassed",
                    "Closing %d busy instances of an old revision", closed);
     }
     if (plan->replace_old) {
@@ -206,7 +206,7 @@ static bool scale_down(const struct pass *pass)
     retire(group, AGE_OLD, STANDING_FREE, old - retire(group, AGE_OLD, STANDING_STARTING, old));
     retire(group, AGE_CURRENT, STANDING_FREE, left - old);
     if (due)
-        kube_event(pass->pools->term->events, &pass->pool->object, EVENT_NORMAL, "ScaledDown",
+        kube_event(pass->pools->runtime->events, &pass->pool->object, EVENT_NORMAL, "ScaledDown",
                    "Removing %d surplus instances", due);
     wake_in(pass, "scale-down", plan->removable > due ? surplus_oldest(surplus) + delay - pass->now : NEVER);
     wake_in(pass, "scale-to-zero", plan->zero_in);
@@ -231,12 +231,12 @@ static bool is_due(const struct pass *pass, enum age age, int count)
 {
     struct create_history *history = &pass->sizing->creates[age];
     if (!count)
-        problem_set(&history->refusal, NULL, NULL);
+        cause_replace(&history->refusal, NULL);
     instant create_at = after_failures(pass, age);
     create_at = MAX(create_at, history->create_after);
     wake_in(pass, age == AGE_OLD ? "backoff-old" : "backoff",
             count && pass->now < create_at ? create_at - pass->now : NEVER);
-    return count && pass->now >= create_at && !pass->pools->term->settled_at;
+    return count && pass->now >= create_at && !pass->pools->runtime->settled;
 }
 
 static bool yields_to_claims(const struct pass *pass)
@@ -294,8 +294,8 @@ static struct sizing *sizing_new(const struct pool *pool)
 void pool_reconcile(void *context, const char *key, struct work *work)
 {
     struct pools *pools = context;
-    const struct pool *pool = informer_get(pools->term->caches.pools, key);
-    struct group *group = fleet_group(pools->term->fleet, key);
+    const struct pool *pool = informer_get(pools->runtime->caches.pools, key);
+    struct group *group = fleet_group(pools->fleet, key);
     if (!pool || pool->object.error || !group) {
         reconciler_forget(pools->reconciler, key);
         if (pool && pool->object.error)
@@ -311,8 +311,8 @@ void pool_reconcile(void *context, const char *key, struct work *work)
                         pool,
                         group,
                         group->sizing,
-                        .now = clock_monotonic(pools->term->process),
-                        .wall = clock_wall(pools->term->process)};
+                        .now = clock_monotonic(pools->runtime->process),
+                        .wall = clock_wall(pools->runtime->process)};
     observe(&pass);
     pass.plan = plan_pool(&pass.view);
     pass.sizing->desired = pass.plan.desired;

@@ -3,50 +3,51 @@
 #include "controller/pool/pass.h"
 #include "controller/pool/policies.h"
 #include "controller/pool/status.h"
-#include "controller/write.h"
+#include "controller/runtime/write.h"
 
 #define OBSTACLE_PAUSE_PER_KEY 50
 
-/* The message belongs to the caller. */
-static char *find_problem(const struct pass *pass, const char **reason)
+/* The caller frees it. */
+static struct cause *find_problem(const struct pass *pass)
 {
     const struct group *group = pass->group;
     const struct instance *troubled = list_first(&group->troubled, struct instance, troubled_node);
     for (int age = 0; age < AGE_COUNT; age++) {
-        const struct problem *refusal = &pass->sizing->creates[age].refusal;
-        if ((*reason = refusal->reason))
-            return text_copy(refusal->message);
+        if (pass->sizing->creates[age].refusal)
+            return cause_copy(pass->sizing->creates[age].refusal);
     }
     if (troubled)
-        return instance_describe_trouble(troubled, reason);
+        return instance_describe_trouble(troubled);
     for (int age = 0; age < AGE_COUNT; age++) {
         const struct start_history *starts = &group->history.starts[age];
-        if ((*reason = starts->failures >= 2 ? starts->failure.reason : NULL))
-            return text_format("pods keep failing: %s", starts->failure.message);
+        if (starts->failures >= 2) {
+            AUTO_FREE char *message = text_format("pods keep failing: %s", starts->failure->message);
+            return cause_new(starts->failure->reason, message);
+        }
     }
     return NULL;
 }
 
-static struct verdict judge_disruption(const struct pass *pass)
+static struct condition judge_disruption(const struct pass *pass)
 {
     const struct pool *pool = pass->pool;
     enum cache_access nodes = fleet_node_access(pass->group->fleet);
     if (!pool->disruption.present)
-        return (struct verdict){0};
+        return (struct condition){0};
     if (nodes == CACHE_PENDING)
-        return status_verdict_of(&pool->status.disruption_ready);
+        return pool->status.disruption_ready;
     if (nodes == CACHE_REFUSED)
-        return (struct verdict){false, "NodesForbidden",
-                                "the controller may not watch Nodes, so cordons are ignored and no instance is "
-                                "protected: a drain evicts busy instances at once"};
+        return condition_of(false, "NodesForbidden",
+                            "the controller may not watch Nodes, so cordons are ignored and no instance is "
+                            "protected: a drain evicts busy instances at once");
     if (pool->disruption.protect_busy && !policies_cover(pass->pools->budgets, pool))
-        return (struct verdict){false, "NoBudget",
-                                "the pool has no PodDisruptionBudget, so busy instances can be evicted: see its "
-                                "Events, and the controller's permissions"};
-    return (struct verdict){true, "WatchingNodes", ""};
+        return condition_of(false, "NoBudget",
+                            "the pool has no PodDisruptionBudget, so busy instances can be evicted: see its "
+                            "Events, and the controller's permissions");
+    return condition_of(true, "WatchingNodes", "");
 }
 
-static struct pool_report compose_report(const struct pass *pass, struct verdict problem)
+static struct pool_report compose_report(const struct pass *pass, const struct cause *problem)
 {
     const struct group *group = pass->group;
     struct pool_report report = {
@@ -72,22 +73,23 @@ static struct pool_report compose_report(const struct pass *pass, struct verdict
 static void write_status(struct pools *pools, const struct pool *pool, const struct pool_report *report,
                          struct work *work)
 {
-    struct term *term = pools->term;
-    const struct verdict *ready = &report->ready;
-    const struct verdict *progressing = &report->progressing;
+    const struct runtime *runtime = pools->runtime;
+    const struct condition *ready = &report->ready;
+    const struct condition *progressing = &report->progressing;
     if (!ready->holds && !text_equal(ready->reason, "Starting") && !condition_says(&pool->status.ready, *ready))
-        kube_event(term->events, &pool->object, EVENT_WARNING, ready->reason, "%s", ready->message);
+        kube_event(runtime->events, &pool->object, EVENT_WARNING, ready->reason, "%s", ready->message);
     if (text_equal(progressing->reason, "ProgressDeadlineExceeded") && pool->status.progressing.holds)
-        kube_event(term->events, &pool->object, EVENT_WARNING, progressing->reason, "%s", progressing->message);
-    struct write write = {WRITE_STATUS, term->caches.pools, pool, status_json(pool, report, clock_wall(term->process))};
-    write_and_finish(term, write, work);
+        kube_event(runtime->events, &pool->object, EVENT_WARNING, progressing->reason, "%s", progressing->message);
+    struct write write = {WRITE_STATUS, runtime->caches.pools, pool,
+                          status_json(pool, report, clock_wall(runtime->process))};
+    write_and_finish(runtime, write, work);
 }
 
 /* Each change rewrites the status of every waiting key, so the more of them wait, the longer one cause stands. */
-static void tell_waiting_keys(const struct pass *pass, struct verdict cause)
+static void tell_waiting_keys(const struct pass *pass, const struct cause *cause)
 {
     struct group *group = pass->group;
-    if (text_equal(group->obstacle.reason, cause.reason) && text_equal(group->obstacle.message, cause.message))
+    if (cause_equal(group->obstacle, cause))
         return;
     duration pause =
         pass->sizing->obstacle_set_at + (duration)group->waiting_keys.length * OBSTACLE_PAUSE_PER_KEY - pass->now;
@@ -96,18 +98,16 @@ static void tell_waiting_keys(const struct pass *pass, struct verdict cause)
         return;
     }
     pass->sizing->obstacle_set_at = pass->now;
-    group_set_obstacle(group, cause.reason, cause.message);
+    group_set_obstacle(group, cause);
 }
 
 void pool_report_status(const struct pass *pass)
 {
     static const duration pauses[] = {[STATUS_LOAD] = 5 * SECOND, [STATUS_COUNTS] = 500, [STATUS_CONDITIONS] = 100};
-    struct verdict problem = {0};
-    AUTO_FREE char *message = find_problem(pass, &problem.reason);
-    problem.message = message;
+    AUTO_FREE struct cause *problem = find_problem(pass);
     struct pool_report report = compose_report(pass, problem);
-    tell_waiting_keys(pass, problem.reason || !pass->plan.full ? problem : status_pool_full);
-    bool growing = !problem.reason && !pass->plan.full && (pass->plan.create || pass->view.current.starting);
+    tell_waiting_keys(pass, problem || !pass->plan.full ? problem : &status_pool_full);
+    bool growing = !problem && !pass->plan.full && (pass->plan.create || pass->view.current.starting);
     group_set_overflowing(pass->group, pass->view.waiting && !growing);
     wake_in(pass, "progress", report.stalls_in);
 

@@ -2,11 +2,12 @@
 
 #include "api/names.h"
 #include "base/text.h"
-#include "controller/instance/fleet.h"
+#include "controller/fleet/fleet.h"
 #include "controller/pool/dependent.h"
 
 struct revisions {
-    struct term *term;
+    const struct runtime *runtime;
+    struct fleet *fleet;
     struct reconciler *reconciler, *pools;
     struct optional_cache *cache;
     struct informer_index *by_pool;
@@ -38,7 +39,7 @@ static void count_revision(void *context, const void *object)
 static void reconcile(void *context, const char *key, struct work *work)
 {
     struct revisions *revisions = context;
-    struct history history = {fleet_group(revisions->term->fleet, key)};
+    struct history history = {fleet_group(revisions->fleet, key)};
     if (!history.group || optional_cache_access(revisions->cache) != CACHE_READY) {
         work_done(work);
         return;
@@ -92,25 +93,26 @@ static void on_revision(void *context, const void *before, const void *after)
 static void on_access_changed(void *context)
 {
     struct revisions *revisions = context;
-    informer_for_each(pool, revisions->term->caches.pools, struct object)
+    informer_for_each(pool, revisions->runtime->caches.pools, struct object)
         enqueue(revisions, pool->key);
 }
 
-struct revisions *revisions_start(struct term *term, struct reconciler *pools)
+struct revisions *revisions_start(const struct runtime *runtime, struct fleet *fleet, struct reconciler *pools)
 {
     struct revisions *revisions = memory_new(struct revisions);
     *revisions = (struct revisions){
-        .term = term,
+        .runtime = runtime,
+        .fleet = fleet,
         .pools = pools,
-        .reconciler = reconciler_new(term, "controllerrevision", reconcile, revisions),
+        .reconciler = reconciler_new(runtime, "controllerrevision", reconcile, revisions),
         .cache = optional_cache_start(
-            term,
+            runtime,
             (struct optional_cache_options){
-                {&revision_type, term->namespace, LABEL_POOL}, revisions, on_revision, on_access_changed}),
-        .writer = dependent_writer_new(term, "RevisionRefused"),
+                {&revision_type, runtime->namespace, LABEL_POOL}, revisions, on_revision, on_access_changed}),
+        .writer = dependent_writer_new(runtime, "RevisionRefused"),
     };
     revisions->by_pool = informer_index(optional_cache_informer(revisions->cache), revision_pool_key);
-    informer_subscribe(term->caches.pools, &revisions->pool_events, on_pool, revisions);
+    informer_subscribe(runtime->caches.pools, &revisions->pool_events, on_pool, revisions);
     return revisions;
 }
 

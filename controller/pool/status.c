@@ -5,65 +5,59 @@
 #include <math.h>
 #include <stdio.h>
 
-const struct verdict status_pool_full = {true, "PoolFull", "the pool is full: it has reached maxInstances"};
+const struct cause status_pool_full = {"PoolFull", "the pool is full: it has reached maxInstances"};
 
-static struct verdict judge_readiness(const struct pool_report *report, const struct pool_view *view,
-                                      const struct plan *plan, struct verdict problem)
+static struct condition judge_readiness(const struct pool_report *report, const struct pool_view *view,
+                                        const struct plan *plan, const struct cause *problem)
 {
     const struct pool_scaling *scaling = &view->pool->scaling;
     int promised = MAX(1, MAX(scaling->min_instances, scaling->warm_min));
-    if (problem.reason)
-        return problem;
+    if (problem)
+        return condition_failing(problem);
     if (report->counts.ready < MIN(plan->desired, promised))
-        return (struct verdict){false, "Starting", "waiting for instances to be ready"};
+        return condition_of(false, "Starting", "waiting for instances to be ready");
     if (plan->full)
-        return status_pool_full;
-    return (struct verdict){true, report->counts.instances ? "Ready" : "ScaledToZero", ""};
+        return condition_of(true, status_pool_full.reason, status_pool_full.message);
+    return condition_of(true, report->counts.instances ? "Ready" : "ScaledToZero", "");
 }
 
-static void judge_rollout(struct pool_report *report, const struct pool_view *view, struct verdict problem)
+static void judge_rollout(struct pool_report *report, const struct pool_view *view, const struct cause *problem)
 {
     const struct pool_rollout *rollout = &view->pool->rollout;
     report->stalls_in = NEVER;
     if (!report->rollout_started_at) {
-        report->progressing = (struct verdict){false, "Complete", "every instance has the current template"};
+        report->progressing = condition_of(false, "Complete", "every instance has the current template");
         return;
     }
     if (view->proven && !view->old.free) {
-        report->progressing = (struct verdict){true, "WaitingForOldInstances", "old instances go when they are empty"};
+        report->progressing = condition_of(true, "WaitingForOldInstances", "old instances go when they are empty");
         return;
     }
     duration left = view->since_step < view->since_rollout
                         ? rollout->delay + rollout->progress_deadline - view->since_step
                         : rollout->progress_deadline - view->since_rollout;
-    if (left <= 0 && (problem.reason || view->current.starting)) {
-        report->progressing =
-            (struct verdict){false, "ProgressDeadlineExceeded",
-                             problem.reason ? problem.message : "new instances have not become ready"};
+    if (left <= 0 && (problem || view->current.starting)) {
+        report->progressing = condition_of(false, "ProgressDeadlineExceeded",
+                                           problem ? problem->message : "new instances have not become ready");
         return;
     }
     report->stalls_in = left > 0 ? left : NEVER;
-    report->progressing = (struct verdict){true, "RollingOut", "replacing old instances"};
+    report->progressing = condition_of(true, "RollingOut", "replacing old instances");
 }
 
 void status_judge(struct pool_report *report, const struct pool_view *view, const struct plan *plan,
-                  struct verdict problem)
+                  const struct cause *problem)
 {
     report->ready = judge_readiness(report, view, plan, problem);
-    report->available = report->counts.ready ? (struct verdict){true, "InstancesReady", ""}
-                        : plan->desired      ? (struct verdict){false, "NoInstanceReady", "no instance is ready"}
-                                             : (struct verdict){true, "ScaledToZero", ""};
+    report->available = report->counts.ready ? condition_of(true, "InstancesReady", "")
+                        : plan->desired      ? condition_of(false, "NoInstanceReady", "no instance is ready")
+                                             : condition_of(true, "ScaledToZero", "");
     judge_rollout(report, view, problem);
 }
 
-struct verdict status_verdict_of(const struct condition *condition)
+static struct condition kept_or_invalid(const struct condition *condition)
 {
-    return (struct verdict){condition->holds, condition->reason, condition->message};
-}
-
-static struct verdict verdict_of(const struct condition *condition)
-{
-    return condition->present ? status_verdict_of(condition) : (struct verdict){false, "Invalid", ""};
+    return condition->present ? *condition : condition_of(false, "Invalid", "");
 }
 
 struct pool_report status_of_invalid(const struct pool *pool)
@@ -76,10 +70,10 @@ struct pool_report status_of_invalid(const struct pool *pool)
         .ready_revision = status->ready_revision,
         .rollout_started_at = status->rollout_started_at,
         .rollout_stepped_at = status->rollout_stepped_at,
-        .ready = {false, "Invalid", pool->object.error},
-        .available = verdict_of(&status->available),
-        .progressing = verdict_of(&status->progressing),
-        .disruption_ready = status_verdict_of(&status->disruption_ready),
+        .ready = condition_of(false, "Invalid", pool->object.error),
+        .available = kept_or_invalid(&status->available),
+        .progressing = kept_or_invalid(&status->progressing),
+        .disruption_ready = status->disruption_ready,
     };
 }
 

@@ -10,18 +10,16 @@ struct pool_report {
     double load;
     const char *revision, *ready_revision;
     instant rollout_started_at, rollout_stepped_at;
-    struct verdict ready, available, progressing;
-    struct verdict disruption_ready; /* left out if it has no reason */
-    duration stalls_in;              /* until the rollout passes its progressDeadline, or NEVER */
+    struct condition ready, available, progressing;
+    struct condition disruption_ready; /* left out if it has no reason */
+    duration stalls_in;                /* until the rollout passes its progressDeadline, or NEVER */
 };
 
-extern const struct verdict status_pool_full;
+extern const struct cause status_pool_full;
 
-/* Fills the conditions of a report whose other fields are set. `problem` has a NULL reason if there is none. */
+/* Fills the conditions of a report whose other fields are set. `problem` is NULL if there is none. */
 void status_judge(struct pool_report *report, const struct pool_view *view, const struct plan *plan,
-                  struct verdict problem);
-/* What a condition says now; without a reason if there is none. */
-struct verdict status_verdict_of(const struct condition *condition);
+                  const struct cause *problem);
 /* For a Pool that does not decode: all stays as it is, and Ready says why. */
 struct pool_report status_of_invalid(const struct pool *pool);
 

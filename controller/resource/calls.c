@@ -1,6 +1,6 @@
 /* The calls that a resource's next step depends on: `construct` and `idleCheck`. */
 #include "base/text.h"
-#include "controller/handler/call.h"
+#include "controller/handler/handler_client.h"
 #include "controller/resource/internal.h"
 
 /* A pod without a readiness probe is ready before its app listens. */
@@ -66,7 +66,7 @@ static void begin(struct key_state *state, struct call_request request)
     request.pod = state->called->instance->pod;
     request.facts.key = state->called->key;
     request.facts.epoch = state->call_epoch;
-    state->call = call_start(state->resources->term, &request, on_answer, state);
+    state->call = handler_call(state->resources->handlers, &request, on_answer, state);
 }
 
 static void construct(struct key_state *state, const struct pool *pool, struct slice payload)
@@ -116,7 +116,7 @@ void key_call_construct(struct key_state *state, struct binding *binding, const 
                                    .namespace = resource->object.namespace,
                                    .name = resource->object.name,
                                    .pool = view->pool->object.name};
-    state->fetch = kube_send(state->resources->term->client, &request, on_payload, state);
+    state->fetch = kube_send(state->resources->runtime->client, &request, on_payload, state);
 }
 
 void key_call_idle_check(struct key_state *state, struct binding *binding, const struct resource_view *view,

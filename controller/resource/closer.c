@@ -2,13 +2,15 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "controller/handler/call.h"
-#include "controller/instance/decide.h"
-#include "controller/reconciler.h"
+#include "controller/fleet/decide.h"
+#include "controller/handler/handler_client.h"
 #include "controller/resource/decide.h"
+#include "controller/runtime/reconciler.h"
 
 struct closer {
-    struct term *term;
+    const struct runtime *runtime;
+    struct fleet *fleet;
+    struct handler_client *handlers;
     struct reconciler *reconciler;
     struct fleet_listener listener;
     struct list calls;
@@ -41,7 +43,7 @@ static struct binding *find_binding(const struct closer *closer, const char *key
     AUTO_FREE char *resource_key = text_copy(key);
     char *uid = strrchr(resource_key, '@');
     *uid++ = '\0';
-    struct binding *binding = fleet_binding(closer->term->fleet, resource_key);
+    struct binding *binding = fleet_binding(closer->fleet, resource_key);
     while (binding && !text_equal(binding->instance->uid, uid))
         binding = binding->twin;
     return binding;
@@ -59,7 +61,7 @@ static void on_closed(void *context, const struct call_result *result)
 {
     struct close_call *pending = context;
     struct binding *binding = pending->binding;
-    struct term *term = pending->closer->term;
+    const struct runtime *runtime = pending->closer->runtime;
     struct work *work = pending->work;
     pending->call = NULL;
     close_call_free(pending);
@@ -70,8 +72,8 @@ static void on_closed(void *context, const struct call_result *result)
     }
     if (!binding->close_failed)
         binding_note_close_failure(binding);
-    const struct object *resource = informer_get(term->caches.resources, binding->node.key);
-    kube_event(term->events, resource ? resource : &binding->instance->pod->object, EVENT_WARNING, "CloseFailed",
+    const struct object *resource = informer_get(runtime->caches.resources, binding->node.key);
+    kube_event(runtime->events, resource ? resource : &binding->instance->pod->object, EVENT_WARNING, "CloseFailed",
                "close failed on %s: %s", binding->instance->pod->object.name, result->message);
     if (result->may_still_run) {
         binding_abandon(binding);
@@ -91,7 +93,7 @@ static void call_close(struct closer *closer, struct binding *binding, const str
         .handler = &pool->keys.close,
         .facts = {.call = "close", .key = binding->key, .epoch = binding->epoch},
     };
-    pending->call = call_start(closer->term, &request, on_closed, pending);
+    pending->call = handler_call(closer->handlers, &request, on_closed, pending);
 }
 
 static void reconcile(void *context, const char *key, struct work *work)
@@ -121,7 +123,7 @@ static void reconcile(void *context, const char *key, struct work *work)
         .since = binding->ending_since,
         .failover_at = pool ? instance_failover_at(instance->pod, pool) : NEVER,
     };
-    instant now = clock_wall(closer->term->process);
+    instant now = clock_wall(closer->runtime->process);
     enum close_action action = close_decide(&view, now);
     reconciler_after(closer->reconciler, key, "failover", now < view.failover_at ? view.failover_at - now : NEVER);
     if (pool && action == CLOSE_CALL) {
@@ -167,15 +169,17 @@ void closer_end(struct closer *closer, struct binding *binding, instant since)
     on_binding_changed(closer, binding);
 }
 
-struct closer *closer_start(struct term *term)
+struct closer *closer_start(const struct runtime *runtime, struct fleet *fleet, struct handler_client *handlers)
 {
     struct closer *closer = memory_new(struct closer);
     *closer = (struct closer){
-        .term = term,
-        .reconciler = reconciler_new(term, "close", reconcile, closer),
+        .runtime = runtime,
+        .fleet = fleet,
+        .handlers = handlers,
+        .reconciler = reconciler_new(runtime, "close", reconcile, closer),
         .listener = {.context = closer, .binding_changed = on_binding_changed, .binding_gone = on_binding_gone},
     };
-    fleet_listen(term->fleet, &closer->listener);
+    fleet_listen(fleet, &closer->listener);
     return closer;
 }
 

@@ -2,11 +2,12 @@
  * too. */
 #pragma once
 
-#include "controller/instance/binding.h"
+#include "controller/fleet/binding.h"
+#include "controller/handler/handler_client.h"
 
 struct closer;
 
-struct closer *closer_start(struct term *term);
+struct closer *closer_start(const struct runtime *runtime, struct fleet *fleet, struct handler_client *handlers);
 void closer_free(struct closer *closer);
 /* `since` is on the wall clock, and starts the time for which a failing close is retried. */
 void closer_end(struct closer *closer, struct binding *binding, instant since);

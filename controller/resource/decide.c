@@ -19,7 +19,7 @@ static struct resource_step step_write(struct resource_status status, const char
 {
     struct resource_step next = step(RESOURCE_WRITE_STATUS);
     next.status = status;
-    next.ready = (struct verdict){status.phase == RESOURCE_READY, reason, message};
+    next.ready = condition_of(status.phase == RESOURCE_READY, reason, message);
     return next;
 }
 
@@ -32,7 +32,7 @@ static bool was_adopted(const struct resource_view *view)
 }
 
 /* Keeps the phase, and writes only if the condition or the generation has changed. */
-static struct resource_step step_say(const struct resource_view *view, struct verdict ready)
+static struct resource_step step_say(const struct resource_view *view, struct condition ready)
 {
     const struct resource *resource = view->resource;
     struct resource_step next = step_write(resource->status, ready.reason, ready.message);
@@ -46,13 +46,13 @@ static struct resource_step step_say(const struct resource_view *view, struct ve
 /* Says why it is not served. */
 static struct resource_step step_report(const struct resource_view *view, const char *reason, const char *message)
 {
-    return step_say(view, (struct verdict){false, reason, message});
+    return step_say(view, condition_of(false, reason, message));
 }
 
 static struct resource_step step_keep(const struct resource_view *view)
 {
     const struct condition *ready = &view->resource->status.ready;
-    return ready->present ? step_say(view, (struct verdict){ready->holds, ready->reason, ready->message})
+    return ready->present ? step_say(view, condition_of(ready->holds, ready->reason, ready->message))
                           : step(RESOURCE_WAIT);
 }
 
@@ -156,7 +156,9 @@ static struct resource_step step_when_placeable(const struct resource_view *view
     } else if (view->blocking_pod) {
         next = step_report(view, "WaitingForClose", "an earlier instance has not let go of the key yet");
     } else {
-        next = view->queued ? step_report(view, view->obstacle.reason, view->obstacle.message) : step(RESOURCE_QUEUE);
+        const struct cause *why =
+            view->obstacle ? view->obstacle : &(struct cause){REASON_WAITING, "waiting for an instance"};
+        next = view->queued ? step_report(view, why->reason, why->message) : step(RESOURCE_QUEUE);
         next.wants_instance = true;
     }
     return next;
@@ -307,7 +309,7 @@ static struct resource_step step_when_ready(const struct resource_view *view, in
     instant tell_at = binding->unready_since ? binding->unready_since + UNREADY_WORTH_TELLING : NEVER;
     struct resource_step next =
         now < tell_at
-            ? step_say(view, (struct verdict){true, "Bound", ""})
+            ? step_say(view, condition_of(true, "Bound", ""))
             : step_report(view, "InstanceNotReady",
                           "its instance is not ready, and keeps the key until it stops or failoverAfter passes");
     next.idle_at = expires_at(view);

@@ -43,7 +43,7 @@ struct resource_view {
     const char *blocking_pod;           /* that still lists the key for an earlier binding, or NULL */
     bool revivable;                     /* that binding is parked, and the key can have its place again */
     bool queued;                        /* for an instance */
-    struct verdict obstacle;            /* why the pool has none to give */
+    const struct cause *obstacle;       /* why the pool has none to give, or NULL */
     bool held;                          /* by a Task or a CycleJob */
     instant held_until;                 /* when the last hold ended */
     bool flush;                         /* the term is ending: record that activity now */
@@ -72,7 +72,7 @@ struct resource_step {
     bool wants_instance;
     instant idle_at, lifetime_at, retry_at, renew_at; /* timers; NEVER to stop one */
     struct resource_status status;                    /* to write; borrows from the view */
-    struct verdict ready;
+    struct condition ready;
     instant active_at; /* to renew with */
 };
 

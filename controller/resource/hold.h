@@ -4,12 +4,13 @@
  */
 #pragma once
 
-#include "controller/instance/fleet.h"
+#include "controller/fleet/fleet.h"
 
 struct key_hold;
+struct resources;
 
 /* `changed` runs from the loop whenever the answers below may have changed. It must not release any hold. */
-struct key_hold *key_hold_acquire(struct term *term, const struct pool *pool, const char *key,
+struct key_hold *key_hold_acquire(struct resources *resources, const struct pool *pool, const char *key,
                                   void (*changed)(void *context), void *context);
 /* Takes NULL. */
 void key_hold_release(struct key_hold *hold);
@@ -18,4 +19,4 @@ void key_hold_set_running(struct key_hold *hold, bool running);
 /* The instance on which the key is constructed and takes new work, with that binding's epoch; else NULL. */
 struct instance *key_hold_instance(const struct key_hold *hold, int64_t *epoch);
 /* Why there is no instance. Borrowed until the loop next runs. */
-struct verdict key_hold_obstacle(const struct key_hold *hold);
+struct cause key_hold_obstacle(const struct key_hold *hold);

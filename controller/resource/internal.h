@@ -1,13 +1,15 @@
 /* What the files of the resource reconciler share with each other. */
 #pragma once
 
-#include "controller/reconciler.h"
 #include "controller/resource/closer.h"
 #include "controller/resource/decide.h"
+#include "controller/runtime/reconciler.h"
 #include "informer/freshness.h"
 
 struct resources {
-    struct term *term;
+    const struct runtime *runtime;
+    struct fleet *fleet;
+    struct handler_client *handlers;
     struct reconciler *reconciler;
     struct reconciler *placer; /* by pool */
     struct closer *closer;
@@ -54,7 +56,7 @@ void key_state_collect(struct key_state *state);
 void key_state_free(struct key_state *state);
 
 void resource_reconcile(void *context, const char *key, struct work *work);
-void resource_announce(struct term *term, const struct resource *before, const struct resource *after);
+void resource_announce(const struct runtime *runtime, const struct resource *before, const struct resource *after);
 /* The binding that a resource holds, as opposed to those that are left over from earlier ones; or NULL. */
 struct binding *resource_binding(const struct fleet *fleet, const struct resource *resource);
 

@@ -10,7 +10,7 @@ static void place(struct resources *resources, struct group *group)
         list_remove(&state->queue_node);
         struct instance *other = state->failed_on ? group_pick_other(group, state->failed_on) : NULL;
         /* What has changed since it queued has also queued it for a reconcile, which may not have run yet. */
-        const struct resource *resource = informer_get(resources->term->caches.resources, state->node.key);
+        const struct resource *resource = informer_get(resources->runtime->caches.resources, state->node.key);
         if (resource && !resource->object.error && !resource->object.deleting && group->pool->keys.present &&
             resource->status.phase == RESOURCE_PENDING && !fleet_binding(group->fleet, state->node.key))
             binding_claim(other ? other : instance, resource);
@@ -38,7 +38,7 @@ void placer_dequeue(struct key_state *state)
 void placer_reconcile(void *context, const char *pool_key, struct work *work)
 {
     struct resources *resources = context;
-    struct group *group = fleet_group(resources->term->fleet, pool_key);
+    struct group *group = fleet_group(resources->fleet, pool_key);
     if (group)
         place(resources, group);
     work_done(work);

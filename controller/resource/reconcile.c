@@ -2,9 +2,9 @@
 #include "base/log.h"
 #include "base/metrics.h"
 #include "base/text.h"
-#include "controller/instance/decide.h"
+#include "controller/fleet/decide.h"
 #include "controller/resource/internal.h"
-#include "controller/write.h"
+#include "controller/runtime/write.h"
 
 static const struct metric transitions = {
     "berth_resource_transitions_total", "Keys that entered a phase, and why.", METRIC_COUNTER, {"phase", "reason"}};
@@ -40,7 +40,7 @@ struct binding *resource_binding(const struct fleet *fleet, const struct resourc
 static const char *end_leftovers(struct pass *pass, const char *key)
 {
     const char *pod = NULL;
-    for (struct binding *binding = fleet_binding(pass->resources->term->fleet, key); binding; binding = binding->twin) {
+    for (struct binding *binding = fleet_binding(pass->resources->fleet, key); binding; binding = binding->twin) {
         if (binding != pass->binding) {
             closer_end(pass->resources->closer, binding, pass->now);
             pass->parked = binding->parked && !pod ? binding : NULL;
@@ -125,16 +125,14 @@ static void observe_state(struct pass *pass)
 
 static void observe(struct pass *pass, const struct resource *resource)
 {
-    struct term *term = pass->resources->term;
-    const struct object *pool = informer_get(term->caches.pools, resource->pool_key);
-    const struct group *group = pass->group = fleet_group(term->fleet, resource->pool_key);
+    const struct runtime *runtime = pass->resources->runtime;
+    const struct object *pool = informer_get(runtime->caches.pools, resource->pool_key);
+    const struct group *group = pass->group = fleet_group(pass->resources->fleet, resource->pool_key);
     pass->view.resource = resource;
     pass->view.pool = group ? group->pool : NULL;
     pass->view.pool_invalid = pool && pool->error;
     pass->view.flush = pass->resources->flushing;
-    pass->view.obstacle = group && group->obstacle.reason
-                              ? (struct verdict){false, group->obstacle.reason, group->obstacle.message}
-                              : (struct verdict){false, REASON_WAITING, "waiting for an instance"};
+    pass->view.obstacle = group ? group->obstacle : NULL;
     pass->view.idle_grace_until = group ? group->idle_grace_until : 0;
     if (pass->parked) {
         const struct instance *instance = pass->parked->instance;
@@ -161,7 +159,7 @@ static void on_pool_checked(void *context, const char *failure)
 }
 
 /* Says what the last write did, now that the cache shows that it took. */
-void resource_announce(struct term *term, const struct resource *before, const struct resource *after)
+void resource_announce(const struct runtime *runtime, const struct resource *before, const struct resource *after)
 {
     const struct resource_status *status = &after->status;
     bool moved = before->status.phase != status->phase || before->status.epoch != status->epoch;
@@ -169,22 +167,23 @@ void resource_announce(struct term *term, const struct resource *before, const s
         return;
     const char *reason = status->ready.reason;
     const char *phase = resource_phase_name(status->phase);
-    series_add(metric_series(term->process, &transitions, phase, status->phase == RESOURCE_CLOSING ? reason : ""), 1);
-    log_debug(term->process, "key changed phase", "resource", after->object.key, "phase", phase, "reason", reason,
+    series_add(metric_series(runtime->process, &transitions, phase, status->phase == RESOURCE_CLOSING ? reason : ""),
+               1);
+    log_debug(runtime->process, "key changed phase", "resource", after->object.key, "phase", phase, "reason", reason,
               "instance", status->instance, "epoch", log_number(status->epoch).text);
     /* An Event is a write too, so a key that comes and goes with its requests leaves one only when it is in trouble. */
     if (!after->delete_when_idle && status->phase == RESOURCE_READY)
-        kube_event(term->events, &after->object, EVENT_NORMAL, reason, "Bound to %s", status->instance);
+        kube_event(runtime->events, &after->object, EVENT_NORMAL, reason, "Bound to %s", status->instance);
     else if (!after->delete_when_idle && status->phase == RESOURCE_RELEASED)
-        kube_event(term->events, &after->object, EVENT_NORMAL, reason, "Released its instance");
+        kube_event(runtime->events, &after->object, EVENT_NORMAL, reason, "Released its instance");
     else if (status->phase == RESOURCE_CLOSING && !text_equal(reason, "Idle"))
-        kube_event(term->events, &after->object, text_equal(reason, "MaxLifetime") ? EVENT_NORMAL : EVENT_WARNING,
+        kube_event(runtime->events, &after->object, text_equal(reason, "MaxLifetime") ? EVENT_NORMAL : EVENT_WARNING,
                    reason, "Closing on %s: %s", status->instance, status->ready.message);
     else if (before->status.phase == RESOURCE_READY && status->phase == RESOURCE_PENDING)
-        kube_event(term->events, &after->object, EVENT_WARNING, reason, "Instance %s has stopped or is gone",
+        kube_event(runtime->events, &after->object, EVENT_WARNING, reason, "Instance %s has stopped or is gone",
                    before->status.instance);
     else if (before->status.phase == RESOURCE_READY && status->phase != RESOURCE_CLOSING)
-        kube_event(term->events, &after->object, EVENT_WARNING, "ContainerRestarted",
+        kube_event(runtime->events, &after->object, EVENT_WARNING, "ContainerRestarted",
                    "The app on %s has stopped or restarted: constructing the key again", status->instance);
 }
 
@@ -206,9 +205,9 @@ static bool is_awaited(const struct resource *resource, const struct resource_st
 
 static void write_resource(const struct pass *pass, enum write_kind kind, cJSON *body, bool awaited)
 {
-    struct term *term = pass->resources->term;
-    write_and_finish(term,
-                     (struct write){kind, term->caches.resources, pass->view.resource, body, .background = !awaited},
+    const struct runtime *runtime = pass->resources->runtime;
+    write_and_finish(runtime,
+                     (struct write){kind, runtime->caches.resources, pass->view.resource, body, .background = !awaited},
                      pass->work);
 }
 
@@ -223,7 +222,7 @@ static void act(struct pass *pass, const struct resource_step *step)
         break;
     case RESOURCE_CONFIRM_POOL:
         state->work = pass->work;
-        state->wait = freshness_wait_now(resources->term->caches.pools, FRESHNESS_DEADLINE, on_pool_checked, state);
+        state->wait = freshness_wait_now(resources->runtime->caches.pools, FRESHNESS_DEADLINE, on_pool_checked, state);
         break;
     case RESOURCE_QUEUE:
         placer_enqueue(state, pass->group);
@@ -284,7 +283,6 @@ static void reconcile_present(struct pass *pass, const struct resource *resource
 
 static void reconcile_absent(struct pass *pass)
 {
-    struct term *term = pass->resources->term;
     struct key_state *state = pass->state;
     reconciler_forget(pass->resources->reconciler, state->node.key);
     placer_dequeue(state);
@@ -292,7 +290,7 @@ static void reconcile_absent(struct pass *pass)
     state->constructed = ANSWER_NONE;
     state->pool_gone = state->pool_fresh = state->pool_deleted = false;
     text_replace(&state->failed_on, NULL);
-    const struct group *group = state->holds.length ? fleet_group(term->fleet, state->pool_key) : NULL;
+    const struct group *group = state->holds.length ? fleet_group(pass->resources->fleet, state->pool_key) : NULL;
     if (group && group->pool->keys.present && group->pool->keys.create_on_request)
         write_resource(pass, WRITE_CREATE, resource_new_json(group->pool, state->key, pass->now), true);
     else
@@ -302,13 +300,13 @@ static void reconcile_absent(struct pass *pass)
 void resource_reconcile(void *context, const char *key, struct work *work)
 {
     struct resources *resources = context;
-    const struct resource *resource = informer_get(resources->term->caches.resources, key);
+    const struct resource *resource = informer_get(resources->runtime->caches.resources, key);
     struct pass pass = {
         .resources = resources,
         .work = work,
         .state = key_state_get(resources, key),
-        .binding = resource ? resource_binding(resources->term->fleet, resource) : NULL,
-        .now = clock_wall(resources->term->process),
+        .binding = resource ? resource_binding(resources->fleet, resource) : NULL,
+        .now = clock_wall(resources->runtime->process),
     };
     pass.state->closing = false;
     pass.view.blocking_pod = end_leftovers(&pass, key);

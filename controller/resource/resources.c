@@ -18,7 +18,7 @@ static void on_resource(void *context, const void *before, const void *after)
     if (state)
         state->pool_deleted = false;
     if (before && after)
-        resource_announce(resources->term, before, after);
+        resource_announce(resources->runtime, before, after);
 }
 
 static void note_pool_deleted(void *context, const void *object)
@@ -90,28 +90,30 @@ static int older_first(const void *a, const void *b)
 /* Oldest first, so that keys that were waiting keep their order across terms. */
 static void enqueue_all(struct resources *resources)
 {
-    struct term *term = resources->term;
+    const struct runtime *runtime = resources->runtime;
     AUTO_FREE const struct object **all =
-        memory_new_array(const struct object *, informer_count(term->caches.resources));
+        memory_new_array(const struct object *, informer_count(runtime->caches.resources));
     size_t count = 0;
-    informer_for_each(object, term->caches.resources, struct object)
+    informer_for_each(object, runtime->caches.resources, struct object)
         all[count++] = object;
     qsort(all, count, sizeof(const struct object *), older_first);
     for (size_t i = 0; i < count; i++)
         enqueue_object(resources, all[i]);
-    fleet_announce_bindings(term->fleet);
+    fleet_announce_bindings(resources->fleet);
 }
 
-void resources_start(struct term *term)
+struct resources *resources_start(const struct runtime *runtime, struct fleet *fleet, struct handler_client *handlers)
 {
-    struct resources *resources = term->resources = memory_new(struct resources);
+    struct resources *resources = memory_new(struct resources);
     *resources = (struct resources){
-        .term = term,
-        .states.seed = &term->process->hash_seed,
-        .reconciler = reconciler_new(term, "keyedresource", resource_reconcile, resources),
-        .placer = reconciler_new(term, "placement", placer_reconcile, resources),
-        .closer = closer_start(term),
-        .by_pool = informer_index(term->caches.resources, resource_pool_key),
+        .runtime = runtime,
+        .fleet = fleet,
+        .handlers = handlers,
+        .states.seed = &runtime->process->hash_seed,
+        .reconciler = reconciler_new(runtime, "keyedresource", resource_reconcile, resources),
+        .placer = reconciler_new(runtime, "placement", placer_reconcile, resources),
+        .closer = closer_start(runtime, fleet, handlers),
+        .by_pool = informer_index(runtime->caches.resources, resource_pool_key),
         .listener = {.context = resources,
                      .group_stirred = on_group_stirred,
                      .obstacle_changed = on_obstacle_changed,
@@ -119,23 +121,22 @@ void resources_start(struct term *term)
                      .binding_changed = on_binding_changed,
                      .binding_gone = on_binding_gone},
     };
-    fleet_listen(term->fleet, &resources->listener);
-    informer_subscribe(term->caches.resources, &resources->resource_events, on_resource, resources);
-    informer_subscribe(term->caches.pools, &resources->pool_events, on_pool, resources);
+    fleet_listen(fleet, &resources->listener);
+    informer_subscribe(runtime->caches.resources, &resources->resource_events, on_resource, resources);
+    informer_subscribe(runtime->caches.pools, &resources->pool_events, on_pool, resources);
     enqueue_all(resources);
+    return resources;
 }
 
-void resources_flush(struct term *term)
+void resources_flush(struct resources *resources)
 {
-    struct resources *resources = term->resources;
     resources->flushing = true;
     map_for_each(state, &resources->states, struct key_state, node)
         reconciler_enqueue(resources->reconciler, state->node.key);
 }
 
-void resources_stop(struct term *term)
+void resources_stop(struct resources *resources)
 {
-    struct resources *resources = term->resources;
     informer_unsubscribe(&resources->resource_events);
     informer_unsubscribe(&resources->pool_events);
     fleet_unlisten(&resources->listener);
@@ -145,5 +146,4 @@ void resources_stop(struct term *term)
     reconciler_free(resources->placer);
     reconciler_free(resources->reconciler);
     free(resources);
-    term->resources = NULL;
 }

@@ -1,4 +1,4 @@
-#include "controller/handler/call.h"
+#include "controller/handler/handler_client.h"
 #include "controller/resource/internal.h"
 
 struct key_state *key_state_find(const struct resources *resources, const char *key)

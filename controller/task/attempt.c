@@ -1,8 +1,8 @@
-#include "api/resource.h"
+#include "api/binding.h"
 #include "base/log.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "controller/handler/litter.h"
+#include "controller/handler/handler_client.h"
 #include "controller/task/state.h"
 
 #include <inttypes.h>
@@ -85,7 +85,7 @@ static void retire(struct attempt *attempt)
 {
     const struct instance *instance = attempt->worker ? attempt->worker->instance : NULL;
     if (instance && attempt->handler && attempt->record && instance_outlives(attempt))
-        litter_add(attempt->tasks->litter, instance->pod, attempt->handler->container, attempt->record);
+        handler_remove_record(attempt->tasks->handlers, instance->pod, attempt->handler->container, attempt->record);
     attempt_free(attempt);
 }
 
@@ -107,7 +107,7 @@ static void end_without_answer(struct attempt *attempt, enum call_outcome kind, 
     end(attempt, (struct outcome){.kind = kind,
                                   .reason = call_outcome_reason(kind),
                                   .message = text_copy(message),
-                                  .ended_at = clock_wall(attempt->tasks->term->process),
+                                  .ended_at = clock_wall(attempt->tasks->runtime->process),
                                   .instance_left = true});
 }
 
@@ -122,7 +122,7 @@ bool attempt_seat_holds(const struct attempt *attempt)
     const struct entry *entry = attempt->entry;
     const struct work_order *order = &entry->task->order;
     int64_t epoch;
-    if (!attempt->worker || !attempt->handler || attempt->tasks->term->ending ||
+    if (!attempt->worker || !attempt->handler || attempt->tasks->runtime->ending ||
         (entry->task->has_args && !attempt->handler->allow_args))
         return false;
     if (order->key)
@@ -152,8 +152,9 @@ static void on_input(void *context, const char *failure)
     text_replace(&entry->fetch_failure, failure);
     entry_enqueue(entry);
     if (failure) {
-        entry->fetch_again_at = clock_wall(attempt->tasks->term->process) +
-                                random_backoff(attempt->tasks->term->process, ++entry->fetch_failures, SECOND, MINUTE);
+        entry->fetch_again_at =
+            clock_wall(attempt->tasks->runtime->process) +
+            random_backoff(attempt->tasks->runtime->process, ++entry->fetch_failures, SECOND, MINUTE);
         attempt_drop(attempt);
     }
 }
@@ -205,8 +206,8 @@ bool attempt_key_closed(const struct attempt *attempt)
         return false;
     struct resource_name name = resource_name(attempt->pool->object.name, task->order.key);
     const struct resource *resource =
-        informer_get(attempt->tasks->term->caches.resources, object_key(task->object.namespace, name.text).text);
-    return !resource || resource->status.phase != RESOURCE_READY || resource->status.epoch != attempt->take.epoch;
+        informer_get(attempt->tasks->runtime->caches.resources, object_key(task->object.namespace, name.text).text);
+    return binding_has_ended(resource, attempt->take.epoch);
 }
 
 static void explain_stop(const struct attempt *attempt, bool started, struct outcome *outcome)
@@ -237,7 +238,7 @@ static void on_result(void *context, const struct call_result *result)
 {
     struct attempt *attempt = context;
     struct instance *instance = attempt->worker->instance;
-    struct outcome outcome = outcome_of_call(result, clock_wall(attempt->tasks->term->process));
+    struct outcome outcome = outcome_of_call(result, clock_wall(attempt->tasks->runtime->process));
     attempt->call = NULL;
     outcome.instance_left = attempt->key_closed || !instance_ready(instance) || instance->standing >= STANDING_DRAINING;
     if (result->outcome == CALL_CANCELLED)
@@ -298,10 +299,7 @@ static struct call_request prepare_call(struct attempt *attempt, struct attempt_
                   .attempt = identity.attempt},
         .timeout = timeout ? timeout : TASK_DEFAULT_TIMEOUT,
         .patience = START_PATIENCE,
-        .trace = {.id = attempt->record,
-                  .location = identity.location,
-                  .accepted = on_accepted,
-                  .litter = attempt->tasks->litter},
+        .trace = {.id = attempt->record, .location = identity.location, .accepted = on_accepted},
     };
 }
 
@@ -316,7 +314,7 @@ void attempt_call(struct attempt *attempt)
     request.payload = buffer_slice(&task->order.payload);
     request.args = task->order.args;
     attempt->worker->has_run = true;
-    attempt->call = call_start(attempt->tasks->term, &request, on_result, attempt);
+    attempt->call = handler_call(attempt->tasks->handlers, &request, on_result, attempt);
     release_input(attempt);
 }
 
@@ -324,7 +322,7 @@ void attempt_attach(struct entry *entry, instant now)
 {
     struct tasks *tasks = entry->tasks;
     const struct task_status *status = &entry->task->status;
-    struct instance *instance = status->instance_uid ? fleet_instance(tasks->term->fleet, status->instance_uid) : NULL;
+    struct instance *instance = status->instance_uid ? fleet_instance(tasks->fleet, status->instance_uid) : NULL;
     /* Whoever may write a status must not reach another namespace's pod with it. */
     if (instance && (!instance->group || !text_equal(instance->pod->object.namespace, entry->task->object.namespace)))
         instance = NULL;
@@ -338,7 +336,7 @@ void attempt_attach(struct entry *entry, instant now)
         return;
     }
     attempt->worker->has_run = true;
-    if (!attempt->handler || !call_can_attach(attempt->handler, status->location)) {
+    if (!attempt->handler || !handler_can_attach(attempt->handler, status->location)) {
         if (attempt->handler && attempt->handler->direct)
             instance_discard(instance);
         end_without_answer(attempt, CALL_LOST, "the controller that made the call stopped before it had the answer");
@@ -349,27 +347,27 @@ void attempt_attach(struct entry *entry, instant now)
     set_running(attempt, true);
     struct call_request request = prepare_call(attempt, identity_of(attempt, entry->task), entry->task->order.timeout);
     request.trace.elapsed = MAX(now - status->started_at, 0);
-    attempt->call = call_attach(tasks->term, &request, on_result, attempt);
+    attempt->call = handler_attach(tasks->handlers, &request, on_result, attempt);
     attempt_check_instance(attempt, false);
 }
 
 void attempt_stop_orphan(struct tasks *tasks, struct instance *instance, const struct attempt_note *note)
 {
     struct object_key key = object_key(instance->pod->object.namespace, note->task);
-    const struct task *task = informer_get(tasks->term->caches.tasks, key.text);
+    const struct task *task = informer_get(tasks->runtime->caches.tasks, key.text);
     if (task && text_equal(task->object.uid, note->task_uid))
         return;
-    log_info(tasks->term->process, "stopping the attempt of a deleted Task", "task", key.text, "pod",
+    log_info(tasks->runtime->process, "stopping the attempt of a deleted Task", "task", key.text, "pod",
              instance->pod->object.key);
     struct attempt *attempt = attempt_new(tasks, worker_for(tasks, instance), note->handler);
-    if (!attempt->handler || !call_can_attach(attempt->handler, note->location)) {
+    if (!attempt->handler || !handler_can_attach(attempt->handler, note->location)) {
         if (attempt->handler && attempt->handler->direct)
             instance_discard(instance);
         attempt_free(attempt);
         return;
     }
     struct call_request request = prepare_call(attempt, *note, 0);
-    attempt->call = call_attach(tasks->term, &request, on_result, attempt);
+    attempt->call = handler_attach(tasks->handlers, &request, on_result, attempt);
     call_cancel(attempt->call);
     attempt_check_instance(attempt, false);
 }

@@ -1,7 +1,7 @@
 #include "controller/task/chores.h"
 
 #include "base/text.h"
-#include "controller/queue.h"
+#include "controller/runtime/queue.h"
 
 #define IN_FLIGHT_LIMIT 16
 

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "api/task.h"
-#include "controller/reconciler.h"
+#include "controller/runtime/reconciler.h"
 
 /* Set the first two members, and zero the rest. */
 struct chores {

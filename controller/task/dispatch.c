@@ -13,7 +13,7 @@ void dispatch_stir(struct tasks *tasks, struct list *list, struct list_node *nod
 
 static struct group *group_of(const struct tasks *tasks, const struct server *server)
 {
-    return fleet_group(tasks->term->fleet, server->key);
+    return fleet_group(tasks->fleet, server->key);
 }
 
 static bool is_same_spec(const struct pool *a, const struct pool *b)
@@ -56,7 +56,7 @@ static int64_t count_instances(const struct group *group, enum standing standing
 /* Whether its new pods do not come up. */
 static bool is_troubled(const struct group *group)
 {
-    return group->obstacle.reason && !text_equal(group->obstacle.reason, "PoolFull");
+    return group->obstacle && !text_equal(group->obstacle->reason, "PoolFull");
 }
 
 /* The first cause is kept while the trouble lasts: Kubernetes' wording alternates, and each change is a write per Task.
@@ -71,11 +71,12 @@ static void note_trouble(struct tasks *tasks, struct route *route)
             break;
         }
     }
-    if (route->has_key || !stuck == !route->trouble.reason)
+    if (route->has_key || !stuck == !route->trouble)
         return;
-    route->trouble = stuck ? obstacle_of("NoInstance", "the pool %s has no ready instance: %s: %s",
-                                         stuck->pool->object.name, stuck->obstacle.reason, stuck->obstacle.message)
-                           : (struct obstacle){0};
+    free(route->trouble);
+    route->trouble = stuck ? cause_format("NoInstance", "the pool %s has no ready instance: %s: %s",
+                                          stuck->pool->object.name, stuck->obstacle->reason, stuck->obstacle->message)
+                           : NULL;
     list_for_each(entry, &route->entries, struct entry, route_node)
         entry_enqueue(entry);
 }
@@ -148,7 +149,7 @@ static void dispatch(struct timer *timer)
     struct worker *worker;
     struct server *server;
     struct route *route;
-    if (tasks->unseen || tasks->term->ending)
+    if (tasks->unseen || tasks->runtime->ending)
         return;
     while (tasks->stirred_workers.length || tasks->stirred_servers.length || tasks->stirred_routes.length) {
         if ((worker = list_first(&tasks->stirred_workers, struct worker, stirred_node))) {
@@ -221,8 +222,8 @@ static void on_instance_gone(UNUSED void *context, struct instance *instance)
 
 void dispatch_start(struct tasks *tasks)
 {
-    struct term *term = tasks->term;
-    timer_init(&tasks->dispatch, term->process, dispatch);
+    const struct runtime *runtime = tasks->runtime;
+    timer_init(&tasks->dispatch, runtime->process, dispatch);
     tasks->listener = (struct fleet_listener){.context = tasks,
                                               .instance_changed = on_instance_changed,
                                               .instance_gone = on_instance_gone,
@@ -230,11 +231,11 @@ void dispatch_start(struct tasks *tasks)
                                               .group_stirred = on_group_stirred,
                                               .obstacle_changed = on_group_stirred,
                                               .group_gone = on_group};
-    fleet_listen(term->fleet, &tasks->listener);
-    informer_for_each(pool, term->caches.pools, struct pool)
+    fleet_listen(tasks->fleet, &tasks->listener);
+    informer_for_each(pool, runtime->caches.pools, struct pool)
         follow_pool(tasks, server_for(tasks, pool->object.key));
-    informer_for_each(pod, term->caches.pods, struct pod) {
-        struct instance *instance = pod->ledger.task_slots ? fleet_instance(term->fleet, pod->object.uid) : NULL;
+    informer_for_each(pod, runtime->caches.pods, struct pod) {
+        struct instance *instance = pod->ledger.task_slots ? fleet_instance(tasks->fleet, pod->object.uid) : NULL;
         if (instance && instance->group)
             worker_for(tasks, instance);
     }

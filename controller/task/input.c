@@ -49,7 +49,7 @@ static void admit(struct timer *timer)
                                        .name = input->cached->object.name,
                                        .pool = strchr(pool->key, '/') + 1};
         list_append(&pool->admitted, &input->node);
-        input->call = kube_send(pool->inputs->term->client, &request, on_response, input);
+        input->call = kube_send(pool->inputs->runtime->client, &request, on_response, input);
     }
 }
 
@@ -59,7 +59,7 @@ static struct pool_inputs *pool_inputs_for(struct inputs *inputs, const char *ke
     if (!pool) {
         pool = memory_new(struct pool_inputs);
         *pool = (struct pool_inputs){.inputs = inputs, .key = text_copy(key)};
-        timer_init(&pool->admit, inputs->term->process, admit);
+        timer_init(&pool->admit, inputs->runtime->process, admit);
         map_insert(&inputs->pools, &pool->node, pool->key);
     }
     return pool;

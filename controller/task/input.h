@@ -7,13 +7,13 @@
 #pragma once
 
 #include "api/task.h"
-#include "controller/term.h"
+#include "controller/runtime/runtime.h"
 
 struct input;
 
 /* Zeroed but for `term`. It holds no memory while there is no input. */
 struct inputs {
-    struct term *term;
+    const struct runtime *runtime;
     struct map pools;
 };
 

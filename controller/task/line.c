@@ -42,9 +42,9 @@ void line_hold_key(struct entry *entry, const struct pool *pool)
     if (entry->hold && text_equal(entry->held_pool->object.uid, pool->object.uid))
         return;
     line_release_key(entry);
-    entry->hold = key_hold_acquire(entry->tasks->term, pool, entry->task->order.key, on_hold_changed, entry);
+    entry->hold = key_hold_acquire(entry->tasks->resources, pool, entry->task->order.key, on_hold_changed, entry);
     entry->held_pool = object_retain(pool);
-    entry->held_at = clock_wall(entry->tasks->term->process);
+    entry->held_at = clock_wall(entry->tasks->runtime->process);
 }
 
 struct instance *line_key_instance(const struct entry *entry, int64_t *epoch)
@@ -60,7 +60,7 @@ static const struct pool *pool_for_key(const struct entry *entry)
     list_for_each(link, links, struct link, route_node) {
         const struct object *pool = &link->server->pool->object;
         struct resource_name name = resource_name(pool->name, entry->task->order.key);
-        if (informer_get(entry->tasks->term->caches.resources, object_key(pool->namespace, name.text).text))
+        if (informer_get(entry->tasks->runtime->caches.resources, object_key(pool->namespace, name.text).text))
             return link->server->pool;
     }
     return list_first(links, struct link, route_node)->server->pool;
@@ -74,7 +74,7 @@ static void wait_for_worker(struct entry *entry, struct worker *worker)
     if (!worker)
         return;
     entry->waits_for = worker;
-    backlog_put(&worker->backlog, &entry->tasks->term->process->hash_seed, &entry->ticket, entry->task->priority,
+    backlog_put(&worker->backlog, &entry->tasks->runtime->process->hash_seed, &entry->ticket, entry->task->priority,
                 entry->task->submitter, &entry->tasks->turns);
     worker_stir(worker);
 }
@@ -93,7 +93,7 @@ static struct instance *instance_for_retry(const struct entry *entry, instant no
 {
     const struct task_status *status = &entry->task->status;
     struct instance *failed = status->attempts && status->instance_uid && now < status->retry_at + ELSEWHERE_PATIENCE
-                                  ? fleet_instance(entry->tasks->term->fleet, status->instance_uid)
+                                  ? fleet_instance(entry->tasks->fleet, status->instance_uid)
                                   : NULL;
     if (!failed || !instance_is_suspect(failed) || !route_has_pool(entry->route, failed->group) ||
         !failed->group->pool->reuse)
@@ -121,28 +121,28 @@ static void wait_for_slot(struct entry *entry, instant now, instant *look_again_
         *look_again_at = entry->task->status.retry_at + ELSEWHERE_PATIENCE;
         return;
     }
-    backlog_put(&entry->route->backlog, &entry->tasks->term->process->hash_seed, &entry->ticket, entry->task->priority,
-                entry->task->submitter, &tasks->turns);
+    backlog_put(&entry->route->backlog, &entry->tasks->runtime->process->hash_seed, &entry->ticket,
+                entry->task->priority, entry->task->submitter, &tasks->turns);
     dispatch_stir(tasks, &tasks->stirred_routes, &entry->route->stirred_node);
 }
 
-static struct obstacle wait_for_key(struct entry *entry, instant now, instant *look_again_at)
+static struct cause *wait_for_key(struct entry *entry, instant now, instant *look_again_at)
 {
     int64_t epoch;
     line_hold_key(entry, pool_for_key(entry));
     struct instance *instance = line_key_instance(entry, &epoch);
     wait_for_worker(entry, instance && instance->group ? worker_for(entry->tasks, instance) : NULL);
     if (entry->waits_for)
-        return (struct obstacle){0};
+        return NULL;
     if (now < entry->held_at + WAKE_PATIENCE) {
         *look_again_at = entry->held_at + WAKE_PATIENCE;
-        return (struct obstacle){0};
+        return NULL;
     }
-    struct verdict verdict = key_hold_obstacle(entry->hold);
-    return obstacle_of("KeyNotReady", "%s: %s", verdict.reason, verdict.message);
+    struct cause why = key_hold_obstacle(entry->hold);
+    return cause_format("KeyNotReady", "%s: %s", why.reason, why.message);
 }
 
-struct obstacle line_join(struct entry *entry, instant now, instant *look_again_at)
+struct cause *line_join(struct entry *entry, instant now, instant *look_again_at)
 {
     route_join(entry);
     struct route *route = entry->route;
@@ -154,5 +154,5 @@ struct obstacle line_join(struct entry *entry, instant now, instant *look_again_
         drop_ticket(entry);
         line_release_key(entry);
     }
-    return route->links.length ? route->trouble : route->obstacle;
+    return cause_copy(route->links.length ? route->trouble : route->obstacle);
 }

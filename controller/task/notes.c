@@ -13,7 +13,8 @@
 #define SIZE_LIMIT ((size_t)64 * 1024)
 
 struct notes {
-    struct term *term;
+    const struct runtime *runtime;
+    struct fleet *fleet;
     struct notes_listener listener;
     struct map pods;     /* by UID */
     struct map readings; /* by pool key */
@@ -75,7 +76,7 @@ static char *annotation_of(const struct noted_pod *pod, bool *more_to_come)
     AUTO_BUFFER struct buffer text = {0};
     *more_to_come = false;
     list_for_each(note, &pod->list, struct note, node) {
-        if (clock_monotonic(pod->notes->term->process) < note->due_at && !pod->notes->flushing) {
+        if (clock_monotonic(pod->notes->runtime->process) < note->due_at && !pod->notes->flushing) {
             *more_to_come = true;
             continue;
         }
@@ -92,7 +93,7 @@ static void on_written(void *context, const struct kube_response *response)
     pod->write = NULL;
     pod->write_failed = response->outcome != KUBE_OK && response->outcome != KUBE_NOT_FOUND;
     if (pod->write_failed) {
-        log_warn(pod->notes->term->process, "cannot note the running Tasks on a pod", "uid", pod->uid, "error",
+        log_warn(pod->notes->runtime->process, "cannot note the running Tasks on a pod", "uid", pod->uid, "error",
                  response->message);
         timer_start(&pod->timer, RETRY_DELAY);
     } else if (pod->changed || !pod->list.length) {
@@ -103,7 +104,7 @@ static void on_written(void *context, const struct kube_response *response)
 /* Only the leader writes this annotation, so the UID is precondition enough. The label is what the next one sees. */
 static void write_annotation(struct noted_pod *pod, const struct pod *target, const char *annotation)
 {
-    struct term *term = pod->notes->term;
+    const struct runtime *runtime = pod->notes->runtime;
     AUTO_JSON cJSON *patch = cJSON_CreateObject();
     cJSON *metadata = json_member(patch, "metadata");
     json_set_string(metadata, "uid", pod->uid);
@@ -115,17 +116,17 @@ static void write_annotation(struct noted_pod *pod, const struct pod *target, co
                                    .name = target->object.name,
                                    .body = patch,
                                    .metadata_only = true,
-                                   .fence = term->fence,
+                                   .fence = runtime->fence,
                                    .pool = strchr(target->pool_key, '/') + 1,
                                    .priority = KUBE_BACKGROUND};
     text_replace(&pod->shown, annotation);
-    pod->write = kube_send(term->client, &request, on_written, pod);
+    pod->write = kube_send(runtime->client, &request, on_written, pod);
 }
 
 static void review(struct timer *timer)
 {
     struct noted_pod *pod = container_of(timer, struct noted_pod, timer);
-    const struct instance *instance = fleet_instance(pod->notes->term->fleet, pod->uid);
+    const struct instance *instance = fleet_instance(pod->notes->fleet, pod->uid);
     if (instance && !notes_are_read(pod->notes, instance->pod->pool_key)) {
         timer_start(timer, WRITE_INTERVAL);
         return;
@@ -146,7 +147,7 @@ static struct noted_pod *noted_pod_for(struct notes *notes, const struct instanc
     if (!pod) {
         pod = memory_new(struct noted_pod);
         *pod = (struct noted_pod){.notes = notes, .uid = text_copy(instance->uid)};
-        timer_init(&pod->timer, notes->term->process, review);
+        timer_init(&pod->timer, notes->runtime->process, review);
         map_insert(&notes->pods, &pod->node, pod->uid);
     }
     return pod;
@@ -155,10 +156,10 @@ static struct noted_pod *noted_pod_for(struct notes *notes, const struct instanc
 struct note *note_add(struct notes *notes, const struct instance *instance, const struct attempt_note *content)
 {
     struct note *note = memory_new(struct note);
-    duration age = MAX(clock_wall(notes->term->process) - content->started_at, 0);
+    duration age = MAX(clock_wall(notes->runtime->process) - content->started_at, 0);
     *note = (struct note){.pod = noted_pod_for(notes, instance),
                           .json = attempt_note_encode(content),
-                          .due_at = clock_monotonic(notes->term->process) + LASTING - age};
+                          .due_at = clock_monotonic(notes->runtime->process) + LASTING - age};
     list_append(&note->pod->list, &note->node);
     review_soon(note->pod);
     return note;
@@ -189,7 +190,7 @@ static bool is_noted(const struct noted_pod *pod, const struct attempt_note *wan
 
 static void read_pod(struct notes *notes, const cJSON *metadata)
 {
-    struct instance *instance = fleet_instance(notes->term->fleet, json_string(json_at(metadata, "uid"), ""));
+    struct instance *instance = fleet_instance(notes->fleet, json_string(json_at(metadata, "uid"), ""));
     if (!instance || !instance->group)
         return;
     struct noted_pod *pod = noted_pod_for(notes, instance);
@@ -199,7 +200,7 @@ static void read_pod(struct notes *notes, const cJSON *metadata)
     json_for_each(item, items) {
         struct attempt_note note;
         if (!attempt_note_decode(&note, item))
-            log_warn(notes->term->process, "ignoring a malformed entry of " ANNOTATION_ATTEMPTS, "pod",
+            log_warn(notes->runtime->process, "ignoring a malformed entry of " ANNOTATION_ATTEMPTS, "pod",
                      instance->pod->object.key);
         else if (!is_noted(pod, &note))
             notes->listener.found(notes->listener.context, instance, &note);
@@ -233,7 +234,7 @@ static void on_fetched(void *context, const struct kube_response *response)
         AUTO_JSON cJSON *pod = json_parse(response->body);
         read_pod(notes, json_at(pod, "metadata"));
     } else if (response->outcome != KUBE_NOT_FOUND) {
-        log_warn(notes->term->process, "cannot look for the attempts of deleted Tasks", "pool", reading->pool_key,
+        log_warn(notes->runtime->process, "cannot look for the attempts of deleted Tasks", "pool", reading->pool_key,
                  "error", response->message);
     }
     if (reading->fetches.length)
@@ -260,17 +261,17 @@ static void fetch_pod(struct notes *notes, const struct pod *pod)
                                    .metadata_only = true,
                                    .pool = strchr(pod->pool_key, '/') + 1,
                                    .patience = READ_PATIENCE};
-    fetch->call = kube_send(notes->term->client, &request, on_fetched, fetch);
+    fetch->call = kube_send(notes->runtime->client, &request, on_fetched, fetch);
 }
 
-struct notes *notes_new(struct term *term, struct notes_listener listener)
+struct notes *notes_new(const struct runtime *runtime, struct fleet *fleet, struct notes_listener listener)
 {
     struct notes *notes = memory_new(struct notes);
-    *notes = (struct notes){.term = term, .listener = listener};
-    map_init(&notes->pods, &term->process->hash_seed);
-    map_init(&notes->readings, &term->process->hash_seed);
-    informer_for_each(pod, term->caches.pods, struct pod) {
-        const struct group *group = pod->has_attempts ? fleet_group(term->fleet, pod->pool_key) : NULL;
+    *notes = (struct notes){.runtime = runtime, .fleet = fleet, .listener = listener};
+    map_init(&notes->pods, &runtime->process->hash_seed);
+    map_init(&notes->readings, &runtime->process->hash_seed);
+    informer_for_each(pod, runtime->caches.pods, struct pod) {
+        const struct group *group = pod->has_attempts ? fleet_group(fleet, pod->pool_key) : NULL;
         if (group && group->pool->tasks.present)
             fetch_pod(notes, pod);
     }

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "api/attempt_note.h"
-#include "controller/instance/fleet.h"
+#include "controller/fleet/fleet.h"
 
 struct notes;
 struct note;
@@ -22,7 +22,7 @@ struct notes_listener {
 };
 
 /* Starts to read the notes of earlier leaders. */
-struct notes *notes_new(struct term *term, struct notes_listener listener);
+struct notes *notes_new(const struct runtime *runtime, struct fleet *fleet, struct notes_listener listener);
 /* Every note must have been removed. Writes nothing more. */
 void notes_free(struct notes *notes);
 /* False until `all_found` for that pool, and true from the start if there is nothing to read. */

@@ -56,21 +56,21 @@ static void unlink_route(struct tasks *tasks, struct route *route)
     }
 }
 
-static struct obstacle pool_obstacle(const struct pool *pool, const struct route *route)
+static struct cause *pool_obstacle(const struct pool *pool, const struct route *route)
 {
-    struct obstacle obstacle = work_handler_obstacle(pool, route->handler, route->has_args);
-    return obstacle.reason ? obstacle : work_key_obstacle(pool, route->has_key);
+    struct cause *obstacle = work_handler_obstacle(pool, route->handler, route->has_args);
+    return obstacle ? obstacle : work_key_obstacle(pool, route->has_key);
 }
 
 /* Returns why no pool serves it, if none does. */
-static struct obstacle link_route(struct route *route)
+static struct cause *link_route(struct route *route)
 {
     const struct source *source = route->source;
-    struct obstacle first = {0};
+    AUTO_FREE struct cause *first = NULL;
     list_for_each(membership, &source->memberships, struct membership, source_node) {
-        struct obstacle obstacle = pool_obstacle(membership->server->pool, route);
-        if (obstacle.reason) {
-            first = first.reason ? first : obstacle;
+        AUTO_FREE struct cause *obstacle = pool_obstacle(membership->server->pool, route);
+        if (obstacle) {
+            first = first ? first : cause_copy(obstacle);
             continue;
         }
         struct link *link = memory_new(struct link);
@@ -79,19 +79,20 @@ static struct obstacle link_route(struct route *route)
         list_append(&link->server->links, &link->server_node);
     }
     if (route->links.length)
-        return (struct obstacle){0};
-    if (first.reason)
-        return first;
-    return source->is_queue ? obstacle_of("UnknownQueue", "no pool serves the queue %s", source->name)
-                            : obstacle_of("UnknownPool", "there is no valid pool named %s", source->name);
+        return NULL;
+    if (first)
+        return cause_copy(first);
+    return source->is_queue ? cause_format("UnknownQueue", "no pool serves the queue %s", source->name)
+                            : cause_format("UnknownPool", "there is no valid pool named %s", source->name);
 }
 
 static void relink_source(struct tasks *tasks, struct source *source)
 {
     list_for_each(route, &source->routes, struct route, source_node) {
         unlink_route(tasks, route);
-        struct obstacle obstacle = link_route(route);
-        bool changed = !text_equal(obstacle.message, route->obstacle.message);
+        struct cause *obstacle = link_route(route);
+        bool changed = !cause_equal(obstacle, route->obstacle);
+        free(route->obstacle);
         route->obstacle = obstacle;
         dispatch_stir(tasks, &tasks->stirred_routes, &route->stirred_node);
         if (!changed && !route->has_key)
@@ -118,6 +119,8 @@ void route_leave(struct entry *entry)
     source_free_if_unused(tasks, route->source);
     free(route->name);
     free(route->handler);
+    free(route->obstacle);
+    free(route->trouble);
     free(route);
 }
 

@@ -13,8 +13,9 @@
 #pragma once
 
 #include "base/metrics.h"
-#include "controller/reconciler.h"
+#include "controller/handler/handler_client.h"
 #include "controller/resource/hold.h"
+#include "controller/runtime/reconciler.h"
 #include "controller/task/backlog.h"
 #include "controller/task/chores.h"
 #include "controller/task/input.h"
@@ -22,12 +23,14 @@
 #include "controller/task/status.h"
 
 struct tasks {
-    struct term *term;
+    const struct runtime *runtime;
+    struct fleet *fleet;
+    struct handler_client *handlers;
+    struct resources *resources;
     struct reconciler *reconciler;
     struct informer_subscription subscription;
     struct fleet_listener listener;
     struct metrics_collector collector;
-    struct litter *litter;
     struct inputs inputs;
     struct notes *notes;
     struct map entries, sources, routes, servers;
@@ -69,10 +72,10 @@ struct route {
     char *name, *handler;
     bool has_args, has_key;
     struct list entries;
-    struct backlog backlog;   /* those without a key */
-    struct list links;        /* by the pools' names */
-    struct obstacle obstacle; /* why it has no links */
-    struct obstacle trouble;  /* why none of its pools has an instance */
+    struct backlog backlog; /* those without a key */
+    struct list links;      /* by the pools' names */
+    struct cause *obstacle; /* why it has no links */
+    struct cause *trouble;  /* why none of its pools has an instance */
 };
 
 /* A pool serves a route. */
@@ -131,7 +134,7 @@ struct attempt {
 void entry_enqueue(const struct entry *entry);
 
 /* Returns what keeps it from starting, other than its turn, and sets when to look again if that matters. */
-struct obstacle line_join(struct entry *entry, instant now, instant *look_again_at);
+struct cause *line_join(struct entry *entry, instant now, instant *look_again_at);
 /* Keeps the hold on its key. */
 void line_leave(struct entry *entry);
 void line_hold_key(struct entry *entry, const struct pool *pool);

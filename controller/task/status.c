@@ -33,39 +33,39 @@ static cJSON *in_phase(cJSON *status, const struct task *task, enum task_phase p
     return status;
 }
 
-static void set_scheduled(cJSON *status, const struct task *task, struct verdict verdict, instant now)
+static void set_scheduled(cJSON *status, const struct task *task, struct condition condition, instant now)
 {
-    condition_append(status, "Scheduled", verdict, &task->status.scheduled, task->object.generation, now);
+    condition_append(status, "Scheduled", condition, &task->status.scheduled, task->object.generation, now);
 }
 
-static cJSON *finish(cJSON *status, const struct task *task, struct verdict verdict, instant now)
+static cJSON *finish(cJSON *status, const struct task *task, struct condition condition, instant now)
 {
-    if (verdict.holds)
+    if (condition.holds)
         in_phase(status, task, TASK_SUCCEEDED, NULL, NULL);
     else
-        in_phase(status, task, TASK_FAILED, verdict.reason, verdict.message);
+        in_phase(status, task, TASK_FAILED, condition.reason, condition.message);
     json_set_time(status, "finishedAt", now);
     json_set_time(status, "retryAt", 0);
-    condition_append(status, verdict.holds ? "Complete" : "Failed",
-                     (struct verdict){true, verdict.reason, verdict.message}, &(struct condition){0},
+    condition_append(status, condition.holds ? "Complete" : "Failed",
+                     condition_of(true, condition.reason, condition.message), &(struct condition){0},
                      task->object.generation, now);
     return status;
 }
 
-bool task_status_explains(const struct task *task, const struct obstacle *obstacle)
+bool task_status_explains(const struct task *task, const struct cause *obstacle)
 {
     const struct condition *scheduled = &task->status.scheduled;
-    if (obstacle->reason)
-        return condition_says(scheduled, (struct verdict){false, obstacle->reason, obstacle->message});
+    if (obstacle)
+        return condition_says(scheduled, condition_failing(obstacle));
     return !scheduled->present || scheduled->holds;
 }
 
-cJSON *task_status_waiting(const struct task *task, const struct obstacle *obstacle, instant now)
+cJSON *task_status_waiting(const struct task *task, const struct cause *obstacle, instant now)
 {
-    cJSON *status = in_phase(cJSON_CreateObject(), task, TASK_QUEUED, obstacle->reason,
-                             obstacle->reason ? obstacle->message : NULL);
-    if (obstacle->reason)
-        set_scheduled(status, task, (struct verdict){false, obstacle->reason, obstacle->message}, now);
+    cJSON *status = in_phase(cJSON_CreateObject(), task, TASK_QUEUED, obstacle ? obstacle->reason : NULL,
+                             obstacle ? obstacle->message : NULL);
+    if (obstacle)
+        set_scheduled(status, task, condition_failing(obstacle), now);
     else
         json_set(status, "conditions", cJSON_CreateNull());
     return status;
@@ -87,7 +87,7 @@ cJSON *task_status_taken(const struct task *task, const struct take *take)
     json_set_integer(status, "restarts", take->pod->restarts);
     json_set_integer(status, "epoch", take->epoch);
     json_set_time(status, "startedAt", take->started_at);
-    set_scheduled(status, task, (struct verdict){true, "Taken", ""}, take->started_at);
+    set_scheduled(status, task, condition_of(true, "Taken", ""), take->started_at);
     return status;
 }
 
@@ -103,8 +103,9 @@ cJSON *task_status_ended(const struct process *process, const struct task *task,
 {
     cJSON *status = outcome->details ? cJSON_Duplicate(outcome->details, true) : cJSON_CreateObject();
     if (sequel == SEQUEL_SUCCEED || sequel == SEQUEL_FAIL) {
-        struct verdict verdict = {sequel == SEQUEL_SUCCEED, outcome->reason, outcome->message ? outcome->message : ""};
-        return finish(status, task, verdict, outcome->ended_at);
+        struct condition condition =
+            condition_of(sequel == SEQUEL_SUCCEED, outcome->reason, outcome->message ? outcome->message : "");
+        return finish(status, task, condition, outcome->ended_at);
     }
     duration backoff = random_backoff(process, (unsigned)task->status.attempts, FIRST_BACKOFF, LONGEST_BACKOFF);
     if (sequel == SEQUEL_REQUEUE)
@@ -119,23 +120,24 @@ cJSON *task_status_ended(const struct process *process, const struct task *task,
 cJSON *task_status_restated(const struct task *task)
 {
     const struct task_status *status = &task->status;
-    struct verdict verdict = {status->phase == TASK_SUCCEEDED,
-                              status->reason ? status->reason : task_phase_name(status->phase), status->message};
-    return finish(cJSON_CreateObject(), task, verdict, status->finished_at);
+    struct condition condition =
+        condition_of(status->phase == TASK_SUCCEEDED, status->reason ? status->reason : task_phase_name(status->phase),
+                     status->message);
+    return finish(cJSON_CreateObject(), task, condition, status->finished_at);
 }
 
 cJSON *task_status_restored(const struct task *task)
 {
     const struct task_outcome *outcome = &task->recorded;
     const char *phase = task_phase_name(outcome->succeeded ? TASK_SUCCEEDED : TASK_FAILED);
-    struct verdict verdict = {outcome->succeeded, outcome->reason ? outcome->reason : phase,
-                              "it finished before it was restored, and its output was not kept"};
+    struct condition condition = condition_of(outcome->succeeded, outcome->reason ? outcome->reason : phase,
+                                              "it finished before it was restored, and its output was not kept");
     cJSON *status = cJSON_CreateObject();
     task_outcome_describe(outcome, status);
-    return finish(status, task, verdict, outcome->finished_at);
+    return finish(status, task, condition, outcome->finished_at);
 }
 
 cJSON *task_status_rejected(const struct task *task, const char *reason, const char *message, instant now)
 {
-    return finish(cJSON_CreateObject(), task, (struct verdict){false, reason, message}, now);
+    return finish(cJSON_CreateObject(), task, condition_of(false, reason, message), now);
 }

@@ -25,9 +25,9 @@ struct outcome {
 struct outcome outcome_of_call(const struct call_result *result, instant now);
 void outcome_destroy(struct outcome *outcome);
 
-/* Says why it waits; an obstacle without a reason says that nothing is in the way any more. */
-cJSON *task_status_waiting(const struct task *task, const struct obstacle *obstacle, instant now);
-bool task_status_explains(const struct task *task, const struct obstacle *obstacle);
+/* Says why it waits; NULL says that nothing is in the way any more. */
+cJSON *task_status_waiting(const struct task *task, const struct cause *obstacle, instant now);
+bool task_status_explains(const struct task *task, const struct cause *obstacle);
 cJSON *task_status_taken(const struct task *task, const struct take *take);
 cJSON *task_status_located(const char *location);
 cJSON *task_status_ended(const struct process *process, const struct task *task, const struct outcome *outcome,

@@ -2,9 +2,9 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "controller/handler/litter.h"
+#include "controller/handler/handler_client.h"
+#include "controller/runtime/write.h"
 #include "controller/task/state.h"
-#include "controller/write.h"
 
 static const struct metric tasks_gauge = {"berth_tasks", "Tasks that have not finished.", METRIC_GAUGE, {"phase"}};
 static const struct metric finished_total = {
@@ -29,7 +29,7 @@ static struct entry *entry_new(struct tasks *tasks, const struct task *task)
 {
     struct entry *entry = memory_new(struct entry);
     instant created_at = task->object.created_at;
-    instant now = clock_wall(tasks->term->process);
+    instant now = clock_wall(tasks->runtime->process);
     entry->tasks = tasks;
     entry->key = text_copy(task->object.key);
     entry->task = object_retain(task);
@@ -89,19 +89,19 @@ static void start_write(struct tasks *tasks, struct write write, struct work *wo
     struct pending *pending = memory_new(struct pending);
     *pending = (struct pending){.tasks = tasks, .work = work, .lane = lane};
     list_append(&tasks->writes, &pending->node);
-    write_start(tasks->term, write, on_written, pending);
+    write_start(tasks->runtime, write, on_written, pending);
 }
 
 static void write_attempt(const struct entry *entry, cJSON *status, struct work *work)
 {
     struct tasks *tasks = entry->tasks;
-    start_write(tasks, (struct write){WRITE_STATUS, tasks->term->caches.tasks, entry->task, status}, work, NULL);
+    start_write(tasks, (struct write){WRITE_STATUS, tasks->runtime->caches.tasks, entry->task, status}, work, NULL);
 }
 
 static void write_chore(struct tasks *tasks, enum write_kind kind, const struct task *task, cJSON *body,
                         struct work *work)
 {
-    struct write write = {kind, tasks->term->caches.tasks, task, body, .background = kind != WRITE_STATUS};
+    struct write write = {kind, tasks->runtime->caches.tasks, task, body, .background = kind != WRITE_STATUS};
     struct chore_lane *lane = chore_begin(&tasks->chores, task, write.background);
     if (lane) {
         start_write(tasks, write, work, lane);
@@ -119,37 +119,37 @@ static void wake_at(struct tasks *tasks, const struct task *task, instant at, in
 static void line_up(struct entry *entry, instant until, instant now, struct work *work)
 {
     instant look_again_at = 0;
-    struct obstacle obstacle = {0};
+    AUTO_FREE struct cause *obstacle = NULL;
     if (now < entry->fetch_again_at)
         look_again_at = entry->fetch_again_at;
     else
         obstacle = line_join(entry, now, &look_again_at);
-    if (!obstacle.reason && entry->fetch_failure && entry->task->input_omitted)
-        obstacle = obstacle_of("InputUnreadable", "cannot read its payload and arguments: %s", entry->fetch_failure);
+    if (!obstacle && entry->fetch_failure && entry->task->input_omitted)
+        obstacle = cause_format("InputUnreadable", "cannot read its payload and arguments: %s", entry->fetch_failure);
     if (look_again_at && (!until || look_again_at < until))
         wake_at(entry->tasks, entry->task, look_again_at, now);
-    if (task_status_explains(entry->task, &obstacle))
+    if (task_status_explains(entry->task, obstacle))
         work_done(work);
     else
-        write_chore(entry->tasks, WRITE_STATUS, entry->task, task_status_waiting(entry->task, &obstacle, now), work);
+        write_chore(entry->tasks, WRITE_STATUS, entry->task, task_status_waiting(entry->task, obstacle, now), work);
 }
 
-static struct obstacle explain_queue_timeout(const struct entry *entry)
+static struct cause *explain_queue_timeout(const struct entry *entry)
 {
     const struct condition *cause = &entry->task->status.scheduled;
-    return obstacle_of(REASON_QUEUE_TIMEOUT, "it did not start within %s: %s",
-                       duration_format(entry->task->queue_timeout).text,
-                       cause->present && !cause->holds ? cause->message : "no instance had a free slot");
+    return cause_format(REASON_QUEUE_TIMEOUT, "it did not start within %s: %s",
+                        duration_format(entry->task->queue_timeout).text,
+                        cause->present && !cause->holds ? cause->message : "no instance had a free slot");
 }
 
 static void reject(struct entry *entry, const char *reason, instant now, struct work *work)
 {
     const struct task *task = entry->task;
-    struct obstacle why = text_equal(reason, REASON_QUEUE_TIMEOUT) ? explain_queue_timeout(entry)
-                          : task_is_unwanted(task) ? obstacle_of(reason, "it was cancelled while it waited")
-                                                   : obstacle_of(reason, "%s", task->object.error);
+    AUTO_FREE struct cause *why = text_equal(reason, REASON_QUEUE_TIMEOUT) ? explain_queue_timeout(entry)
+                                  : task_is_unwanted(task) ? cause_format(reason, "it was cancelled while it waited")
+                                                           : cause_format(reason, "%s", task->object.error);
     line_leave(entry);
-    write_chore(entry->tasks, WRITE_STATUS, task, task_status_rejected(task, reason, why.message, now), work);
+    write_chore(entry->tasks, WRITE_STATUS, task, task_status_rejected(task, reason, why->message, now), work);
 }
 
 static void take(struct entry *entry, instant now, struct work *work)
@@ -163,7 +163,7 @@ static void record(struct entry *entry, struct work *work)
 {
     const struct outcome *outcome = &entry->attempt->outcome;
     enum task_sequel sequel = task_sequel(entry->task, outcome->kind, outcome->instance_left);
-    write_attempt(entry, task_status_ended(entry->tasks->term->process, entry->task, outcome, sequel), work);
+    write_attempt(entry, task_status_ended(entry->tasks->runtime->process, entry->task, outcome, sequel), work);
 }
 
 static struct task_view observe(const struct task *task, const struct entry *entry)
@@ -221,7 +221,7 @@ static void act(struct entry *entry, struct task_step step, instant now, struct 
         break;
     case TASK_CALL:
         if (entry->task->status.attempts == 1)
-            series_observe(metric_series(entry->tasks->term->process, &wait_seconds, NULL),
+            series_observe(metric_series(entry->tasks->runtime->process, &wait_seconds, NULL),
                            (double)MAX(now - entry->arrived_at, 0) / SECOND);
         attempt_call(entry->attempt);
         break;
@@ -271,14 +271,14 @@ static struct entry *refresh_entry(struct tasks *tasks, const char *key, const s
 static void reconcile(void *context, const char *key, struct work *work)
 {
     struct tasks *tasks = context;
-    const struct task *task = informer_get(tasks->term->caches.tasks, key);
+    const struct task *task = informer_get(tasks->runtime->caches.tasks, key);
     struct entry *entry = refresh_entry(tasks, key, task);
     if (!task) {
         reconciler_forget(tasks->reconciler, key);
         work_done(work);
         return;
     }
-    instant now = clock_wall(tasks->term->process);
+    instant now = clock_wall(tasks->runtime->process);
     struct task_view view = observe(task, entry);
     struct task_step step = task_decide(&view, now);
     wake_at(tasks, task, step.until, now);
@@ -294,11 +294,11 @@ static void announce(struct tasks *tasks, const struct task *before, const struc
     const struct task_status *status = &after->status;
     bool moved = before->status.phase != status->phase;
     if (moved && task_finished(after)) {
-        series_add(metric_series(tasks->term->process, &finished_total, task_phase_name(status->phase)), 1);
-        log_debug(tasks->term->process, "task finished", "task", after->object.key, "reason", status->reason);
+        series_add(metric_series(tasks->runtime->process, &finished_total, task_phase_name(status->phase)), 1);
+        log_debug(tasks->runtime->process, "task finished", "task", after->object.key, "reason", status->reason);
     }
     if (status->reason && (moved || !text_equal(before->status.reason, status->reason)))
-        kube_event(tasks->term->events, &after->object, task_is_unwanted(after) ? EVENT_NORMAL : EVENT_WARNING,
+        kube_event(tasks->runtime->events, &after->object, task_is_unwanted(after) ? EVENT_NORMAL : EVENT_WARNING,
                    status->reason, "%s", status->message ? status->message : "");
 }
 
@@ -315,8 +315,9 @@ static void collect(struct metrics_collector *collector)
 {
     const struct tasks *tasks = container_of(collector, struct tasks, collector);
     size_t running = MIN(tasks->attempts.length, tasks->entries.count);
-    series_set(metric_series(tasks->term->process, &tasks_gauge, "Queued"), (double)(tasks->entries.count - running));
-    series_set(metric_series(tasks->term->process, &tasks_gauge, "Running"), (double)running);
+    series_set(metric_series(tasks->runtime->process, &tasks_gauge, "Queued"),
+               (double)(tasks->entries.count - running));
+    series_set(metric_series(tasks->runtime->process, &tasks_gauge, "Running"), (double)running);
 }
 
 static void inherit(struct tasks *tasks, const struct task *task)
@@ -325,13 +326,13 @@ static void inherit(struct tasks *tasks, const struct task *task)
     entry->unseen = true;
     tasks->unseen++;
     /* Keys must be held before their first reconcile finds them idle, and attempts known before the notes are read. */
-    instant now = clock_wall(tasks->term->process);
+    instant now = clock_wall(tasks->runtime->process);
     struct task_view view = observe(task, entry);
     enum task_action action = task_decide(&view, now).action;
     if (action == TASK_ATTACH)
         attempt_attach(entry, now);
     else if (action == TASK_LINE_UP && task->order.key)
-        line_join(entry, now, &(instant){0});
+        free(line_join(entry, now, &(instant){0}));
 }
 
 static void on_note_found(void *context, struct instance *instance, const struct attempt_note *note)
@@ -344,46 +345,49 @@ static void on_notes_read(void *context, const char *pool_key)
     dispatch_resume(context, pool_key);
 }
 
-void tasks_start(struct term *term)
+struct tasks *tasks_start(const struct runtime *runtime, struct fleet *fleet, struct handler_client *handlers,
+                          struct resources *resources)
 {
-    struct tasks *tasks = term->tasks = memory_new(struct tasks);
-    tasks->term = term;
-    tasks->reconciler = reconciler_new(term, "task", reconcile, tasks);
-    tasks->litter = litter_new(term);
-    tasks->inputs.term = term;
+    struct tasks *tasks = memory_new(struct tasks);
+    tasks->runtime = runtime;
+    tasks->fleet = fleet;
+    tasks->handlers = handlers;
+    tasks->resources = resources;
+    tasks->reconciler = reconciler_new(runtime, "task", reconcile, tasks);
+    tasks->inputs.runtime = runtime;
     struct map *maps[] = {&tasks->entries, &tasks->sources,      &tasks->routes,
                           &tasks->servers, &tasks->inputs.pools, &tasks->chores.lanes};
-    tasks->notes = notes_new(term, (struct notes_listener){tasks, on_note_found, on_notes_read});
-    tasks->chores = (struct chores){term->process, tasks->reconciler};
+    tasks->notes = notes_new(runtime, fleet, (struct notes_listener){tasks, on_note_found, on_notes_read});
+    tasks->chores = (struct chores){runtime->process, tasks->reconciler};
     for (size_t i = 0; i < ARRAY_LENGTH(maps); i++)
-        map_init(maps[i], &term->process->hash_seed);
+        map_init(maps[i], &runtime->process->hash_seed);
     dispatch_start(tasks);
-    informer_subscribe(term->caches.tasks, &tasks->subscription, on_task_changed, tasks);
-    metrics_add_collector(term->process, &tasks->collector, collect);
-    informer_for_each(task, term->caches.tasks, struct task) {
+    informer_subscribe(runtime->caches.tasks, &tasks->subscription, on_task_changed, tasks);
+    metrics_add_collector(runtime->process, &tasks->collector, collect);
+    informer_for_each(task, runtime->caches.tasks, struct task) {
         if (!task_finished(task))
             inherit(tasks, task);
         reconciler_enqueue(tasks->reconciler, task->object.key);
     }
+    return tasks;
 }
 
-bool tasks_wind_down(struct term *term)
+bool tasks_wind_down(struct tasks *tasks)
 {
-    list_for_each(attempt, &term->tasks->attempts, struct attempt, node)
+    list_for_each(attempt, &tasks->attempts, struct attempt, node)
         attempt_give_back_if_unstarted(attempt);
-    list_for_each(attempt, &term->tasks->attempts, struct attempt, node) {
+    list_for_each(attempt, &tasks->attempts, struct attempt, node) {
         if (!attempt_can_be_handed_over(attempt))
             return false;
     }
-    return notes_flush(term->tasks->notes);
+    return notes_flush(tasks->notes);
 }
 
-void tasks_stop(struct term *term)
+void tasks_stop(struct tasks *tasks)
 {
-    struct tasks *tasks = term->tasks;
     informer_unsubscribe(&tasks->subscription);
     metrics_remove_collector(&tasks->collector);
-    metric_reset(term->process, &tasks_gauge);
+    metric_reset(tasks->runtime->process, &tasks_gauge);
     list_for_each(attempt, &tasks->attempts, struct attempt, node)
         attempt_free(attempt);
     map_for_each(entry, &tasks->entries, struct entry, node)
@@ -393,8 +397,6 @@ void tasks_stop(struct term *term)
     dispatch_stop(tasks);
     chores_clear(&tasks->chores);
     notes_free(tasks->notes);
-    litter_free(tasks->litter);
     reconciler_free(tasks->reconciler);
     free(tasks);
-    term->tasks = NULL;
 }

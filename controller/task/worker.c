@@ -28,7 +28,7 @@ struct worker *worker_for(struct tasks *tasks, struct instance *instance)
                               .server = server_for(tasks, instance->group->key),
                               .instance = instance,
                               .has_run = instance->task_slots > 0};
-    timer_init(&worker->linger, tasks->term->process, on_linger);
+    timer_init(&worker->linger, tasks->runtime->process, on_linger);
     list_append(&worker->server->workers, &worker->server_node);
     worker_stir(worker);
     return worker;
@@ -89,7 +89,7 @@ static void seat_retries(struct worker *worker, const struct pool *pool)
 static void seat_backlog(struct worker *worker)
 {
     const struct pool *pool = live_pool(worker);
-    if (!pool || worker->tasks->term->ending || !worker->backlog.count)
+    if (!pool || worker->tasks->runtime->ending || !worker->backlog.count)
         return;
     if (!pool->keys.present)
         seat_retries(worker, pool);

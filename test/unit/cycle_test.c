@@ -108,7 +108,7 @@ TEST(a_new_leader_goes_on_from_the_report)
 
 TEST(plans_follow_from_the_job_and_its_status)
 {
-    const struct verdict no_worker = {false, "NoWorker", "none"};
+    const struct cause no_worker = {"NoWorker", "none"};
     const struct {
         const char *spec, *status;
         struct cycle_view view;
@@ -145,8 +145,8 @@ TEST(plans_follow_from_the_job_and_its_status)
          "Suspended",
          {0, 0},
          NEVER},
-        {"", PERMITTED, {.obstacle = no_worker}, "report", "NoWorker", {0, 0}, NEVER},
-        {"", CONDITION("False", "NoWorker", "none"), {.obstacle = no_worker}, "", "NoWorker", {0, 0}, NEVER},
+        {"", PERMITTED, {.obstacle = &no_worker}, "report", "NoWorker", {0, 0}, NEVER},
+        {"", CONDITION("False", "NoWorker", "none"), {.obstacle = &no_worker}, "", "NoWorker", {0, 0}, NEVER},
         {"", PERMITTED, {.ending = true, .running = true}, "", "Running", {60, 5000}, NEVER},
         {"", PERMITTED, {.ending = true, .serial = 7}, "report", "ControllerStopped", {7, 0}, NEVER},
         /* A leader that waits passes the duty to wait on. */
@@ -168,10 +168,10 @@ TEST(plans_follow_from_the_job_and_its_status)
         AUTO_FREE char *does =
             text_format("%s%s%s", plan.start ? "start" : "", plan.stop ? "stop" : "", plan.report ? "report" : "");
         object_release(view.job);
-        if (!text_equal(does, cases[i].does) || !text_equal(plan.verdict.reason, cases[i].reason) ||
+        if (!text_equal(does, cases[i].does) || !text_equal(plan.running.reason, cases[i].reason) ||
             plan.permit.serial != cases[i].permit.serial || plan.permit.call_timeout != cases[i].permit.call_timeout ||
             plan.next_cycle_at != cases[i].next_cycle_at)
-            fail_msg("case %zu: '%s', %s", i, does, plan.verdict.reason);
+            fail_msg("case %zu: '%s', %s", i, does, plan.running.reason);
     }
 }
 

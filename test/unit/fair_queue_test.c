@@ -3,7 +3,7 @@
 #include "base/buffer.h"
 #include "base/fair_queue.h"
 #include "base/text.h"
-#include "controller/queue.h"
+#include "controller/runtime/queue.h"
 
 #define FOREGROUND false
 #define BACKGROUND true

@@ -3,7 +3,7 @@
 #include "base/address.h"
 #include "base/text.h"
 #include "controller/handler/admission.h"
-#include "controller/handler/call.h"
+#include "controller/handler/handler_client.h"
 #include "controller/handler/probe.h"
 
 #include <pthread.h>
@@ -101,11 +101,11 @@ static struct seen call_peer(struct call_request request)
     request.pod = &pod;
     request.handler = &handler;
     request.facts.call = "task";
-    struct term term = {.process = loop_process(loop), .loop = loop, .fence = &fence};
-    call_limits_start(&term);
-    call_start(&term, &request, on_result, &seen);
+    struct runtime runtime = {.process = loop_process(loop), .loop = loop, .fence = &fence};
+    struct handler_client *client = handler_client_new(&runtime);
+    handler_call(client, &request, on_result, &seen);
     loop_run(loop);
-    call_limits_stop(&term);
+    handler_client_free(client);
     return seen;
 }
 

@@ -3,7 +3,7 @@
 #include "api/names.h"
 #include "api/pod.h"
 #include "base/text.h"
-#include "controller/instance/reliability.h"
+#include "controller/fleet/reliability.h"
 
 #define INSTANCES 3
 

@@ -1,7 +1,7 @@
 #include "unit.h"
 
 #include "base/text.h"
-#include "controller/instance/decide.h"
+#include "controller/fleet/decide.h"
 #include "controller/resource/decide.h"
 
 #define NOW 10000
@@ -49,7 +49,7 @@ static const struct resource_case {
     {"a queued key says why",
      NOW,
      {0},
-     {.pool = &plain, .queued = true, .obstacle.reason = "PoolFull"},
+     {.pool = &plain, .queued = true, .obstacle = &(const struct cause){"PoolFull", ""}},
      {WRITES(RESOURCE_PENDING, "PoolFull")}},
     {"an old claim blocks it",
      NOW,

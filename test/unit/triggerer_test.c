@@ -1,7 +1,7 @@
 #include "unit.h"
 
 #include "base/text.h"
-#include "controller/triggerer.h"
+#include "controller/runtime/triggerer.h"
 #include "test/unit/support/virtual_process.h"
 
 static struct process *process;

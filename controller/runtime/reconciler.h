@@ -1,0 +1,32 @@
+/*
+ * Runs a reconcile function on the loop for the keys of a work queue and a triggerer.
+ *
+ * Each run gets a `struct work` and must end it, at once or later, with work_done or work_failed, or hand it to
+ * write_and_finish. Until then that key does not run again; other keys do. Nothing runs from inside these calls.
+ */
+#pragma once
+
+#include "controller/runtime/runtime.h"
+
+struct reconciler;
+struct work;
+
+typedef void reconcile_function(void *context, const char *key, struct work *work);
+
+/* `name` labels its logs and metrics. */
+struct reconciler *reconciler_new(const struct runtime *runtime, const char *name, reconcile_function *reconcile,
+                                  void *context);
+/* Frees unfinished work too. */
+void reconciler_free(struct reconciler *reconciler);
+void reconciler_enqueue(struct reconciler *reconciler, const char *key);
+/* Sets the key's timer of this name, a literal. A delay near NEVER stops it, so `at - now` works for `at == NEVER`. */
+void reconciler_after(struct reconciler *reconciler, const char *key, const char *name, duration delay);
+/* Drops the key's timers. */
+void reconciler_forget(struct reconciler *reconciler, const char *key);
+
+const char *work_key(const struct work *work);
+void work_done(struct work *work);
+/* Ends it and runs the key again. */
+void work_again(struct work *work);
+/* Logs the cause and runs the key again after a backoff. */
+void work_failed(struct work *work, const char *cause);
