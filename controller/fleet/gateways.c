@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "controller/fleet/internal.h"
 #include "controller/runtime/write.h"
-#include "informer/freshness.h"
 
 /* Measured on the local clock, from when the report last changed. */
 #define SILENT_AFTER (3 * REPORT_HEARTBEAT)
@@ -22,8 +21,6 @@ struct gateway_state {
     const struct report *report;
     instant heard_at;
     bool silent;
-    struct freshness_wait *wait;
-    struct work *work;
 };
 
 static struct group *group_of(const struct fleet *fleet, const struct report_pool *entry)
@@ -110,7 +107,6 @@ static void note_failing(struct fleet *fleet, const struct report *report)
 
 static void state_free(struct gateway_state *state)
 {
-    freshness_cancel(state->wait);
     map_remove(&state->gateways->known, &state->node);
     object_release(state->report);
     free(state);
@@ -120,8 +116,6 @@ static void forget(struct gateway_state *state)
 {
     if (!state->silent)
         count_report(state->gateways->fleet, state->report, -1);
-    if (state->wait)
-        work_again(state->work);
     state_free(state);
 }
 
@@ -162,20 +156,17 @@ static instant waited_out_at(const struct gateway_state *state, const struct rep
     return entry && entry->in_flight && pool ? state->heard_at + SILENT_AFTER + pool->scaling.drain_timeout : 0;
 }
 
-static void on_silence_checked(void *context, const char *failure)
+static void on_silence_checked(void *context, const char *key)
 {
-    struct gateway_state *state = context;
-    state->wait = NULL;
-    if (failure) {
-        work_failed(state->work, failure);
+    struct gateways *gateways = context;
+    struct gateway_state *state = map_get(&gateways->known, key, struct gateway_state, node);
+    if (!state || clock_monotonic(gateways->fleet->runtime->process) < state->heard_at + SILENT_AFTER)
         return;
-    }
     log_warn(state->gateways->fleet->runtime->process, "a gateway has gone silent", "report",
              state->report->object.key);
     state->silent = true;
     count_report(state->gateways->fleet, state->report, -1);
     wake_drains(state->gateways->fleet);
-    work_again(state->work);
 }
 
 static void remove_when_waited_out(struct gateway_state *state, struct work *work)
@@ -209,9 +200,7 @@ static void reconcile(void *context, const char *key, struct work *work)
         remove_when_waited_out(state, work);
     } else {
         /* It may be the watch that is silent. */
-        state->work = work;
-        state->wait =
-            freshness_wait_now(gateways->fleet->runtime->caches.reports, FRESHNESS_DEADLINE, on_silence_checked, state);
+        work_again_when_fresh(work, gateways->fleet->runtime->caches.reports, on_silence_checked);
     }
 }
 

@@ -7,7 +7,6 @@
 #include "controller/fleet/internal.h"
 #include "controller/handler/probe.h"
 #include "controller/runtime/write.h"
-#include "informer/freshness.h"
 
 #include <assert.h>
 #include <limits.h>
@@ -18,7 +17,6 @@
 struct instance_io {
     struct work *work; /* that `call` or `wait` will end */
     struct kube_call *call;
-    struct freshness_wait *wait;
     struct probe *probe;
     instant probe_until; /* monotonic */
 };
@@ -36,7 +34,6 @@ void instance_io_free(struct instance *instance)
     if (!io)
         return;
     kube_call_cancel(io->call);
-    freshness_cancel(io->wait);
     probe_cancel(io->probe);
 
     free(io);
@@ -226,15 +223,10 @@ static void confirm_gone(struct instance *instance, struct work *work)
     instance->io->call = kube_send(instance->fleet->runtime->client, &request, on_pod_fetched, instance);
 }
 
-static void on_gateways_listed(void *context, const char *failure)
+static void on_gateways_listed(void *context, const char *uid)
 {
-    struct instance *instance = context;
-    instance->io->wait = NULL;
-    instance->gateways_listed = !failure;
-    if (failure)
-        work_failed(instance->io->work, failure);
-    else
-        work_again(instance->io->work);
+    struct instance *instance = fleet_instance(context, uid);
+    instance->gateways_listed = true;
     bindings_notify(instance);
 }
 
@@ -286,9 +278,7 @@ static void act(struct instance *instance, const struct instance_view *view, str
         work_done(work);
         break;
     case INSTANCE_LIST_GATEWAYS:
-        io_of(instance)->work = work;
-        instance->io->wait =
-            freshness_wait_now(runtime->caches.reports, FRESHNESS_DEADLINE, on_gateways_listed, instance);
+        work_again_when_fresh(work, runtime->caches.reports, on_gateways_listed);
         break;
     case INSTANCE_DELETE:
         log_debug(runtime->process, "deleting an instance", "pod", view->pod->object.key);

@@ -4,7 +4,6 @@
 #include "controller/resource/closer.h"
 #include "controller/resource/decide.h"
 #include "controller/runtime/reconciler.h"
-#include "informer/freshness.h"
 
 struct resources {
     const struct runtime *runtime;
@@ -38,8 +37,7 @@ struct key_state {
     struct work *work;
     struct call *call;
     struct kube_call *fetch; /* of a large payload, before the call */
-    struct freshness_wait *wait;
-    struct binding *called; /* while `call` or `fetch` is set */
+    struct binding *called;  /* while `call` or `fetch` is set */
     int64_t call_epoch;
     bool constructing, by_http, first_try, was_untouched;
 

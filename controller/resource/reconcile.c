@@ -146,16 +146,10 @@ static void observe(struct pass *pass, const struct resource *resource)
     observe_state(pass);
 }
 
-static void on_pool_checked(void *context, const char *failure)
+static void on_pools_fresh(void *context, const char *key)
 {
-    struct key_state *state = context;
-    state->wait = NULL;
-    state->pool_gone = state->pool_fresh = !failure;
-    if (failure)
-        work_failed(state->work, failure);
-    else
-        work_again(state->work);
-    state->work = NULL;
+    struct key_state *state = key_state_get(context, key);
+    state->pool_gone = state->pool_fresh = true;
 }
 
 /* Says what the last write did, now that the cache shows that it took. */
@@ -221,8 +215,7 @@ static void act(struct pass *pass, const struct resource_step *step)
         work_done(pass->work);
         break;
     case RESOURCE_CONFIRM_POOL:
-        state->work = pass->work;
-        state->wait = freshness_wait_now(resources->runtime->caches.pools, FRESHNESS_DEADLINE, on_pool_checked, state);
+        work_again_when_fresh(pass->work, resources->runtime->caches.pools, on_pools_fresh);
         break;
     case RESOURCE_QUEUE:
         placer_enqueue(state, pass->group);

@@ -29,7 +29,6 @@ void key_state_free(struct key_state *state)
 {
     call_abandon(state->call);
     kube_call_cancel(state->fetch);
-    freshness_cancel(state->wait);
     list_remove(&state->queue_node);
     map_remove(&state->resources->states, &state->node);
     free(state->pool_key);

@@ -1,6 +1,8 @@
+/* Follows whether an informer has synced or is refused. */
 #include "controller/runtime/optional_cache.h"
 
-/* An informer has no event for either, so it is looked at: often until its first answer, and then rarely. */
+/* An informer has no event for syncing or for being refused. So this polls: often until the first answer, then rarely.
+ */
 #define PENDING_CHECK 20
 #define LATER_CHECK (2 * SECOND)
 

@@ -10,8 +10,7 @@ struct optional_cache;
 
 enum cache_access { CACHE_PENDING, CACHE_READY, CACHE_REFUSED };
 
-/* Both callbacks run from the loop. `object_changed` is an informer's; `access_changed` follows optional_cache_access.
- */
+/* Both callbacks run from the loop. `access_changed` runs when optional_cache_access has a new answer. */
 struct optional_cache_options {
     struct informer_options informer;
     void *context;

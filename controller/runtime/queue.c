@@ -1,3 +1,4 @@
+/* Keeps one item for each key that waits, runs or has failed, and leaves their order to the scheduler. */
 #include "controller/runtime/queue.h"
 
 #include "base/object.h"

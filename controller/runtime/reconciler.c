@@ -1,13 +1,17 @@
+/* Takes keys from the queue in short turns, and backs off those that fail. */
 #include "controller/runtime/reconciler.h"
 
 #include "base/log.h"
 #include "base/metrics.h"
 #include "base/random.h"
 #include "controller/runtime/triggerer.h"
+#include "informer/freshness.h"
 
-/* How long one turn may run reconciles. Short, because answers that wait for it end together, and then fall due
- * together. */
-#define TURN_SECONDS 0.0002
+/*
+ * Reconciles in one turn of the loop. One takes some tens of microseconds, or about a hundred if it starts a write. The
+ * count is low because answers that wait for a turn are handled together, and their next writes then queue together.
+ */
+#define RECONCILES_PER_TURN 16
 
 static const struct metric depth = {
     "berth_workqueue_depth", "Keys waiting to be reconciled.", METRIC_GAUGE, {"controller"}};
@@ -43,6 +47,8 @@ struct work {
     struct reconciler *reconciler;
     const char *key;
     double began;
+    struct freshness_wait *wait;
+    work_fresh_callback *fresh;
 };
 
 static void schedule(struct reconciler *reconciler)
@@ -65,12 +71,10 @@ static void take_turn(struct timer *timer)
         return;
     }
     triggerer_fire_due(&reconciler->triggerer);
-    double began = clock_seconds(reconciler->process);
     const char *key;
-    for (double now = began; now - began < TURN_SECONDS && (key = queue_take(&reconciler->queue));
-         now = clock_seconds(reconciler->process)) {
+    for (int i = 0; i < RECONCILES_PER_TURN && (key = queue_take(&reconciler->queue)); i++) {
         struct work *work = memory_new(struct work);
-        *work = (struct work){.reconciler = reconciler, .key = key, .began = now};
+        *work = (struct work){.reconciler = reconciler, .key = key, .began = clock_seconds(reconciler->process)};
         list_append(&reconciler->running, &work->node);
         reconciler->reconcile(reconciler->context, key, work);
     }
@@ -111,8 +115,10 @@ void reconciler_free(struct reconciler *reconciler)
 {
     if (!reconciler)
         return;
-    list_for_each(work, &reconciler->running, struct work, node)
+    list_for_each(work, &reconciler->running, struct work, node) {
+        freshness_cancel(work->wait);
         free(work);
+    }
     series_remove(metric_series(reconciler->process, &depth, reconciler->name));
     series_remove(metric_series(reconciler->process, &active, reconciler->name));
     series_remove(metric_series(reconciler->process, &timers, reconciler->name));
@@ -181,4 +187,21 @@ void work_again(struct work *work)
 void work_failed(struct work *work, const char *cause)
 {
     finish(work, cause ? cause : "unknown");
+}
+
+static void on_fresh(void *context, const char *failure)
+{
+    struct work *work = context;
+    if (failure) {
+        work_failed(work, failure);
+        return;
+    }
+    work->fresh(work->reconciler->context, work->key);
+    work_again(work);
+}
+
+void work_again_when_fresh(struct work *work, struct informer *cache, work_fresh_callback *fresh)
+{
+    work->fresh = fresh;
+    work->wait = freshness_wait_now(cache, FRESHNESS_DEADLINE, on_fresh, work);
 }

@@ -1,7 +1,7 @@
 /*
  * Runs a reconcile function on the loop for the keys of a work queue and a triggerer.
  *
- * Each run gets a `struct work` and must end it, at once or later, with work_done or work_failed, or hand it to
+ * Each run gets a `struct work` and must end it, at once or later, with one of the work_ functions below or with
  * write_and_finish. Until then that key does not run again; other keys do. Nothing runs from inside these calls.
  */
 #pragma once
@@ -30,3 +30,12 @@ void work_done(struct work *work);
 void work_again(struct work *work);
 /* Logs the cause and runs the key again after a backoff. */
 void work_failed(struct work *work, const char *cause);
+
+/* Gets the reconciler's context and the work's key. What the key names may have changed or gone meanwhile. */
+typedef void work_fresh_callback(void *context, const char *key);
+
+/*
+ * For a decision that rests on an absence. Waits until the cache holds all that was committed before this call, then
+ * calls `fresh` and runs the key again. If the cache is too late, the work fails instead.
+ */
+void work_again_when_fresh(struct work *work, struct informer *cache, work_fresh_callback *fresh);

@@ -1,3 +1,4 @@
+/* A heap of timers by due time, and a map from each key to its own. */
 #include "controller/runtime/triggerer.h"
 
 #include <string.h>

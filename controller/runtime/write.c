@@ -43,7 +43,7 @@ static enum write_outcome outcome_of(const struct pending_write *pending)
 {
     if (pending->answer == KUBE_OK)
         return WRITE_DONE;
-    /* If a fresh cache shows nothing that the write could have lost to, deciding again would only repeat it. */
+    /* If the object has not changed, deciding again would repeat the same write. So that counts as a refusal. */
     const struct object *seen = pending->write.object;
     const struct object *cached = informer_get(pending->write.cache, pending->key);
     bool changed = seen ? !cached || !text_equal(cached->version, seen->version) : cached != NULL;
@@ -106,13 +106,14 @@ static const char *name_in(const char *key)
     return key ? strchr(key, '/') + 1 : NULL;
 }
 
-/* Whose turns a write uses. A queue of Tasks counts as a pool. */
+/* The pool whose share of API calls a write uses. A queue of Tasks counts as a pool. */
 static const char *pool_of(const struct object *object, const cJSON *body)
 {
     if (!object)
         return json_string(json_at(body, "metadata", "labels", LABEL_POOL),
                            json_string(json_at(body, "spec", "pool"), NULL));
-    /* Turns of its own, because a Pool makes no pod while its status waits behind the writes of its keys. */
+    /* A Pool gets a share of its own. It makes no pod while its status write waits, so that must not queue behind keys.
+     */
     if (object->type == &pool_type)
         return object->key;
     if (object->type == &pod_type)
