@@ -7,7 +7,7 @@ import pytest
 import websockets
 
 from harness import UNSCHEDULABLE, condition, eventually, in_parallel, merged, rooms_pool
-from harness.instances import app_log, claims, evict, follow_log, nodeless_keyed_pool
+from harness.instances import app_log, claims, event_reasons, evict, follow_log, nodeless_keyed_pool
 from harness.work import HANDLERS, finished, task
 
 KEYS = [f"key{n}" for n in range(20)]
@@ -30,13 +30,17 @@ def test_every_key_is_closed_before_an_app_that_exits_on_sigterm_gets_it(kube, b
     # How many execs fit into the default window depends on how busy the machine is.
     window = "90s" if transport == "exec" else None
     kube.create(rooms_pool(keys={"close": CLOSES[transport], "closeWindow": window}, scaling={"maxInstances": 1}))
-    gateway = berth.run()
+    controller, gateway = berth.controller("--leader-elect=false"), berth.gateway()
     (pod,) = {answer.headers["Berth-Instance"] for answer in in_parallel(lambda key: ask(gateway, kube, key), KEYS)}
     log = follow_log(kube, pod)
+    # The kubelet gets a head start. Otherwise a quick `close` could beat SIGTERM by luck.
+    controller.pause()
     if ending == "eviction":
         evict(kube, pod)
     else:
         kube.delete("pool", "rooms")
+    eventually(lambda: "Killing" in event_reasons(kube, pod))
+    controller.resume()
     eventually(lambda: not claims(kube.find("pod", pod)))
     kube.delete("pod", pod, grace=1)
     closed = [line["key"] for line in log(event="end", call="close", status=200)]
