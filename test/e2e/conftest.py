@@ -6,6 +6,7 @@ import os
 import pytest
 
 from harness import Cluster, Kube, Launcher
+from harness.fault_proxy import Rule
 
 LOG_LINES_SHOWN = 120
 open_launchers = []
@@ -60,6 +61,13 @@ def module_berth(module_kube):
         yield launcher
 
 
+@pytest.fixture(autouse=True)
+def fault_rules():
+    """The rules that the test has made on any FaultProxy."""
+    with Rule.recording() as rules:
+        yield rules
+
+
 @pytest.fixture
 def cleanup():
     """An ExitStack that is closed after the test."""
@@ -99,10 +107,19 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.xdist_group(item.path.stem))
 
 
+def fail_if_a_fault_never_happened(item, report):
+    idle = [rule for rule in item.funcargs["fault_rules"] if not rule.hits and not rule.optional]
+    if idle:
+        report.outcome = "failed"
+        report.longrepr = f"no request hit {idle}: correct the selectors, or pass optional=True"
+
+
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(item):
     """Shows Berth's logs and the namespace's objects beside a failure."""
     report = (yield).get_result()
+    if report.when == "call" and report.passed:
+        fail_if_a_fault_never_happened(item, report)
     if not report.failed or report.when == "teardown":
         return
     for process in (process for launcher in open_launchers for process in launcher.processes):

@@ -44,7 +44,7 @@ def test_short_waits_are_served_among_unrelated_pods_with_etcds_default_progress
     driver = cleanup.enter_context(Driver(kube.namespace, proxy.kubeconfig))
     driver.inform(plural="pods")
     # An etcd that reports progress on request would make a bookmark current after all.
-    proxy.delay_watches(600)
+    proxy.delay_watches(600, optional=True)
     noise = itertools.count()
 
     def served(deadline):

@@ -113,7 +113,8 @@ def test_a_stream_of_readers_gets_at_most_ten_lists_a_second(driver):
 def test_the_requester_stops_with_its_last_reader(kube, proxy, driver, ending):
     driver.inform()
     late = proxy.delay_watches(600)
-    proxy.hold(verb="list", where=lambda request: request.query["limit"] == "500")
+    # Only a reader that waits long enough asks for a whole list.
+    proxy.hold(verb="list", where=lambda request: request.query["limit"] == "500", optional=True)
     wanted = version(kube.create(config_map("a")))
     (reader,) = driver.begin({"do": "wait", "version": wanted, "deadline": 3000 if ending == "timed out" else PATIENT})
     eventually(lambda: proxy.seen(where=is_bookmark_request))
@@ -215,15 +216,16 @@ def test_a_read_after_a_wait_misses_no_earlier_write(kube, proxy, driver, seed):
             else:
                 history[name].append(version(kube.patch("configmap", name, {"data": {"n": str(chance.random())}})))
 
+    # Chance decides which of them meet a request.
     faults = [
-        lambda: proxy.delay_watches(0.4),
-        lambda: proxy.delay_watches(5),
-        proxy.stall_watches,
-        lambda: proxy.cut(times=2),
-        lambda: proxy.fail(times=2),
-        lambda: proxy.lose_answers(times=2),
-        lambda: proxy.throttle(1, times=1),
-        lambda: (proxy.expire_watches(times=1), proxy.drop_connections()),
+        lambda: proxy.delay_watches(0.4, optional=True),
+        lambda: proxy.delay_watches(5, optional=True),
+        lambda: proxy.stall_watches(optional=True),
+        lambda: proxy.cut(times=2, optional=True),
+        lambda: proxy.fail(times=2, optional=True),
+        lambda: proxy.lose_answers(times=2, optional=True),
+        lambda: proxy.throttle(1, times=1, optional=True),
+        lambda: (proxy.expire_watches(times=1, optional=True), proxy.drop_connections()),
     ] * 2
     chance = random.Random(seed)
     chance.shuffle(faults)
@@ -261,7 +263,8 @@ def fall_behind_on_a_large_collection(cluster, cleanup):
 
 def test_a_requested_bookmark_releases_a_reader(private_cluster, cleanup):
     proxy, driver = fall_behind_on_a_large_collection(private_cluster(etcd_progress="100ms"), cleanup)
-    proxy.hold(verb="list", where=lambda request: request.query["limit"] == "500")
+    # If the bookmark is slow, a whole list must not release the reader in its place.
+    proxy.hold(verb="list", where=lambda request: request.query["limit"] == "500", optional=True)
     assert driver.do("wait", deadline=20_000)["failure"] is None
     assert driver.metric(BOOKMARKS) >= 1 and driver.metric(LISTS) == 1
 
@@ -276,7 +279,7 @@ def quiet_cluster():
 def test_a_whole_list_releases_a_reader_when_bookmarks_are_old(quiet_cluster, cleanup):
     proxy, driver = fall_behind_on_a_large_collection(quiet_cluster, cleanup)
     # An etcd that reports progress on request would make the bookmark current after all.
-    proxy.delay_watches(600, where=is_bookmark_request)
+    proxy.delay_watches(600, where=is_bookmark_request, optional=True)
     assert driver.do("wait", deadline=PATIENT)["failure"] is None
     assert driver.metric(AUDITS) >= 1 and driver.metric(LISTS) == 1
 

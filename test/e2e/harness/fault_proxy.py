@@ -11,9 +11,10 @@ Each fault takes the same selectors and returns a Rule, which holds until its re
 
     verb       get, list, watch, create, update, patch, delete or exec; "write" for the four that write; or a tuple
     resource   "pods" takes subresources too, "tasks/status" only that one; or a tuple
-    name       of the object, for creates too
+    name       of the object, for creates too; or a tuple. So with any other field of Request
     where      a function of the Request
     times      how many requests it hits at most
+    optional   True if the test holds whether or not the rule hits. Any other rule without a hit fails its test
 
 `with proxy.outage():` cuts and refuses all connections, and proxy.drop_connections() only cuts them.
 A request with an Authorization header goes on as it is, and any other as the cluster's administrator.
@@ -27,10 +28,10 @@ import shutil
 import ssl
 import tempfile
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import yaml
@@ -76,22 +77,47 @@ class Request:
     def matches(
         self, verb: Any = None, resource: Any = None, where: Callable[["Request"], object] | None = None, **fields: Any
     ) -> bool:
-        def among(wanted: Any, *values: str) -> bool:
-            return wanted is None or not set(values).isdisjoint([wanted] if isinstance(wanted, str) else wanted)
+        def among(wanted: Any, *values: object) -> bool:
+            return wanted is None or not set(values).isdisjoint(wanted if isinstance(wanted, tuple) else [wanted])
 
         return (
             among(verb, self.verb, "write" if self.verb in WRITES else "")
             and among(resource, self.resource, f"{self.resource}/{self.subresource}")
-            and all(getattr(self, name) == value for name, value in fields.items())
+            and all(among(wanted, getattr(self, name)) for name, wanted in fields.items())
             and (where is None or bool(where(self)))
         )
 
 
 class Rule:
-    def __init__(self, rules: list["Rule"], kind: str, value: Any, times: float = math.inf, **selectors: Any):
+    _recordings: ClassVar[list[list["Rule"]]] = []
+
+    def __init__(
+        self,
+        rules: list["Rule"],
+        kind: str,
+        value: Any,
+        times: float = math.inf,
+        optional: bool = False,
+        **selectors: Any,
+    ):
         self._rules, self.kind, self.value, self._times, self._selectors = rules, kind, value, times, selectors
         self.requests: list[Request] = []
-        rules.append(self)
+        self.optional = optional
+        for collection in (rules, *self._recordings):
+            collection.append(self)
+
+    @classmethod
+    @contextlib.contextmanager
+    def recording(cls) -> Iterator[list["Rule"]]:
+        """Yields a list that gets every rule that is made meanwhile, on any proxy."""
+        cls._recordings.append([])
+        try:
+            yield cls._recordings[-1]
+        finally:
+            cls._recordings.pop()
+
+    def __repr__(self) -> str:
+        return f"<Rule {self.kind} {self._selectors}>"
 
     @property
     def hits(self) -> int:
