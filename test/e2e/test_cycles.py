@@ -1,6 +1,7 @@
 """CycleJobs, checked against what the example app saw."""
 
 import collections
+import datetime
 import itertools
 import json
 import signal
@@ -97,7 +98,8 @@ def test_a_blocked_run_gives_no_overlap_and_no_burst_and_the_last_report_is_exac
 
 
 def test_a_late_result_for_an_old_serial_changes_nothing(shared, pods):
-    late = 'if [ "$BERTH_SERIAL" = 1 ]; then trap "" TERM; sleep 2.2; fi; touch /tmp/late-$BERTH_SERIAL'
+    # It reports success only once it has been told to stop.
+    late = 'trap "exit 0" TERM; sleep 707 & wait; exit 0'
     shared.create(cycle_job("late-exec", handler="sh", args=[late], timeout="2s", delay="1h"))
     for pod in pods:
         add_fault(pod, "job=late&delay=1500&times=1")
@@ -265,7 +267,7 @@ def test_a_direct_exec_that_times_out_on_a_terminating_pod_fails_its_cycle(share
     assert first_cycle(shared, "stuck")["reason"] == "TimedOut"
 
 
-def test_serials_rise_across_a_handover_a_crash_and_a_minute_without_a_controller(kube, berth):
+def test_serials_rise_across_a_handover_a_crash_and_the_wait_for_its_lease(kube, berth):
     kube.create(worker_pool())
     first = berth.controller()
     pods = ready_pods(kube)
@@ -279,14 +281,20 @@ def test_serials_rise_across_a_handover_a_crash_and_a_minute_without_a_controlle
 
     second.kill()
     reported = status_of(kube, "tick", "cycle")
-    time.sleep(60)
-    before = journal(kube, pods, event="end", job="tick")
     with kube.watch("cycle") as events:
-        restarted_at = time.time() * 1000
-        berth.controller("--leader-elect=false")
-        after = wait_for_calls(kube, pods, len(before) + 3, job="tick")[len(before) :]
+        # The Lease outlasts the call timeout and a hundred delays. Neither may count for the next leader.
+        third = berth.controller()
+        eventually(lambda: third.metric("berth_leader_election_master_status"))
+        (lease,) = kube.list("lease")
+        led_from = datetime.datetime.fromisoformat(lease["spec"]["acquireTime"]).timestamp() * 1000
+
+        def calls_since():
+            return [line for line in journal(kube, pods, event="begin", job="tick") if line["time"] >= led_from]
+
+        eventually(lambda: len(calls_since()) >= 3)
+    resumed = calls_since()[0]
     assert "LeaseLost" in [condition(event["object"], "Running")["reason"] for event in events]
-    assert after[0]["serial"] > reported["reservedSerial"] and after[0]["time"] >= restarted_at + 3000
+    assert resumed["serial"] > reported["reservedSerial"] and resumed["time"] >= led_from + 3000
     status = suspend(kube, "tick")
     assert_paced(journal(kube, pods, job="tick"), 100)
     assert counted(status, "total") == counted(reported, "total") + status["serial"] - reported["reservedSerial"]

@@ -7,6 +7,7 @@ import pytest
 
 from harness import consistently, eventually, in_parallel, keyed_resource
 from harness.fault_proxy import FaultProxy
+from harness.traffic import steady_traffic
 from stage import Gate, Stage, connect, echo, held, in_flight, message, refusal, timestamp
 
 
@@ -181,7 +182,7 @@ def test_a_refused_connection_is_tried_again_after_one_look_at_the_pod(stage, ga
     stage.bind("alice", app)
     clients = [ask(f"{path}/alice", "Content-Length: 2", method="POST", body="ab") for _ in range(10)]
     eventually(lambda: proxy.seen(verb="get", resource="pods"))
-    time.sleep(0.5)
+    consistently(lambda: len(proxy.seen(verb="get", resource="pods")), equals=1, duration=0.5)
     app.listen()
     assert [client.response().json()["body"] for client in clients] == ["ab"] * 10
     assert (len(app.calls), len(proxy.seen(verb="get", resource="pods"))) == (10, 1)
@@ -191,13 +192,17 @@ def test_the_address_of_a_pod_that_has_gone_is_left_alone(stage, gateway, proxy,
     path = stage.pool()
     gone = stage.instance()
     assert gateway.get(path).status == 200
+
+    def not_found():
+        return gateway.metric("berth_rest_client_requests_total", code="404")
+
+    before = not_found()
     with proxy.stall_watches(resource="pods"):
         stage.kube.delete("pod", gone.name, grace=0)
         gone.close()
         successor = stage.instance(listening=False)
         client = ask(path)
-        eventually(lambda: proxy.seen(verb="get", resource="pods", status=404))
-        time.sleep(0.5)
+        eventually(lambda: proxy.seen(verb="get", resource="pods", status=404) and not_found() > before)
         stranger = stage.app(port=gone.port)
         consistently(lambda: stranger.peers, equals=[], duration=1)
     successor.listen()
@@ -289,10 +294,10 @@ def test_the_report_is_paced_and_quiet_at_rest(stage, gateway, proxy):
     path = stage.pool()
     stage.instance()
     count = 0
-    until = time.monotonic() + 2
-    while time.monotonic() < until:
-        count += gateway.get(path).status == 200
-        time.sleep(0.01)
+    # Far more requests than writes are allowed, spread over several reports.
+    while count < 200 or len(proxy.seen(verb="write", resource="gatewayreports")) < 4:
+        assert gateway.get(path).status == 200
+        count += 1
     eventually(lambda: stage.reported("finished"), equals=count)
     assert stage.reported("timed") == count and stage.reported("durationSum") > 0
     writes = proxy.seen(verb="write", resource="gatewayreports")
@@ -359,15 +364,18 @@ def test_activity_is_flushed_on_shutdown(stage, gateway):
 def test_an_outage_is_ridden_out_and_then_fails_closed(stage, gateway, proxy):
     path = stage.keyed_pool(keys={"idleTimeout": "1h"}, gateway={"holdTimeout": "2s"})
     app = stage.instance()
-    for key in ("fresh", "stale"):
+    for key in ("fresh", "active", "stale"):
         stage.bind(key, app)
-    # Its margin of five seconds begins in three.
+    # Their margin of five seconds begins in three.
     margin_at = time.time() + 3
-    stage.set_last_active("stale", margin_at + 5 - 3600)
+    for key in ("active", "stale"):
+        stage.set_last_active(key, margin_at + 5 - 3600)
     stage.bind("last", app)
     eventually(lambda: gateway.get(f"{path}/last").status, equals=200)
     with proxy.outage():
-        time.sleep(max(0, margin_at - time.time()))
+        with steady_traffic(lambda: (time.time(), gateway.get(f"{path}/active").status), pause=0.1) as answers:
+            eventually(lambda: answers[-1][1], equals=503)
+        assert all(sent_at < margin_at for sent_at, status in answers if status == 200)
         assert refusal(gateway.get(f"{path}/stale")) == (503, "APIUnavailable")
         assert refusal(gateway.get(f"{path}/new")) == (503, "APIUnavailable")
         assert gateway.get(f"{path}/fresh").status == 200

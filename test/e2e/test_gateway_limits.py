@@ -1,6 +1,5 @@
 """The gateway's stated limits, and how it shuts down."""
 
-import os
 import resource
 import signal
 import time
@@ -56,20 +55,26 @@ def test_bytes_that_trickle_in_extend_no_limit(stage, berth, opening, drip):
     with connect(gateway) as client, pytest.raises(ConnectionError):
         client.send(opening.format(path))
         for _ in range(600):
-            time.sleep(0.1)
+            time.sleep(0.1)  # the slow client; a longer pause only ends the connection sooner
             client.send(drip)
 
 
 def test_at_the_connection_limit_idle_ones_make_way_and_then_new_ones_get_503(stage, berth, cleanup):
     path = stage.pool()
     gate = stage.instance().routes["/"] = Gate()
-    gateway = berth.gateway("--max-connections=4", "--header-timeout=1m")
+    gateway = berth.gateway("--max-connections=4", "--header-timeout=5m")
     idle = cleanup.enter_context(connect(gateway))
-    time.sleep(1.5)
-    clients = []
-    for count in range(1, 5):
-        clients.append(cleanup.enter_context(connect(gateway)).send(message(path)))
-        eventually(lambda: gate.inside, equals=count)
+    clients = [cleanup.enter_context(connect(gateway)).send(message(path)) for _ in range(3)]
+    eventually(lambda: gate.inside, equals=3)
+
+    def admitted():
+        client = cleanup.enter_context(connect(gateway))
+        assert client.send(message("/")).response().status == 404
+        return client
+
+    # A connection makes way only once it has been idle for a while. The wait ends before the gate gives up.
+    clients.append(eventually(admitted, timeout=30).send(message(path)))
+    eventually(lambda: gate.inside, equals=4)
     assert idle.is_closed()
     with connect(gateway) as extra:
         assert refusal(extra.response()) == (503, "Overloaded")
@@ -104,9 +109,14 @@ def test_large_unfinished_headers_are_refused_once_the_buffers_are_full(stage, b
     eventually(lambda: gateway.get(path, headers={"A": "a" * 60_000}).status, equals=200)
 
 
-def cpu_seconds(process):
-    fields = Path(f"/proc/{process.pid}/stat").read_text().split()
-    return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+def wait_for_next_sleep(process):
+    """A loop that spins never sleeps: it stays runnable, however little of the CPU it gets."""
+
+    def field(name):
+        return Path(f"/proc/{process.pid}/status").read_text().partition(f"\n{name}:")[2].split()[0]
+
+    before = field("voluntary_ctxt_switches")
+    eventually(lambda: field("voluntary_ctxt_switches") != before and field("State") == "S", "the loop to sleep")
 
 
 def test_running_out_of_descriptors_neither_spins_nor_loses_a_connection(stage, berth):
@@ -121,9 +131,9 @@ def test_running_out_of_descriptors_neither_spins_nor_loses_a_connection(stage, 
             assert refusal(early.send(message(path)).response()) == (503, "Overloaded")
             late = connect(gateway).send(message(path))
             eventually(lambda: "cannot accept connections" in gateway.log)
-            before = cpu_seconds(gateway)
-            time.sleep(2)
-            assert cpu_seconds(gateway) - before < 0.3
+            # The listener stays readable, so the loop can sleep only while it does not watch the listener.
+            for _ in range(20):
+                wait_for_next_sleep(gateway)
         finally:
             resource.prlimit(gateway.pid, resource.RLIMIT_NOFILE, limits)
     with late:

@@ -4,7 +4,7 @@ import collections
 import signal
 import time
 
-from harness import condition, dig, eventually, in_parallel, keyed_resource, rooms_pool
+from harness import condition, consistently, dig, eventually, in_parallel, keyed_resource, rooms_pool
 from harness.fault_proxy import FaultProxy
 from harness.instances import bound, nodeless_keyed_pool, set_ready, started
 from harness.work import HANDLERS, cycle_job, finished, journal, ready_pods, run_task, status_of, task, worker_pool
@@ -153,9 +153,8 @@ def test_a_leader_that_loses_its_lease_stops_calling_and_picks_its_work_up_again
         with proxy.outage():
             eventually(lambda: controller.metric("berth_leader_election_master_status"), equals=0)
             stopped_at = time.time() * 1000
-            time.sleep(1)
+            consistently(lambda: last_call()["time"] <= stopped_at, duration=1)
             before = last_call()
-        assert before["time"] <= stopped_at
         eventually(lambda: last_call()["serial"] > before["serial"])
     assert "LeaseLost" in [condition(event["object"], "Running")["reason"] for event in events]
     assert last_call()["epoch"] == before["epoch"] and not journal(kube, pods, call="close")
