@@ -23,7 +23,7 @@ struct websocket_transport {
     struct lws_context *lws; /* made for the first exec */
 };
 
-struct websocket {
+struct exec_websocket {
     struct kube_channels base;
     const struct kube_channels_callbacks *callbacks;
     void *context;
@@ -43,7 +43,7 @@ struct websocket {
 };
 
 /* The caller hears of it from the timer, outside the callbacks of libwebsockets and of the tunnel. */
-static void end_with(struct websocket *websocket, const struct kube_channels_end *end)
+static void end_with(struct exec_websocket *websocket, const struct kube_channels_end *end)
 {
     if (websocket->over)
         return;
@@ -56,12 +56,12 @@ static void end_with(struct websocket *websocket, const struct kube_channels_end
     timer_start(&websocket->timer, 0);
 }
 
-static void fail(struct websocket *websocket, const char *cause)
+static void fail(struct exec_websocket *websocket, const char *cause)
 {
     end_with(websocket, &(struct kube_channels_end){cause, .maybe_started = websocket->requested});
 }
 
-static void receive(struct websocket *websocket, struct slice bytes, bool ends_message)
+static void receive(struct exec_websocket *websocket, struct slice bytes, bool ends_message)
 {
     if (websocket->channel == NO_CHANNEL && bytes.length) {
         websocket->channel = (unsigned char)*bytes.data;
@@ -75,7 +75,7 @@ static void receive(struct websocket *websocket, struct slice bytes, bool ends_m
         websocket->callbacks->data(websocket->context, (enum kube_channel)channel, bytes, ends_message);
 }
 
-static int write_next(struct websocket *websocket)
+static int write_next(struct exec_websocket *websocket)
 {
     unsigned char frame[LWS_PRE + 1 + CHUNK];
     unsigned char *payload = frame + LWS_PRE;
@@ -103,7 +103,7 @@ static int write_next(struct websocket *websocket)
     return lws_write(websocket->socket, payload, length, kind) < 0 ? -1 : 0;
 }
 
-static void check_protocol(struct websocket *websocket, struct lws *socket)
+static void check_protocol(struct exec_websocket *websocket, struct lws *socket)
 {
     char chosen[32] = "";
     lws_hdr_copy(socket, chosen, sizeof(chosen), WSI_TOKEN_PROTOCOL);
@@ -111,7 +111,7 @@ static void check_protocol(struct websocket *websocket, struct lws *socket)
         fail(websocket, "the API server cannot end a command's input: it lacks " PROTOCOL_V5);
 }
 
-static void note_life(struct websocket *websocket)
+static void note_life(struct exec_websocket *websocket)
 {
     websocket->pinged = false;
     timer_start(&websocket->timer, QUIET_LIMIT);
@@ -119,7 +119,7 @@ static void note_life(struct websocket *websocket)
 
 static int on_socket(struct lws *socket, enum lws_callback_reasons reason, UNUSED void *user, void *data, size_t length)
 {
-    struct websocket *websocket = socket ? lws_get_opaque_user_data(socket) : NULL;
+    struct exec_websocket *websocket = socket ? lws_get_opaque_user_data(socket) : NULL;
     if (websocket && (reason == LWS_CALLBACK_CLIENT_CONNECTION_ERROR || reason == LWS_CALLBACK_CLIENT_CLOSED ||
                       reason == LWS_CALLBACK_WSI_DESTROY)) {
         lws_set_opaque_user_data(socket, NULL);
@@ -173,7 +173,7 @@ static void on_connected(void *context, const char *address)
 {
     /* Our own timer pings and gives up. */
     static const lws_retry_bo_t no_idle_policy = {0};
-    struct websocket *websocket = context;
+    struct exec_websocket *websocket = context;
     struct lws_client_connect_info info = {
         .context = lws_of(container_of(websocket->base.transport, struct websocket_transport, base)),
         .address = address,
@@ -194,7 +194,7 @@ static void on_connected(void *context, const char *address)
 
 static bool may_send(void *context)
 {
-    const struct websocket *websocket = context;
+    const struct exec_websocket *websocket = context;
     return websocket->callbacks->may_send(websocket->context);
 }
 
@@ -205,7 +205,7 @@ static void on_tunnel_failed(void *context, const struct kube_channels_end *end)
 
 static void on_timer(struct timer *timer)
 {
-    struct websocket *websocket = container_of(timer, struct websocket, timer);
+    struct exec_websocket *websocket = container_of(timer, struct exec_websocket, timer);
     if (websocket->over) {
         websocket->callbacks->end(websocket->context, &websocket->end);
     } else if (!websocket->established) {
@@ -243,13 +243,13 @@ static struct kube_channels *open_channels(struct kube_exec_transport *base,
                                            const struct kube_channels_request *request)
 {
     struct connector *connector = container_of(base, struct websocket_transport, base)->connector;
-    struct websocket *websocket = memory_new(struct websocket);
-    *websocket = (struct websocket){.base = {base},
-                                    .callbacks = request->callbacks,
-                                    .context = request->context,
-                                    .target = target_of(request),
-                                    .has_stdin = request->has_stdin,
-                                    .channel = NO_CHANNEL};
+    struct exec_websocket *websocket = memory_new(struct exec_websocket);
+    *websocket = (struct exec_websocket){.base = {base},
+                                         .callbacks = request->callbacks,
+                                         .context = request->context,
+                                         .target = target_of(request),
+                                         .has_stdin = request->has_stdin,
+                                         .channel = NO_CHANNEL};
     timer_init(&websocket->timer, loop_process(connector_loop(connector)), on_timer);
     timer_start(&websocket->timer, HANDSHAKE_LIMIT);
     websocket->tunnel = tunnel_open(
@@ -257,7 +257,7 @@ static struct kube_channels *open_channels(struct kube_exec_transport *base,
     return &websocket->base;
 }
 
-static void ask_to_write(struct websocket *websocket)
+static void ask_to_write(struct exec_websocket *websocket)
 {
     if (websocket->established && !websocket->over)
         lws_callback_on_writable(websocket->socket);
@@ -265,7 +265,7 @@ static void ask_to_write(struct websocket *websocket)
 
 static void write_stdin(struct kube_channels *base, struct slice bytes)
 {
-    struct websocket *websocket = container_of(base, struct websocket, base);
+    struct exec_websocket *websocket = container_of(base, struct exec_websocket, base);
     buffer_append(&websocket->input, bytes.data, bytes.length);
     websocket->much_input = websocket->input.length > CHUNK;
     ask_to_write(websocket);
@@ -273,14 +273,14 @@ static void write_stdin(struct kube_channels *base, struct slice bytes)
 
 static void close_stdin(struct kube_channels *base)
 {
-    struct websocket *websocket = container_of(base, struct websocket, base);
+    struct exec_websocket *websocket = container_of(base, struct exec_websocket, base);
     websocket->close_due = true;
     ask_to_write(websocket);
 }
 
 static void close_channels(struct kube_channels *base)
 {
-    struct websocket *websocket = container_of(base, struct websocket, base);
+    struct exec_websocket *websocket = container_of(base, struct exec_websocket, base);
     if (websocket->socket) {
         lws_set_opaque_user_data(websocket->socket, NULL);
         lws_set_timeout(websocket->socket, PENDING_TIMEOUT_USER_OK, LWS_TO_KILL_ASYNC);
