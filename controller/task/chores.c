@@ -47,6 +47,7 @@ static struct chore_lane *lane_for(struct chores *chores, const struct task *tas
         return lane;
     lane = memory_new(struct chore_lane);
     *lane = (struct chore_lane){.chores = chores, .name = text_copy(name)};
+    queue_init(&lane->deferred, &chores->process->hash_seed);
     timer_init(&lane->resume, chores->process, resume);
     map_insert(&chores->lanes, &lane->node, lane->name);
     return lane;

@@ -3,6 +3,7 @@
 #include "api/attempt_note.h"
 #include "base/text.h"
 #include "controller/task/backlog.h"
+#include "controller/task/chores.h"
 #include "controller/task/share.h"
 #include "controller/task/status.h"
 #include "test/unit/support/virtual_process.h"
@@ -296,6 +297,20 @@ TEST(the_backoff_doubles_up_to_five_minutes)
     }
 }
 
+TEST(writes_beyond_the_limit_are_deferred)
+{
+    struct chores chores = {process};
+    map_init(&chores.lanes, &process->hash_seed);
+    const struct task *task = task_of("", "");
+    int begun = 0;
+    for (int i = 0; i < 20; i++)
+        begun += chore_begin(&chores, task, false) != NULL;
+    assert_int_equal(begun, 16);
+    assert_non_null(chore_begin(&chores, task, true));
+    chores_clear(&chores);
+    object_release(task);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -308,6 +323,7 @@ int main(void)
         cmocka_unit_test(a_note_that_berth_cannot_have_written_is_refused),
         cmocka_unit_test(only_retries_make_another_attempt),
         cmocka_unit_test(the_backoff_doubles_up_to_five_minutes),
+        cmocka_unit_test(writes_beyond_the_limit_are_deferred),
     };
     process = virtual_process_new(1);
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
