@@ -3,7 +3,6 @@
 #include "base/text.h"
 
 #include <arpa/inet.h>
-#include <errno.h>
 #include <unistd.h>
 #include <uv.h>
 
@@ -34,25 +33,6 @@ bool address_parse_listen(const char *text, union address *result, struct error 
     if (!*ip || text_equal(ip, "localhost"))
         text_replace(&ip, *ip ? "127.0.0.1" : every_address());
     return address_from_ip(ip, (int)port, result) || error_set(error, "\"%s\" is not an IP address", ip);
-}
-
-int address_listen(union address *address, struct error *error)
-{
-    const int on = 1;
-    const int off = 0;
-    socklen_t size = address->any.sa_family == AF_INET ? sizeof address->v4 : sizeof address->v6;
-    int listener = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (listener >= 0) {
-        setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-        setsockopt(listener, IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off);
-        if (bind(listener, &address->any, size) == 0 && listen(listener, SOMAXCONN) == 0 &&
-            getsockname(listener, &address->any, &size) == 0)
-            return listener;
-    }
-    error_set(error, "%s", strerror(errno));
-    if (listener >= 0)
-        close(listener);
-    return -1;
 }
 
 int address_port(const union address *address)

@@ -14,8 +14,6 @@ union address {
 bool address_from_ip(const char *ip, int port, union address *result);
 /* `IP:PORT`, `[IPv6]:PORT`, `localhost:PORT`, or `:PORT` for every address (both families where there is IPv6). */
 bool address_parse_listen(const char *text, union address *result, struct error *error);
-/* A non-blocking listening socket, or -1. Port 0 in `address` is replaced by the one that was picked. */
-int address_listen(union address *address, struct error *error);
 int address_port(const union address *address);
 
 struct ip_text {

@@ -32,6 +32,12 @@ void buffer_append_text(struct buffer *buffer, const char *text)
     buffer_append(buffer, text, strlen(text));
 }
 
+void buffer_append_number(struct buffer *buffer, uint64_t number, unsigned base)
+{
+    char digits[64];
+    buffer_append_slice(buffer, slice_from_number(digits, sizeof digits, number, base));
+}
+
 void buffer_vprintf(struct buffer *buffer, const char *format, va_list arguments)
 {
     char small[256];

@@ -1,26 +1,9 @@
-/* Bytes: a borrowed slice, and a growing buffer. The buffer has no limit of its own: whoever fills it sets one. */
+/* A growing buffer of bytes. It has no limit of its own: whoever fills it sets one. */
 #pragma once
 
-#include "base/memory.h"
+#include "base/slice.h"
 
 #include <stdarg.h>
-#include <string.h>
-
-struct slice {
-    const char *data;
-    size_t length;
-};
-
-/* NULL gives an empty slice. */
-static inline struct slice slice_of(const char *text)
-{
-    return text ? (struct slice){text, strlen(text)} : (struct slice){"", 0};
-}
-
-static inline bool slice_equal(struct slice a, struct slice b)
-{
-    return a.length == b.length && (!a.length || memcmp(a.data, b.data, a.length) == 0);
-}
 
 /* A zeroed buffer is empty. `data`, once set, is followed by a NUL. */
 struct buffer {
@@ -35,6 +18,8 @@ char *buffer_reserve(struct buffer *buffer, size_t count);
 void buffer_commit(struct buffer *buffer, size_t count);
 void buffer_append(struct buffer *buffer, const void *data, size_t length);
 void buffer_append_text(struct buffer *buffer, const char *text);
+/* `base` is at most 16. */
+void buffer_append_number(struct buffer *buffer, uint64_t number, unsigned base);
 PRINTF_LIKE(2) void buffer_printf(struct buffer *buffer, const char *format, ...);
 __attribute__((format(printf, 2, 0))) void buffer_vprintf(struct buffer *buffer, const char *format, va_list arguments);
 /* Drops the first `count` bytes. */
@@ -43,6 +28,11 @@ void buffer_consume(struct buffer *buffer, size_t count);
 char *buffer_take(struct buffer *buffer);
 /* Leaves the buffer empty and usable. */
 void buffer_free(struct buffer *buffer);
+
+static inline void buffer_append_slice(struct buffer *buffer, struct slice bytes)
+{
+    buffer_append(buffer, bytes.data, bytes.length);
+}
 
 static inline struct slice buffer_slice(const struct buffer *buffer)
 {

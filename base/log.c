@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 #define VALUE_LIMIT 4096
+#define THROTTLE_INTERVAL (10 * SECOND)
 
 const char *const log_level_names[] = {"debug", "info", "warn", "error", NULL};
 const char *const log_format_names[] = {"text", "json", NULL};
@@ -79,4 +80,14 @@ void log_write(const struct process *process, enum log_level level, const char *
     va_end(pairs);
     buffer_append_text(&line, json ? "}\n" : "\n");
     process->platform->write_log(process->platform, buffer_slice(&line));
+}
+
+void log_warn_throttled(const struct process *process, struct log_throttle *throttle, const char *message,
+                        const char *error)
+{
+    instant now = clock_cached(process);
+    if (throttle->logged_at && now - throttle->logged_at < THROTTLE_INTERVAL)
+        return;
+    throttle->logged_at = now;
+    log_warn(process, message, "error", error);
 }

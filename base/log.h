@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "base/memory.h"
+#include "base/time.h"
 
 enum log_level { LOG_LEVEL_DEBUG, LOG_LEVEL_INFO, LOG_LEVEL_WARN, LOG_LEVEL_ERROR };
 enum log_format { LOG_FORMAT_TEXT, LOG_FORMAT_JSON };
@@ -28,6 +28,15 @@ __attribute__((sentinel)) void log_write(const struct process *process, enum log
 #define log_info(process, ...) log_at(process, LOG_LEVEL_INFO, __VA_ARGS__)
 #define log_warn(process, ...) log_at(process, LOG_LEVEL_WARN, __VA_ARGS__)
 #define log_error(process, ...) log_at(process, LOG_LEVEL_ERROR, __VA_ARGS__)
+
+/* Zeroed at first. */
+struct log_throttle {
+    instant logged_at;
+};
+
+/* Logs at most one line in ten seconds for each throttle, for causes that fail many things alike. */
+void log_warn_throttled(const struct process *process, struct log_throttle *throttle, const char *message,
+                        const char *error);
 
 struct number_text {
     char text[24];

@@ -6,13 +6,14 @@
 #include "api/report.h"
 #include "api/resource.h"
 #include "api/task.h"
-#include "base/admin.h"
 #include "base/log.h"
+#include "cmd/admin.h"
 #include "cmd/options.h"
 #include "cmd/process_metrics.h"
 #include "controller/controller.h"
 #include "kube/config/load.h"
 #include "kube/transport/curl/transport.h"
+#include "net/kernel.h"
 
 #include <signal.h>
 #include <sys/resource.h>
@@ -24,6 +25,8 @@ struct program {
     uv_signal_t signals[2];
     struct process_metrics metrics;
     char host_name[256];
+    size_t max_descriptors;
+    struct socket_driver *sockets;
     struct kube_config config;
     struct kube_transport *transport;
     struct kube_client *client;
@@ -66,11 +69,19 @@ static void start_caches(struct program *program)
     caches->policies = watch(program, &policy_type, LABEL_POOL);
 }
 
+/* NULL if it is unset or empty. */
+static const char *variable(const char *name)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
 static bool start(struct program *program, struct error *error)
 {
     struct options *options = &program->options;
     if (!kube_config_load(&program->config, options->kubeconfig, options->context, error) ||
-        !(program->admin = admin_start(program->loop, options->admin_listen, not_ready, program, error)))
+        !(program->admin = admin_start(loop_process(program->loop), program->sockets, options->admin_listen, not_ready,
+                                       program, error)))
         return false;
     gethostname(program->host_name, sizeof program->host_name - 1);
     program->transport = kube_curl_transport_new(program->loop, &program->config);
@@ -83,13 +94,17 @@ static bool start(struct program *program, struct error *error)
     if (options->gateway) {
         struct gateway_options gateway = {
             .settings = &options->gateway_settings,
-            .loop = program->loop,
+            .sockets = program->sockets,
+            .max_descriptors = program->max_descriptors,
             .client = program->client,
             .pools = program->caches.pools,
             .pods = program->caches.pods,
             .resources = program->caches.resources,
             .namespace = options->namespace,
             .system_namespace = options->system_namespace,
+            .host_name = program->host_name,
+            .pod_name = variable("POD_NAME"),
+            .pod_uid = variable("POD_UID"),
         };
         if (!(program->gateway = gateway_start(&gateway, error)))
             return false;
@@ -97,7 +112,7 @@ static bool start(struct program *program, struct error *error)
     if (options->controller)
         program->controller = controller_start(&(struct controller_options){
             program->client, program->caches, options->namespace, options->system_namespace, options->leader_elect,
-            program->host_name, program->loop});
+            program->host_name, program->sockets});
     return true;
 }
 
@@ -144,13 +159,13 @@ static void handle_signals(struct program *program)
     }
 }
 
-static void raise_descriptor_limit(void)
+/* Returns the new limit. */
+static size_t raise_descriptor_limit(void)
 {
     struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0 ? limit.rlim_max
+                                                                                           : limit.rlim_cur;
 }
 
 static void take_down(struct program *program)
@@ -168,6 +183,7 @@ static void take_down(struct program *program)
     for (size_t i = 0; i < ARRAY_LENGTH(program->signals); i++)
         uv_close((uv_handle_t *)&program->signals[i], NULL);
     loop_free(program->loop);
+    free(program->sockets);
 }
 
 int main(UNUSED int argument_count, char **arguments)
@@ -176,8 +192,9 @@ int main(UNUSED int argument_count, char **arguments)
     int status;
     if (!options_parse(&program.options, arguments + 1, &status))
         return status;
-    raise_descriptor_limit();
+    program.max_descriptors = raise_descriptor_limit();
     program.loop = loop_new();
+    program.sockets = kernel_sockets_new(program.loop);
     struct process *process = loop_process(program.loop);
     process->log_level = (enum log_level)program.options.log_level;
     process->log_format = (enum log_format)program.options.log_format;

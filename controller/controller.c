@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "controller/pod_client.h"
 #include "controller/term.h"
 #include "informer/freshness.h"
 #include "kube/election/election.h"
@@ -23,6 +24,7 @@ struct refresh {
 struct controller {
     struct process *process;
     struct controller_options options;
+    struct pod_client *pod_client;
     struct kube_fence fence;
     struct election *election;
     struct timer check;
@@ -45,7 +47,7 @@ static void begin_term(struct controller *controller)
     const struct controller_options *options = &controller->options;
     struct runtime settings = {
         .process = controller->process,
-        .loop = options->loop,
+        .pod_client = pod_client_http(controller->pod_client),
         .client = options->client,
         .caches = options->caches,
         .namespace = options->namespace,
@@ -127,8 +129,8 @@ static void join_when_synced(struct timer *timer)
     }
     AUTO_FREE char *name =
         options->namespace ? text_format("berth-controller-%s", options->namespace) : text_copy("berth-controller");
-    struct election_options election = {options->system_namespace, name, controller, on_elected, on_deposed,
-                                        epoch_to_hand_on, options->host_name};
+    struct election_options election = {
+        options->system_namespace, name, controller, on_elected, on_deposed, epoch_to_hand_on, options->host_name};
     controller->election = election_start(options->client, &election);
 }
 
@@ -137,6 +139,7 @@ struct controller *controller_start(const struct controller_options *options)
     struct controller *controller = memory_new(struct controller);
     controller->process = kube_client_process(options->client);
     controller->options = *options;
+    controller->pod_client = pod_client_new(controller->process, options->sockets);
     controller->fence.open = fence_open;
     timer_init(&controller->check, kube_client_process(options->client), join_when_synced);
     timer_start(&controller->check, 0);
@@ -182,5 +185,6 @@ void controller_free(struct controller *controller)
     end_term(controller);
     if (controller->election)
         election_free(controller->election);
+    pod_client_free(controller->pod_client);
     free(controller);
 }

@@ -4,6 +4,7 @@
 #include "controller/runtime/runtime.h"
 
 struct controller;
+struct socket_driver;
 
 /* All of it outlives the controller. The informers may not have synced yet. */
 struct controller_options {
@@ -13,7 +14,7 @@ struct controller_options {
     const char *system_namespace;
     bool leader_elect;
     const char *host_name; /* names this process in the Lease */
-    struct loop *loop;
+    struct socket_driver *sockets;
 };
 
 struct controller *controller_start(const struct controller_options *options);

@@ -1,11 +1,12 @@
 #include "gateway/gateway.h"
 
-#include "base/log.h"
-#include "gateway/reporter.h"
-#include "gateway/server.h"
-#include "gateway/site.h"
-
-#include <sys/resource.h>
+#include "base/metrics.h"
+#include "gateway/proxy/instance_client.h"
+#include "gateway/proxy/proxy.h"
+#include "gateway/proxy/route_match.h"
+#include "http/h1/client.h"
+#include "http/h1/server.h"
+#include "net/listener.h"
 
 /* Starting and leaving are short, so they look at their conditions on a timer. */
 #define CHECK_INTERVAL 10
@@ -15,6 +16,8 @@
 #define FLUSH_TIMEOUT (3 * SECOND)
 /* For the API server, the admin endpoint and the loop. */
 #define RESERVED_DESCRIPTORS 64
+#define INSTANCE_IDLE_TIMEOUT (15 * SECOND)
+#define INSTANCE_SILENCE MINUTE
 
 enum gateway_phase {
     GATEWAY_STARTING,
@@ -27,9 +30,20 @@ enum gateway_phase {
 };
 
 struct gateway {
-    struct router router;
-    struct server server;
+    struct process *process;
+    const struct gateway_settings *settings;
+    char *domain;
+    struct network *network;
+    struct listener *listener; /* NULL once it has stopped accepting */
+    struct h1_server *server;
+    struct proxy *proxy;
+    struct authenticator *authenticator;
+    struct router *router;
+    struct instance_link *link;
+    struct http_client *client;
+    struct connection_pool *connections;
     struct metrics_collector collector;
+
     enum gateway_phase phase;
     instant phase_ends_at; /* monotonic */
     struct timer timer;
@@ -40,131 +54,196 @@ struct gateway {
 static const struct metric connections = {
     "berth_gateway_connections", "Open connections, from clients and to instances.", METRIC_GAUGE, {"side"}};
 
-size_t gateway_flags(struct gateway_settings *settings, struct flag flags[GATEWAY_MAX_FLAGS])
-{
-    *settings = (struct gateway_settings){
-        .listen = ":8080",
-        .shutdown_delay = 5 * SECOND,
-        .shutdown_timeout = 20 * SECOND,
-        .header_timeout = 10 * SECOND,
-        /* Above the minute for which most proxies keep a connection, so that the one in front closes first. */
-        .idle_timeout = 75 * SECOND,
-        .stall_timeout = MINUTE,
-        .answer_timeout = HOUR,
-        .max_connections = 10000,
-    };
-    const struct flag known[] = {
-        {"listen", "The address on which the gateway takes requests.", .text = &settings->listen},
-        {"domain", "Hosts under this domain are routed by host.", .text = &settings->domain},
-        {"max-connections", "The most client connections; more get 503.", .count = &settings->max_connections},
-        {"header-timeout", "How long a client may take to send its headers.", .length = &settings->header_timeout},
-        {"idle-timeout", "How long a connection is kept between requests.", .length = &settings->idle_timeout},
-        {"stall-timeout", "How long a client may pause in sending a body or in reading an answer.",
-         .length = &settings->stall_timeout},
-        {"answer-timeout", "How long an instance may take to begin its answer.", .length = &settings->answer_timeout},
-        {"shutdown-delay", "How long the gateway goes on accepting after SIGTERM.",
-         .length = &settings->shutdown_delay},
-        {"shutdown-timeout", "How long open requests and sockets may last after that.",
-         .length = &settings->shutdown_timeout},
-        {"access-log", "Log a line for each request.", .on = &settings->access_log},
-    };
-    _Static_assert(ARRAY_LENGTH(known) <= GATEWAY_MAX_FLAGS, "raise GATEWAY_MAX_FLAGS");
-    memcpy(flags, known, sizeof known);
-    return ARRAY_LENGTH(known);
-}
-
-/* Each client may need a second descriptor for its instance. */
-static size_t affordable_connections(const struct process *process, size_t wanted)
-{
-    struct rlimit limit;
-    rlim_t needed = 2 * wanted + RESERVED_DESCRIPTORS;
-    if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= needed)
-        return wanted;
-    struct rlimit raised = {MIN(needed, limit.rlim_max), limit.rlim_max};
-    if (setrlimit(RLIMIT_NOFILE, &raised) == 0)
-        limit = raised;
-    if (limit.rlim_cur >= needed)
-        return wanted;
-    size_t affordable = (MAX(limit.rlim_cur, RESERVED_DESCRIPTORS + 2) - RESERVED_DESCRIPTORS) / 2;
-    log_info(process, "the limit on open files lowers --max-connections", "files",
-             log_number((int64_t)limit.rlim_cur).text, "connections", log_number((int64_t)affordable).text);
-    return affordable;
-}
-
 static void enter(struct gateway *gateway, enum gateway_phase phase, duration length)
 {
     gateway->phase = phase;
-    gateway->phase_ends_at = clock_monotonic(gateway->router.process) + length;
+    gateway->phase_ends_at = clock_monotonic(gateway->process) + length;
     timer_start(&gateway->timer, 0);
 }
 
 static void check_start(struct gateway *gateway, bool overdue)
 {
-    const struct gateway_options *options = &gateway->router.options;
-    if (informer_synced(options->pools) && informer_synced(options->pods) && informer_synced(options->resources))
-        reporter_start(gateway->router.reporter);
-    gateway->server.serving = reporter_registered(gateway->router.reporter);
-    if (gateway->server.serving || overdue)
-        server_accept(&gateway->server);
-    if (!gateway->server.serving)
+    router_register(gateway->router);
+    bool registered = router_is_registered(gateway->router);
+    if (registered || overdue)
+        listener_start(gateway->listener);
+    if (!registered)
         return;
-    log_info(gateway->router.process, "gateway ready", "port", log_number(gateway->server.port).text);
+    proxy_begin_serving(gateway->proxy);
+    log_info(gateway->process, "gateway ready", "port", log_number(address_port(listener_address(gateway->listener))).text);
     enter(gateway, GATEWAY_SERVING, 0);
+}
+
+static void stop_accepting(struct gateway *gateway)
+{
+    listener_accept_queued(gateway->listener);
+    listener_free(gateway->listener);
+    gateway->listener = NULL;
+    h1_server_hurry(gateway->server);
+    enter(gateway, GATEWAY_FINISHING, gateway->settings->shutdown_timeout);
 }
 
 static void begin_close(struct gateway *gateway)
 {
-    if (gateway->server.busy.length)
-        log_warn(gateway->router.process, "cutting requests that outlasted --shutdown-timeout", "count",
-                 log_number((int64_t)gateway->server.busy.length).text);
-    server_end_requests(&gateway->server);
+    size_t busy = h1_server_busy(gateway->server);
+    if (busy)
+        log_warn(gateway->process, "cutting requests that outlasted --shutdown-timeout", "count", log_number((int64_t)busy).text);
+    proxy_interrupt(gateway->proxy, true);
+    h1_server_close_unused(gateway->server);
     enter(gateway, GATEWAY_CLOSING, CLOSE_TIMEOUT);
 }
 
 static void begin_flush(struct gateway *gateway)
 {
-    server_close_clients(&gateway->server);
-    router_flush(&gateway->router);
-    reporter_withdraw(gateway->router.reporter);
+    proxy_interrupt(gateway->proxy, false);
+    h1_server_close_unused(gateway->server);
+    router_withdraw(gateway->router);
     enter(gateway, GATEWAY_FLUSHING, FLUSH_TIMEOUT);
+}
+
+static void check_flush(struct gateway *gateway, bool overdue)
+{
+    size_t unrecorded = router_key_count(gateway->router);
+    if (!overdue && (unrecorded || router_is_registered(gateway->router)))
+        return;
+    if (unrecorded)
+        log_warn(gateway->process, "leaving without having recorded all activity", "keys", log_number((int64_t)unrecorded).text);
+    gateway->phase = GATEWAY_DONE;
+    timer_stop(&gateway->timer);
+    gateway->done(gateway->context);
 }
 
 static void on_timer(struct timer *timer)
 {
     struct gateway *gateway = container_of(timer, struct gateway, timer);
-    bool overdue = clock_monotonic(gateway->router.process) >= gateway->phase_ends_at;
     if (gateway->phase == GATEWAY_SERVING)
         return;
+    bool overdue = clock_monotonic(gateway->process) >= gateway->phase_ends_at;
+    bool deserted = !h1_server_connections(gateway->server);
     timer_start(timer, CHECK_INTERVAL);
-    if (gateway->phase == GATEWAY_STARTING) {
+    if (gateway->phase == GATEWAY_STARTING)
         check_start(gateway, overdue);
-    } else if (gateway->phase == GATEWAY_UNREADY && overdue) {
-        server_stop_accepting(&gateway->server);
-        enter(gateway, GATEWAY_FINISHING, gateway->server.settings->shutdown_timeout);
-    } else if (gateway->phase == GATEWAY_FINISHING && (overdue || !server_connections(&gateway->server))) {
+    else if (gateway->phase == GATEWAY_UNREADY && overdue)
+        stop_accepting(gateway);
+    else if (gateway->phase == GATEWAY_FINISHING && (overdue || deserted))
         begin_close(gateway);
-    } else if (gateway->phase == GATEWAY_CLOSING && (overdue || !server_connections(&gateway->server))) {
+    else if (gateway->phase == GATEWAY_CLOSING && (overdue || deserted))
         begin_flush(gateway);
-    } else if (gateway->phase == GATEWAY_FLUSHING &&
-               (overdue || (router_flushed(&gateway->router) && !reporter_registered(gateway->router.reporter)))) {
-        if (!router_flushed(&gateway->router))
-            log_warn(gateway->router.process, "leaving without having recorded all activity", "keys",
-                     log_number((int64_t)gateway->router.tenants.count).text);
-        gateway->phase = GATEWAY_DONE;
-        timer_stop(timer);
-        gateway->done(gateway->context);
-    }
+    else if (gateway->phase == GATEWAY_FLUSHING)
+        check_flush(gateway, overdue);
+}
+
+bool gateway_ready(const struct gateway *gateway)
+{
+    return gateway->phase == GATEWAY_SERVING && router_is_registered(gateway->router);
+}
+
+void gateway_shut_down(struct gateway *gateway, void (*done)(void *context), void *context)
+{
+    if (gateway->phase > GATEWAY_SERVING)
+        return;
+    gateway->done = done;
+    gateway->context = context;
+    h1_server_stop_keep_alive(gateway->server);
+    enter(gateway, GATEWAY_UNREADY, gateway->phase == GATEWAY_SERVING ? gateway->settings->shutdown_delay : 0);
 }
 
 static void collect(struct metrics_collector *collector)
 {
     struct gateway *gateway = container_of(collector, struct gateway, collector);
-    series_set(metric_series(gateway->router.process, &connections, "client"),
-               (double)server_connections(&gateway->server));
-    series_set(metric_series(gateway->router.process, &connections, "instance"),
-               (double)gateway->router.upstreams.count);
-    map_for_each(site, &gateway->router.sites, struct site, node)
-        meter_set_load(&site->meter, site->in_flight, site->held);
+    series_set(metric_series(gateway->process, &connections, "client"), (double)h1_server_connections(gateway->server));
+    series_set(metric_series(gateway->process, &connections, "instance"), (double)connection_pool_count(gateway->connections));
+}
+
+static void on_accepted(void *context, struct connection *connection, const union address *peer)
+{
+    h1_server_adopt(((struct gateway *)context)->server, connection, peer);
+}
+
+static bool free_a_descriptor(void *context)
+{
+    struct gateway *gateway = context;
+    return connection_pool_shed(gateway->connections) || h1_server_shed(gateway->server);
+}
+
+static void on_idle_drop(void *context, const char *endpoint_id)
+{
+    router_note_idle_drop(((struct gateway *)context)->router, endpoint_id);
+}
+
+static bool is_ready(void *gateway)
+{
+    return gateway_ready(gateway);
+}
+
+/* Each client may need a second descriptor for its instance. */
+static size_t affordable_connections(const struct process *process, size_t wanted, size_t descriptors)
+{
+    size_t affordable = (MAX(descriptors, RESERVED_DESCRIPTORS + 2) - RESERVED_DESCRIPTORS) / 2;
+    if (affordable >= wanted)
+        return wanted;
+    log_info(process, "the limit on open files lowers --max-connections", "files", log_number((int64_t)descriptors).text,
+             "connections", log_number((int64_t)affordable).text);
+    return affordable;
+}
+
+/* From the instances' side to the clients'. */
+static void assemble(struct gateway *gateway, const struct gateway_options *options)
+{
+    const struct gateway_settings *settings = options->settings;
+    size_t max_connections = affordable_connections(gateway->process, (size_t)settings->max_connections, options->max_descriptors);
+    gateway->connections = connection_pool_new(gateway->network, &(struct connection_pool_options){
+        .idle_timeout = INSTANCE_IDLE_TIMEOUT,
+        .silence = INSTANCE_SILENCE,
+        .limit = max_connections,
+        .dropped = on_idle_drop,
+        .context = gateway,
+    });
+    gateway->client = h1_client_new(gateway->connections, (struct h1_client_options){0});
+    gateway->link = instance_link_new(gateway->process, gateway->client);
+    gateway->router = router_new(&(struct router_options){
+        .client = options->client,
+        .pools = options->pools,
+        .pods = options->pods,
+        .resources = options->resources,
+        .link = gateway->link,
+        .max_requests = max_connections,
+        .namespace = options->namespace,
+        .system_namespace = options->system_namespace,
+        .host_name = options->host_name,
+        .pod_name = options->pod_name,
+        .pod_uid = options->pod_uid,
+    });
+    gateway->authenticator = authenticator_new(gateway->process, options->pools);
+    gateway->proxy = proxy_new(&(struct proxy_options){
+        .process = gateway->process,
+        .router = gateway->router,
+        .authenticator = gateway->authenticator,
+        .instances = gateway->client,
+        .budget = network_budget(gateway->network),
+        .domain = gateway->domain,
+        .stall_timeout = settings->stall_timeout,
+        .answer_timeout = settings->answer_timeout,
+        .access_log = settings->access_log,
+        .ready = is_ready,
+        .context = gateway,
+    });
+    gateway->server = h1_server_new(gateway->network, &(struct h1_server_options){
+        .max_connections = max_connections,
+        .header_timeout = settings->header_timeout,
+        .idle_timeout = settings->idle_timeout,
+        .stall_timeout = settings->stall_timeout,
+        .handle = proxy_handle,
+        .context = gateway->proxy,
+    });
+}
+
+static bool begin_listening(struct gateway *gateway, struct error *error)
+{
+    const char *address = gateway->settings->listen;
+    struct error cause;
+    gateway->listener = listener_new(gateway->network, &(struct listener_options){address, on_accepted, free_a_descriptor, gateway}, &cause);
+    return gateway->listener || error_set(error, "cannot listen on %s (--listen): %s", address, cause.message);
 }
 
 struct gateway *gateway_start(const struct gateway_options *options, struct error *error)
@@ -175,31 +254,18 @@ struct gateway *gateway_start(const struct gateway_options *options, struct erro
         return NULL;
     }
     struct gateway *gateway = memory_new(struct gateway);
-    router_init(&gateway->router, options,
-                affordable_connections(kube_client_process(options->client), (size_t)settings->max_connections));
-    if (!server_init(&gateway->server, &gateway->router, error)) {
+    gateway->process = kube_client_process(options->client);
+    gateway->settings = settings;
+    gateway->network = network_new(gateway->process, options->sockets);
+    if (!route_parse_domain(settings->domain, &gateway->domain, error) || !begin_listening(gateway, error)) {
         gateway_free(gateway);
         return NULL;
     }
-    metrics_add_collector(gateway->router.process, &gateway->collector, collect);
-    timer_init(&gateway->timer, gateway->router.process, on_timer);
+    assemble(gateway, options);
+    metrics_add_collector(gateway->process, &gateway->collector, collect);
+    timer_init(&gateway->timer, gateway->process, on_timer);
     enter(gateway, GATEWAY_STARTING, START_GRACE);
     return gateway;
-}
-
-bool gateway_ready(const struct gateway *gateway)
-{
-    return server_ready(&gateway->server);
-}
-
-void gateway_shut_down(struct gateway *gateway, void (*done)(void *context), void *context)
-{
-    if (gateway->phase > GATEWAY_SERVING)
-        return;
-    gateway->done = done;
-    gateway->context = context;
-    gateway->server.leaving = true;
-    enter(gateway, GATEWAY_UNREADY, gateway->server.serving ? gateway->server.settings->shutdown_delay : 0);
 }
 
 void gateway_free(struct gateway *gateway)
@@ -208,8 +274,18 @@ void gateway_free(struct gateway *gateway)
         return;
     timer_stop(&gateway->timer);
     metrics_remove_collector(&gateway->collector);
-    metric_reset(gateway->router.process, &connections);
-    server_destroy(&gateway->server);
-    router_destroy(&gateway->router);
+    metric_reset(gateway->process, &connections);
+    listener_free(gateway->listener);
+    if (gateway->server) {
+        proxy_free(gateway->proxy);
+        h1_server_free(gateway->server);
+        authenticator_free(gateway->authenticator);
+        router_free(gateway->router);
+        instance_link_free(gateway->link);
+        h1_client_free(gateway->client);
+        connection_pool_free(gateway->connections);
+    }
+    network_free(gateway->network);
+    free(gateway->domain);
     free(gateway);
 }

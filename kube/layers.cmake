@@ -3,7 +3,7 @@ berth_layer(kube/transport USES base)
 # Below the transport interface. Only cmd/ uses these.
 berth_layer(kube/config USES base LIBRARIES PkgConfig::curl PkgConfig::yaml)
 berth_layer(kube/auth USES base kube/config)
-berth_layer(kube/transport/curl USES base kube/config kube/auth kube/transport LIBRARIES PkgConfig::curl)
+berth_layer(kube/transport/curl USES base kube/config kube/auth kube/transport LIBRARIES PkgConfig::curl PkgConfig::websockets)
 
 # Above it. These never touch the kernel.
 berth_layer(kube USES base kube/transport)

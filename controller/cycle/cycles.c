@@ -71,7 +71,6 @@ static void start_cycle(struct job *job, struct run_request request, instant now
                        (double)(now - job->ended_at - job->spec->delay) / SECOND);
     request.serial = job->started = ++job->serial;
     request.offset = job->offset;
-    request.connections = &cycles->connections;
     request.context = job;
     request.ended = on_cycle_ended;
     job->run = run_start(cycles->runtime, cycles->fleet, cycles->handlers, &request);
@@ -218,7 +217,6 @@ void cycles_stop(struct cycles *cycles)
     fleet_unlisten(&cycles->listener);
     map_for_each(job, &cycles->jobs, struct job, node)
         job_free(job);
-    http_connections_close(&cycles->connections);
     reconciler_free(cycles->reconciler);
     free(cycles);
 }

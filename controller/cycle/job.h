@@ -14,7 +14,6 @@ struct cycles {
     struct reconciler *reconciler;
     struct informer_subscription subscription;
     struct fleet_listener listener;
-    struct http_connections connections;
     struct map jobs, sites;
     struct list active; /* jobs with a cycle in flight */
     size_t jobs_made;

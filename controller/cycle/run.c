@@ -183,7 +183,7 @@ static void send_errand(struct errand *errand, struct member *member)
                   .serial = run->request.serial},
         .timeout = cycle_call_timeout(job, handler),
         .patience = member->instance->pod->readiness_changed_at + START_PATIENCE - clock_wall(run->runtime->process),
-        .connections = run->request.connections,
+        .keep_connection = true,
     };
     request.patience = MIN(request.patience, START_PATIENCE);
     script_prepare(&run->script, errand->index, &request);

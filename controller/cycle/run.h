@@ -17,7 +17,6 @@ struct run_request {
     struct instance *key_instance;
     int64_t epoch, serial;
     size_t offset; /* spreads jobs over a pool */
-    struct http_connections *connections;
     void *context;
     /* Takes the record over. */
     void (*ended)(void *context, struct cycle_record record);

@@ -58,7 +58,7 @@ static void steer_probe(struct instance *instance, const struct pool *pool)
     struct fleet *fleet = instance->fleet;
     if (wanted && !io->probe_until) {
         io->probe_until = clock_monotonic(fleet->runtime->process) + PROBE_WINDOW;
-        io->probe = probe_start(fleet->runtime->loop, instance->pod->ip, &pool->probe, on_probe_passed, instance);
+        io->probe = probe_start(fleet->runtime, instance->pod->ip, &pool->probe, on_probe_passed, instance);
         reconciler_after(fleet->reconciler, instance->uid, "probe", PROBE_WINDOW);
     } else if (!wanted || clock_monotonic(fleet->runtime->process) >= io->probe_until) {
         probe_cancel(io->probe);

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "api/pod.h"
-#include "controller/handler/http.h"
+#include "controller/handler/output.h"
 
 #define CALL_DEFAULT_TIMEOUT (30 * SECOND)
 /* With no controller to stop it, an exec that is not `direct` ends at most this long after its timeout and stopGrace.
@@ -53,9 +53,9 @@ struct call_request {
      * that is only busy, and a kubelet that cannot be reached, get more without being asked for.
      */
     duration patience;
-    size_t output_limit;                  /* 0 for CALL_DEFAULT_OUTPUT_LIMIT */
-    struct http_connections *connections; /* must outlive the call; NULL for a fresh connection */
-    struct call_trace trace;              /* zero for a call that ends with the term */
+    size_t output_limit;     /* 0 for CALL_DEFAULT_OUTPUT_LIMIT */
+    bool keep_connection;    /* an HTTP call may use the connection of one that has just ended */
+    struct call_trace trace; /* zero for a call that ends with the term */
 };
 
 enum call_outcome {

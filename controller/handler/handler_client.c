@@ -30,7 +30,7 @@ static struct call *begin(struct handler_client *client, const struct call_reque
                           call_callback *callback, void *context)
 {
     struct call *call = request->handler->kind == HANDLER_HTTP
-                            ? http_call_new(client->runtime->loop, request, attach)
+                            ? http_call_new(client->runtime->process, request, attach)
                             : exec_call_new(client->runtime->process, client->cleanup, request, attach);
     call_begin(call, client->runtime, client->limits, request, attach, callback, context);
     return call;

@@ -1,6 +1,7 @@
 /* A call as a POST, and for a handler that answers 202, the polling and cancelling that follow. */
 #include "controller/handler/http_call.h"
 #include "base/text.h"
+#include "controller/handler/pod_request.h"
 
 #define CONNECT_TIMEOUT (5 * SECOND)
 /* Nothing tells when an app has accepted a connection. One that has not answered yet is given this long to. */
@@ -18,15 +19,17 @@
 
 struct http_call {
     struct call call;
-    struct http_exchange *exchange;
-    struct http_connections *connections;
-    struct buffer headers, message;
+    struct pod_request *request;
+    struct http_head *headers; /* the last is the payload's type */
+    char *path;
+    struct buffer payload;
+    struct slice payload_bytes;
     struct timer accept_check, stop_limit;
     char *location;
     void (*accepted)(void *context, const char *location);
     duration connect_timeout; /* of the next try of the POST */
     int port;
-    bool looked_last, deleting;
+    bool keep_connection, looked_last, deleting;
 };
 
 static const char *ip_of(const struct pod *pod)
@@ -34,12 +37,12 @@ static const char *ip_of(const struct pod *pod)
     return pod->ip ? pod->ip : "";
 }
 
-static void on_response(void *context, const struct http_response *response);
+static void on_response(void *context, const struct pod_response *response);
 
 static void on_accept_check(struct timer *timer)
 {
     struct http_call *http = container_of(timer, struct http_call, accept_check);
-    if (http_was_received(http->exchange)) {
+    if (pod_request_was_received(http->request)) {
         admission_note_progress(&http->call.admission);
         admission_end_start(&http->call.admission);
     } else if (clock_monotonic(http->call.runtime->process) - http->call.tried_at < START_LIMIT) {
@@ -55,10 +58,10 @@ static void on_sending(void *context)
         call_start_timeout(&http->call, 0);
 }
 
-static void drop_exchange(struct http_call *http)
+static void drop_request(struct http_call *http)
 {
-    http_cancel(http->exchange);
-    http->exchange = NULL;
+    pod_request_cancel(http->request);
+    http->request = NULL;
     timer_stop(&http->accept_check);
 }
 
@@ -66,31 +69,30 @@ static void send_message(struct http_call *http)
 {
     struct call *call = &http->call;
     output_clear(&call->output);
-    struct http_request request = {
+    bool first = !http->location;
+    http->payload_bytes = buffer_slice(&http->payload);
+    const struct pod_request_options options = {
         .ip = ip_of(call->pod),
         .port = http->port,
-        .message = buffer_slice(&http->message),
+        .method = first            ? "POST"
+                  : http->deleting ? "DELETE"
+                                   : "GET",
+        .path = first ? http->path : http->location,
+        .fields = http->headers->fields,
+        .field_count = http->headers->field_count - !first,
+        .payload = first ? &http->payload_bytes : NULL,
         .body = http->deleting ? NULL : &call->output,
-        .connect_timeout = http->location ? CONNECT_TIMEOUT : http->connect_timeout,
+        .connect_timeout = first ? http->connect_timeout : CONNECT_TIMEOUT,
         .fence = call->runtime->fence,
-        .reuse = http->connections,
-        .peer = call->pod->object.uid,
+        .keep_for = http->keep_connection ? call->pod->object.uid : NULL,
         .sending = on_sending,
     };
-    http->exchange = http_start(call->runtime->loop, &request, on_response, http);
+    http->request = pod_request_start(call->runtime, &options, on_response, http);
     /* A connection that was kept has been accepted long ago. */
-    if (http_was_sent(http->exchange))
+    if (pod_request_reused(http->request))
         admission_end_start(&call->admission);
     else
         admission_limit_start(&call->admission, START_LIMIT);
-}
-
-static void send_to_location(struct http_call *http, const char *method)
-{
-    buffer_free(&http->message);
-    http_begin_message(&http->message, method, http->location, ip_of(http->call.pod), http->port);
-    buffer_printf(&http->message, "%s\r\n", http->headers.data);
-    send_message(http);
 }
 
 static void step(struct call *call)
@@ -98,16 +100,13 @@ static void step(struct call *call)
     struct http_call *http = (struct http_call *)call;
     if (call->stopping)
         timer_start(&http->stop_limit, http->deleting ? DELETE_TIMEOUT : LAST_LOOK_TIMEOUT);
-    if (http->location)
-        send_to_location(http, http->deleting ? "DELETE" : "GET");
-    else
-        send_message(http);
+    send_message(http);
 }
 
 static bool may_have_started(const struct call *call)
 {
     const struct http_call *http = (const struct http_call *)call;
-    return http->location || (http->exchange && http_was_sent(http->exchange));
+    return http->location || (http->request && pod_request_was_sent(http->request));
 }
 
 static void stop(struct call *call)
@@ -118,7 +117,7 @@ static void stop(struct call *call)
         /* The work may have ended in time, since the last poll. So a timeout looks once more before it deletes. */
         http->deleting = call->cancelled || http->looked_last;
         http->looked_last = true;
-        drop_exchange(http);
+        drop_request(http);
         call_step(call);
     } else if (http->accepted && call->cancelled) {
         timer_start(&http->stop_limit, ACCEPT_GRACE);
@@ -156,12 +155,12 @@ static void finish_answered(struct http_call *http, int status)
                                                   .http_status = status});
 }
 
-static void poll_later(struct http_call *http, const struct http_response *response)
+static void poll_later(struct http_call *http, const struct pod_response *response)
 {
     call_pause(&http->call, MIN(response->retry_after, LONGEST_RETRY_AFTER));
 }
 
-static void on_accepted(struct http_call *http, const struct http_response *response)
+static void on_accepted(struct http_call *http, const struct pod_response *response)
 {
     struct call *call = &http->call;
     if (!is_path(response->location)) {
@@ -171,6 +170,7 @@ static void on_accepted(struct http_call *http, const struct http_response *resp
         return;
     }
     http->location = text_copy(response->location);
+    buffer_free(&http->payload);
     call->pauses = 0;
     http->accepted(call->context, http->location);
     if (!call->stopping)
@@ -189,16 +189,16 @@ static duration patience_with_silence(const struct call *call)
     return MIN(busy_for, MAX(call->timeout, MINUTE)) + MAX(call->patience, MIN(CONNECT_TIMEOUT, call->timeout));
 }
 
-static void on_first_response(struct http_call *http, const struct http_response *response)
+static void on_first_response(struct http_call *http, const struct pod_response *response)
 {
     struct error cause;
-    if (response->outcome == HTTP_NOT_SENT) {
+    if (response->outcome == POD_NOT_SENT) {
         error_set(&cause, "cannot reach the handler on port %d: %s", http->port, response->message);
         if (response->unheard)
             http->connect_timeout = MIN(2 * http->connect_timeout, START_LIMIT);
         call_not_started(&http->call, response->unheard ? patience_with_silence(&http->call) : http->call.patience,
                          cause.message);
-    } else if (response->outcome == HTTP_BROKEN) {
+    } else if (response->outcome == POD_BROKE_OFF) {
         error_set(&cause, "the handler broke off: %s", response->message);
         call_finish(&http->call, (struct call_result){.outcome = CALL_LOST, .message = cause.message});
     } else if (response->status == 202 && response->location && http->accepted) {
@@ -208,19 +208,19 @@ static void on_first_response(struct http_call *http, const struct http_response
     }
 }
 
-static void on_response(void *context, const struct http_response *response)
+static void on_response(void *context, const struct pod_response *response)
 {
     struct http_call *http = context;
-    http->exchange = NULL;
+    http->request = NULL;
     timer_stop(&http->accept_check);
-    if (response->outcome == HTTP_ANSWERED)
+    if (response->outcome == POD_ANSWERED)
         admission_note_progress(&http->call.admission);
     admission_end_start(&http->call.admission);
     if (http->deleting)
         call_finish_stopped(&http->call, false);
     else if (!http->location)
         on_first_response(http, response);
-    else if (response->outcome == HTTP_ANSWERED && response->status != 202)
+    else if (response->outcome == POD_ANSWERED && response->status != 202)
         finish_answered(http, response->status);
     else if (http->looked_last)
         stop(&http->call);
@@ -231,49 +231,53 @@ static void on_response(void *context, const struct http_response *response)
 static void destroy(struct call *call)
 {
     struct http_call *http = (struct http_call *)call;
-    drop_exchange(http);
+    drop_request(http);
     timer_stop(&http->stop_limit);
-    buffer_free(&http->headers);
-    buffer_free(&http->message);
+    free(http->headers);
+    free(http->path);
+    buffer_free(&http->payload);
     free(http->location);
 }
 
-static void write_headers(struct buffer *out, const struct call_request *request)
+static struct http_head *list_headers(const struct call_request *request)
 {
+    _Static_assert(FACT_COUNT < POD_REQUEST_MAX_FIELDS, "raise POD_REQUEST_MAX_FIELDS");
     struct fact facts[FACT_COUNT];
+    struct buffer values[FACT_COUNT] = {0};
+    struct http_field fields[FACT_COUNT + 1];
+    struct http_head head = {.fields = fields};
     call_list_facts(request, facts);
-    for (const struct fact *fact = facts; fact < facts + FACT_COUNT; fact++) {
-        if (!fact->value)
+    for (size_t i = 0; i < FACT_COUNT; i++) {
+        if (!facts[i].value)
             continue;
-        buffer_append_text(out, fact->header);
-        buffer_append_text(out, ": ");
-        percent_encode(out, slice_of(fact->value));
-        buffer_append_text(out, "\r\n");
+        percent_encode(&values[i], slice_of(facts[i].value));
+        http_head_add(&head, slice_of(facts[i].header), buffer_slice(&values[i]));
     }
-    if (!request->connections)
-        buffer_append_text(out, "Connection: close\r\n");
+    http_head_add(&head, SLICE("Content-Type"),
+                  request->payload_is_json ? SLICE("application/json") : SLICE("application/octet-stream"));
+    struct http_head *headers = http_head_copy(&head, 0);
+    for (size_t i = 0; i < FACT_COUNT; i++)
+        buffer_free(&values[i]);
+    return headers;
 }
 
-struct call *http_call_new(struct loop *loop, const struct call_request *request, bool attach)
+struct call *http_call_new(struct process *process, const struct call_request *request, bool attach)
 {
     static const struct call_protocol protocol = {step, stop, may_have_started, destroy};
     struct http_call *http = memory_new(struct http_call);
     http->call.protocol = &protocol;
-    timer_init(&http->accept_check, loop_process(loop), on_accept_check);
-    timer_init(&http->stop_limit, loop_process(loop), on_stop_limit);
-    http->connections = request->connections;
+    timer_init(&http->accept_check, process, on_accept_check);
+    timer_init(&http->stop_limit, process, on_stop_limit);
+    http->keep_connection = request->keep_connection;
     http->accepted = request->trace.accepted;
     http->connect_timeout = FIRST_CONNECT_TIMEOUT;
     http->port = request->handler->port;
-    write_headers(&http->headers, request);
+    http->headers = list_headers(request);
     if (attach) {
         http->location = text_copy(request->trace.location);
         return &http->call;
     }
-    http_begin_message(&http->message, "POST", request->handler->path, ip_of(request->pod), http->port);
-    buffer_append(&http->message, http->headers.data, http->headers.length);
-    buffer_printf(&http->message, "Content-Type: application/%s\r\nContent-Length: %zu\r\n\r\n",
-                  request->payload_is_json ? "json" : "octet-stream", request->payload.length);
-    buffer_append(&http->message, request->payload.data, request->payload.length);
+    http->path = text_copy(request->handler->path);
+    buffer_append_slice(&http->payload, request->payload);
     return &http->call;
 }

@@ -4,4 +4,4 @@
 #include "controller/handler/call_protocol.h"
 
 /* Sends nothing until call_begin. */
-struct call *http_call_new(struct loop *loop, const struct call_request *request, bool attach);
+struct call *http_call_new(struct process *process, const struct call_request *request, bool attach);

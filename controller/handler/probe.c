@@ -1,7 +1,8 @@
 #include "controller/handler/probe.h"
 
 #include "base/text.h"
-#include "controller/handler/http.h"
+#include "base/timer.h"
+#include "controller/handler/pod_request.h"
 
 #define FIRST_PAUSE 10
 #define LONGEST_PAUSE SECOND
@@ -9,12 +10,12 @@
 #define ANSWER_TIMEOUT SECOND
 
 struct probe {
-    struct loop *loop;
-    struct http_request request;
-    struct http_exchange *exchange;
+    const struct runtime *runtime;
+    struct pod_request_options options;
+    struct http_field accept;
+    struct pod_request *request;
     struct timer timer; /* the next try, which also ends one that hangs */
-    struct buffer message;
-    char *ip;
+    char *ip, *path;
     instant began;
     void (*passed)(void *context);
     void *context;
@@ -24,9 +25,9 @@ void probe_cancel(struct probe *probe)
 {
     if (!probe)
         return;
-    http_cancel(probe->exchange);
+    pod_request_cancel(probe->request);
     timer_stop(&probe->timer);
-    buffer_free(&probe->message);
+    free(probe->path);
     free(probe->ip);
     free(probe);
 }
@@ -37,12 +38,12 @@ static duration pause_of(const struct probe *probe)
     return MIN(FIRST_PAUSE + (clock_monotonic(probe->timer.process) - probe->began) / 10, LONGEST_PAUSE);
 }
 
-static void on_response(void *context, const struct http_response *response)
+static void on_response(void *context, const struct pod_response *response)
 {
     struct probe *probe = context;
-    probe->exchange = NULL;
-    bool status_passes = !probe->message.length || (response->status >= 200 && response->status < 400);
-    if (response->outcome != HTTP_ANSWERED || !status_passes) {
+    probe->request = NULL;
+    bool status_passes = !probe->path || (response->status >= 200 && response->status < 400);
+    if (response->outcome != POD_ANSWERED || !status_passes) {
         timer_start(&probe->timer, pause_of(probe));
         return;
     }
@@ -53,29 +54,29 @@ static void on_response(void *context, const struct http_response *response)
 static void try_once(struct timer *timer)
 {
     struct probe *probe = container_of(timer, struct probe, timer);
-    http_cancel(probe->exchange);
+    pod_request_cancel(probe->request);
     /* The kernel would wait a second before it repeats a lost SYN. */
-    probe->request.connect_timeout = MIN(5 * pause_of(probe), SECOND);
-    probe->exchange = http_start(probe->loop, &probe->request, on_response, probe);
-    timer_start(timer, probe->request.connect_timeout + ANSWER_TIMEOUT);
+    probe->options.connect_timeout = MIN(5 * pause_of(probe), SECOND);
+    probe->request = pod_request_start(probe->runtime, &probe->options, on_response, probe);
+    timer_start(timer, probe->options.connect_timeout + ANSWER_TIMEOUT);
 }
 
-struct probe *probe_start(struct loop *loop, const char *ip, const struct pool_probe *check,
+struct probe *probe_start(const struct runtime *runtime, const char *ip, const struct pool_probe *check,
                           void (*passed)(void *context), void *context)
 {
     struct probe *probe = memory_new(struct probe);
-    *probe = (struct probe){.loop = loop,
-                            .ip = text_copy(ip),
-                            .began = clock_monotonic(loop_process(loop)),
-                            .passed = passed,
-                            .context = context};
-    if (check->path) {
-        http_begin_message(&probe->message, "GET", check->path, ip, check->port);
-        buffer_append_text(&probe->message, "Accept: */*\r\nConnection: close\r\n\r\n");
-    }
-    probe->request =
-        (struct http_request){.ip = probe->ip, .port = check->port, .message = buffer_slice(&probe->message)};
-    timer_init(&probe->timer, loop_process(loop), try_once);
+    *probe = (struct probe){
+        .runtime = runtime,
+        .accept = {SLICE("Accept"), SLICE("*/*")},
+        .ip = text_copy(ip),
+        .path = text_copy(check->path),
+        .began = clock_monotonic(runtime->process),
+        .passed = passed,
+        .context = context,
+    };
+    probe->options = (struct pod_request_options){probe->ip,   check->port,    probe->path ? "GET" : NULL,
+                                                  probe->path, &probe->accept, 1};
+    timer_init(&probe->timer, runtime->process, try_once);
     try_once(&probe->timer);
     return probe;
 }

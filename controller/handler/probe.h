@@ -2,12 +2,12 @@
 #pragma once
 
 #include "api/pod.h"
-#include "base/loop.h"
+#include "controller/runtime/runtime.h"
 
 struct probe;
 
 /* `passed` runs once, from the loop, after which the handle is void. It never runs for a cancelled probe. */
-struct probe *probe_start(struct loop *loop, const char *ip, const struct pool_probe *check,
+struct probe *probe_start(const struct runtime *runtime, const char *ip, const struct pool_probe *check,
                           void (*passed)(void *context), void *context);
 /* Takes NULL. */
 void probe_cancel(struct probe *probe);

@@ -21,7 +21,7 @@ struct caches {
 
 struct runtime {
     struct process *process;
-    struct loop *loop;
+    struct http_client *pod_client;
     struct kube_client *client;
     struct kube_events *events;
     struct writer *writer;

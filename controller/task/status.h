@@ -1,6 +1,7 @@
 /* Merge patches of a Task's status. Each belongs to the caller. */
 #pragma once
 
+#include "base/process.h"
 #include "controller/task/decide.h"
 
 /* Which attempt runs where. */

@@ -11,7 +11,7 @@ else()
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)
-set(borrowed buffer list map memory text time)
+set(borrowed buffer list map memory slice text time)
 list(TRANSFORM borrowed REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/base/\\1.c")
 add_executable(rooms ${sources} ${borrowed})
 target_include_directories(rooms PRIVATE ${PROJECT_SOURCE_DIR})

@@ -1,7 +1,8 @@
 /* One hop of HTTP through the gateway's pure parts, fed in pieces: what the request and response targets share. */
 #pragma once
 
-#include "gateway/rewrite.h"
+#include "http/h1/body.h"
+#include "http/h1/writer.h"
 
 #include <assert.h>
 
@@ -18,8 +19,14 @@ struct hop_reader {
     size_t piece;
 };
 
-typedef enum head_result hop_head_reader(struct slice input, size_t *scanned, struct buffer *out, size_t *size,
-                                         struct body *body, const void *context);
+/* How a message's body arrives and leaves. */
+struct hop_body {
+    struct h1_body in;
+    enum h1_framing out;
+};
+
+typedef enum h1_parse_result hop_head_reader(struct slice input, size_t *scanned, struct buffer *out, size_t *size,
+                                             struct hop_body *body, const void *context);
 
 static inline bool hop_read(struct hop_reader *reader, struct slice *input)
 {
@@ -35,24 +42,21 @@ static inline bool hop_read(struct hop_reader *reader, struct slice *input)
     return true;
 }
 
-static inline bool hop_relay_body(struct hop_reader *reader, struct slice *input, struct body *body, struct buffer *out,
-                                  struct buffer *payload)
+static inline bool hop_relay_body(struct hop_reader *reader, struct slice *input, struct hop_body *body,
+                                  struct buffer *out, struct buffer *payload)
 {
-    AUTO_BUFFER struct buffer scratch = {0};
-    struct body plain = *body;
-    plain.chunked_out = false;
+    static struct h1_body_scratch scratch;
+    struct http_part part;
     do {
-        struct slice bytes;
-        struct slice same_input = *input;
-        if (body_relay(body, input, &scratch, &bytes))
+        AUTO_BUFFER struct buffer after = {0};
+        if (h1_body_read(&body->in, input, !reader->source.length, &scratch, &part))
             return false;
-        syntax_append(out, bytes);
-        assert(!body_relay(&plain, &same_input, &scratch, &bytes));
-        syntax_append(payload, bytes);
-        assert(body_done(body) || input->length < BODY_MAX_LINE);
-    } while (!body_done(body) && hop_read(reader, input));
-    syntax_append(out, body_close(body));
-    return body_done(body);
+        buffer_append_slice(out, h1_frame_part(body->out, &part, out, &after));
+        buffer_append_slice(out, buffer_slice(&after));
+        buffer_append_slice(payload, part.data);
+        assert(part.end || input->length < HTTP_MAX_HEAD_SIZE + H1_MAX_CHUNK_LINE);
+    } while (!part.end && hop_read(reader, input));
+    return part.end;
 }
 
 static inline struct hop hop_run(struct slice source, size_t piece, hop_head_reader *read_head, const void *context)
@@ -63,23 +67,23 @@ static inline struct hop hop_run(struct slice source, size_t piece, hop_head_rea
     while (!hop.failed && (input.length || hop_read(&reader, &input))) {
         AUTO_BUFFER struct buffer message = {0};
         AUTO_BUFFER struct buffer payload = {0};
-        struct body body;
+        struct hop_body body;
         size_t scanned = 0;
         size_t size = 0;
-        enum head_result result;
-        while ((result = read_head(input, &scanned, &message, &size, &body, context)) == HEAD_INCOMPLETE &&
+        enum h1_parse_result result;
+        while ((result = read_head(input, &scanned, &message, &size, &body, context)) == H1_INCOMPLETE &&
                hop_read(&reader, &input))
             continue;
         size_t head_length = message.length;
-        bool ends_connection = result == HEAD_COMPLETE && body.state == BODY_SIZE && !body.chunked_out;
+        bool ends_connection = result == H1_COMPLETE && body.out == H1_FRAMING_UNTIL_CLOSE;
         input = slice_after(input, size);
-        hop.failed = result != HEAD_COMPLETE || !hop_relay_body(&reader, &input, &body, &message, &payload);
+        hop.failed = result != H1_COMPLETE || !hop_relay_body(&reader, &input, &body, &message, &payload);
         if (hop.failed)
             break;
         hop.messages++;
         buffer_append(&hop.heads, message.data, head_length);
-        syntax_append(&hop.payload, buffer_slice(&payload));
-        syntax_append(&hop.output, buffer_slice(&message));
+        buffer_append_slice(&hop.payload, buffer_slice(&payload));
+        buffer_append_slice(&hop.output, buffer_slice(&message));
         if (ends_connection)
             break;
     }
@@ -104,8 +108,8 @@ static inline void hop_check(struct slice source, size_t piece, hop_head_reader 
     assert(slice_equal(buffer_slice(&whole.payload), buffer_slice(&split.payload)));
 
     for (struct slice lines = buffer_slice(&whole.heads); lines.length;) {
-        struct slice line = syntax_take(&lines, '\n');
-        assert(line.length && line.data[--line.length] == '\r' && syntax_is_text(line));
+        struct slice line = slice_take(&lines, '\n');
+        assert(line.length && line.data[--line.length] == '\r' && http_is_text(line));
     }
 
     CLEANUP(hop_free) struct hop next = hop_run(buffer_slice(&split.output), SIZE_MAX, read_head, context);

@@ -1,34 +1,35 @@
 /* Requests from a stranger. The first byte chooses the size of the pieces in which they arrive. */
-#include "gateway/credential.h"
+#include "gateway/auth/credential.h"
+#include "gateway/proxy/forward.h"
 #include "test/fuzz/hop.h"
 
 static void check_forwarded(struct slice text)
 {
-    static struct head head;
-    struct refusal refusal;
-    size_t scanned = 0;
-    assert(head_parse_request(text, &scanned, &head, &refusal) == HEAD_COMPLETE && head.size == text.length);
-    assert(!credential_find(&head).length);
+    static struct h1_head parsed;
+    assert(h1_parse_request(text, &(size_t){0}, &parsed, &(struct h1_error){0}) == H1_COMPLETE &&
+           parsed.size == text.length);
+    assert(!credential_find(&parsed.head).length);
     size_t own_fields = 0;
-    for (size_t i = 0; i < head.field_count; i++)
-        own_fields += head.fields[i].kind == FIELD_BERTH;
+    http_for_each_field(field, &parsed.head)
+        own_fields += field->kind == HTTP_FIELD_BERTH;
     assert(own_fields == 1);
 }
 
-static enum head_result read_request(struct slice input, size_t *scanned, struct buffer *out, size_t *size,
-                                     struct body *body, UNUSED const void *context)
+static enum h1_parse_result read_request(struct slice input, size_t *scanned, struct buffer *out, size_t *size,
+                                         struct hop_body *body, UNUSED const void *context)
 {
-    static struct head head;
-    struct refusal refusal;
-    enum head_result result = head_parse_request(input, scanned, &head, &refusal);
-    if (result != HEAD_COMPLETE)
+    static struct h1_head parsed;
+    enum h1_parse_result result = h1_parse_request(input, scanned, &parsed, &(struct h1_error){0});
+    if (result != H1_COMPLETE)
         return result;
-    const struct route route = {.key = "a key", .path = head.path, .prefix = SLICE("/prefix")};
-    rewrite_request(out, &head, &route, &(struct request_origin){.client_ip = "::1", .token_auth = true});
-    syntax_append(out, SLICE("\r\n"));
+    const struct route_match match = {.key = "a key", .path = parsed.head.path, .prefix = SLICE("/prefix")};
+    AUTO_BUFFER struct buffer scratch = {0};
+    AUTO_FREE struct http_head *forwarded = forward_request(
+        &parsed.head, &match, &(struct request_origin){.client_ip = "::1", .token_auth = true}, &scratch);
+    *body =
+        (struct hop_body){h1_body_begin(parsed.framing, parsed.head.length), h1_write_request(out, forwarded, true)};
+    *size = parsed.size;
     check_forwarded(buffer_slice(out));
-    *size = head.size;
-    *body = body_begin(head.framing, head.content_length, true);
     return result;
 }
 

@@ -1,6 +1,7 @@
 /* Routes and keys. The first byte chooses how the pool is configured, and the rest is a request. */
 #include "base/text.h"
-#include "gateway/route.h"
+#include "gateway/proxy/route_match.h"
+#include "http/h1/parser.h"
 
 #include <assert.h>
 
@@ -12,17 +13,18 @@ static bool lies_within(struct slice part, struct slice whole)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static struct head head;
-    struct route route;
+    static struct h1_head parsed;
+    const struct http_head *head = &parsed.head;
+    struct route_match route;
     struct refusal refusal;
     size_t scanned = 0;
     if (!size ||
-        head_parse_request((struct slice){(const char *)data + 1, size - 1}, &scanned, &head, &refusal) !=
-            HEAD_COMPLETE ||
-        !route_find_pool(&route, &head, "apps.test", &refusal))
+        h1_parse_request((struct slice){(const char *)data + 1, size - 1}, &scanned, &parsed, &(struct h1_error){0}) !=
+            H1_COMPLETE ||
+        !route_match_pool(&route, head, "apps.test", &refusal))
         return 0;
     struct slice name = slice_of(route.pool_key);
-    assert(text_is_dns_label(syntax_take(&name, '/')) && text_is_dns_label(name));
+    assert(text_is_dns_label(slice_take(&name, '/')) && text_is_dns_label(name));
 
     char header[] = "X-Room";
     char prefix[] = "/healthz";
@@ -34,12 +36,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                                   .key_header = header,
                                   .passive_prefixes = (char *[]){prefix, NULL},
                               }};
-    if (!route_reaches(&route, &pool) || !route_find_key(&route, &head, &pool, &refusal))
+    if (!route_match_reaches(&route, &pool) || !route_match_key(&route, head, &pool, &refusal))
         return 0;
     assert(pool.gateway.key_from == KEY_FROM_NONE ? !route.key[0] : key_valid(slice_of(route.key), &refusal.cause));
     assert(pool.gateway.key_from != KEY_FROM_PATH || (!text_equal(route.key, ".") && !text_equal(route.key, "..")));
     assert(!route.path.length || route.path.data[0] == '/');
-    assert(lies_within(route.path, head.path) && lies_within(route.prefix, head.path));
-    assert(!route.passive || memmem(head.path.data, head.path.length, prefix, strlen(prefix)));
+    assert(lies_within(route.path, head->path) && lies_within(route.prefix, head->path));
+    assert(!route.passive || memmem(head->path.data, head->path.length, prefix, strlen(prefix)));
     return 0;
 }

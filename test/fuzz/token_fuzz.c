@@ -1,6 +1,6 @@
 /* Tokens. By its first byte, the input is a whole token, which must fail, or claims that are signed here. */
 #include "base/json.h"
-#include "gateway/token.h"
+#include "gateway/auth/token.h"
 #include "test/unit/signing.h"
 
 #include <assert.h>
@@ -16,7 +16,8 @@ static void make_keys(void)
     EVP_PKEY *other = EVP_PKEY_Q_keygen(NULL, NULL, "EC", "P-256");
     AUTO_FREE char *first = signing_public_pem(signer);
     AUTO_FREE char *second = signing_public_pem(other);
-    keyring = keyring_new((char *[]){first, second, NULL}, "team/web", &(struct error){0});
+    keyring =
+        keyring_new(token_cache_new(&fixed_hash_seed), (char *[]){first, second, NULL}, "team/web", &(struct error){0});
     EVP_PKEY_free(other);
 }
 
@@ -30,17 +31,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct slice input = {(const char *)data + 1, size - 1};
     AUTO_FREE char *signed_token = data[0] & 1 ? signing_token(signer, "{\"alg\":\"EdDSA\"}", input) : NULL;
     struct slice token = signed_token ? slice_of(signed_token) : input;
-    struct token_cache cache = {{&fixed_hash_seed}};
-    struct refusal refusal;
+    struct error error;
     const char *subject;
-    bool accepted = token_check(&cache, keyring, token, "alice", NOW, &subject, &refusal);
-    if (cache.tokens.count)
-        assert(accepted == token_check(&cache, keyring, token, "alice", NOW, &subject, &refusal));
-    if (accepted) {
+    enum token_verdict verdict = token_check(keyring, token, "alice", NOW, &subject, &error);
+    /* The second check may find it in the cache. */
+    assert(verdict == token_check(keyring, token, "alice", NOW, &subject, &error));
+    if (verdict == TOKEN_GOOD) {
         AUTO_JSON cJSON *claims = json_parse(input);
         assert(signed_token && text_equal(json_string(json_at(claims, "key"), NULL), "alice"));
         assert(json_number(json_at(claims, "exp"), 0) * SECOND > NOW);
     }
-    token_cache_clear(&cache);
     return 0;
 }

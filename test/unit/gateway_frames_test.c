@@ -1,4 +1,4 @@
-#include "gateway/frames.h"
+#include "gateway/proxy/websocket_frames.h"
 #include "test/unit/unit.h"
 
 #define FRAME_COUNT 40
@@ -42,18 +42,18 @@ TEST(boundaries_are_found_however_the_bytes_are_cut)
             append_frame(&stream, i == FRAME_COUNT - 1 ? 8 : opcodes[pick(ARRAY_LENGTH(opcodes))]);
             ends[i] = stream.length;
         }
-        struct frames frames = {0};
+        struct websocket_frames frames = {0};
         for (size_t at = 0, next = 0; at < stream.length;) {
             /* Long steps, and short ones from just before a frame's end through the next header. */
             size_t step = !pick(8) ? pick(100000) : pick(2) ? pick(4) : ends[next] - at - MIN(ends[next] - at, 1);
             step = MIN(step, stream.length - at - 1) + 1;
-            frames_pass(&frames, (struct slice){stream.data + at, step});
+            websocket_frames_pass(&frames, (struct slice){stream.data + at, step});
             for (at += step; ends[next] < at;)
                 next++;
-            assert_int_equal(frames_between(&frames), at == ends[next]);
+            assert_int_equal(websocket_frames_between(&frames), at == ends[next]);
             assert_int_equal(frames.closed, at > ends[FRAME_COUNT - 2]);
-            struct frames copy = frames;
-            assert_int_equal(frames_finish(&copy, (struct slice){stream.data + at, stream.length - at}),
+            struct websocket_frames copy = frames;
+            assert_int_equal(websocket_frames_finish(&copy, (struct slice){stream.data + at, stream.length - at}),
                              ends[next] - at);
         }
     }
@@ -61,17 +61,17 @@ TEST(boundaries_are_found_however_the_bytes_are_cut)
 
 TEST(the_longest_length_does_not_wrap_around)
 {
-    struct frames frames = {0};
-    frames_pass(&frames, (struct slice){"\x82\xff\xff\xff\xff\xff\xff\xff\xff\xff", 10});
-    assert_int_equal(frames_finish(&frames, slice_of("maskdata")), 8);
-    assert_false(frames_between(&frames));
+    struct websocket_frames frames = {0};
+    websocket_frames_pass(&frames, (struct slice){"\x82\xff\xff\xff\xff\xff\xff\xff\xff\xff", 10});
+    assert_int_equal(websocket_frames_finish(&frames, slice_of("maskdata")), 8);
+    assert_false(websocket_frames_between(&frames));
 }
 
 TEST(a_close_frame_carries_1012)
 {
     AUTO_BUFFER struct buffer out = {0};
-    frames_write_close(&out, 0);
-    frames_write_close(&out, 0x01010101);
+    websocket_frames_close(&(struct websocket_frames){0}, &out, 0);
+    websocket_frames_close(&(struct websocket_frames){0}, &out, 0x01010101);
     assert_int_equal(out.length, 12);
     assert_memory_equal(out.data, "\x88\x02\x03\xf4\x88\x82\x01\x01\x01\x01\x02\xf5", 12);
 }

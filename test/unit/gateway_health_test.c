@@ -1,4 +1,4 @@
-#include "gateway/health.h"
+#include "gateway/routing/health.h"
 #include "test/unit/unit.h"
 
 /* What one instance fails at, again and again, and what another does in between. */
@@ -42,11 +42,12 @@ static struct health play(const struct story *story, struct pool_health *pool)
         const char *keys = story->keys ? story->keys : "k";
         const char key[] = {keys[(size_t)round % strlen(keys)], '\0'};
         struct fingerprint bad = story->paths ? request_for(story->paths[(size_t)round % strlen(story->paths)]) : good;
-        health_note_failure(&health, pool, (struct failure){story->keys ? key : NULL, story->paths ? &bad : NULL}, now);
+        health_note_failure(&health, pool,
+                            (struct health_failure){story->keys ? key : NULL, story->paths ? &bad : NULL}, now);
         for (int i = 0; i < story->other_answers; i++)
             health_note_answer(&other, pool, &good);
         for (int i = 0; i < story->other_failures; i++)
-            health_note_failure(&other, pool, (struct failure){.request = &bad}, now);
+            health_note_failure(&other, pool, (struct health_failure){.request = &bad}, now);
         if (health.failing && !story->failing)
             break;
         if (story->answers_every && round % story->answers_every == 0)

@@ -1,4 +1,4 @@
-#include "gateway/token.h"
+#include "gateway/auth/token.h"
 #include "test/unit/signing.h"
 #include "test/unit/unit.h"
 
@@ -7,26 +7,27 @@
 
 static EVP_PKEY *edwards, *curve;
 static struct keyring *keyring;
-static struct token_cache cache = {{&fixed_hash_seed}};
+static struct token_cache *cache;
 
 static struct keyring *ring_for(const char *audience)
 {
     AUTO_FREE char *first = signing_public_pem(curve);
     AUTO_FREE char *second = signing_public_pem(edwards);
-    return keyring_new((char *[]){first, second, NULL}, audience, &(struct error){0});
+    return keyring_new(cache, (char *[]){first, second, NULL}, audience, &(struct error){0});
 }
 
 static int set_up(UNUSED void **state)
 {
     edwards = EVP_PKEY_Q_keygen(NULL, NULL, "ED25519");
     curve = EVP_PKEY_Q_keygen(NULL, NULL, "EC", "P-256");
+    cache = token_cache_new(&fixed_hash_seed);
     keyring = ring_for("team/web");
     return 0;
 }
 
 static int tear_down(UNUSED void **state)
 {
-    token_cache_clear(&cache);
+    token_cache_free(cache);
     keyring_free(keyring);
     EVP_PKEY_free(edwards);
     EVP_PKEY_free(curve);
@@ -35,10 +36,10 @@ static int tear_down(UNUSED void **state)
 
 static int status_of(const struct keyring *ring, const char *token, const char *key, int seconds)
 {
-    struct refusal refusal;
     const char *subject;
-    bool accepted = token_check(&cache, ring, slice_of(token), key, seconds * SECOND, &subject, &refusal);
-    return accepted ? 200 : refusal_status(refusal.reason);
+    enum token_verdict verdict =
+        token_check(ring, slice_of(token), key, seconds * SECOND, &subject, &(struct error){0});
+    return verdict == TOKEN_GOOD ? 200 : verdict == TOKEN_BAD ? 401 : 403;
 }
 
 TEST(headers_and_claims)
@@ -92,15 +93,13 @@ TEST(a_cached_token_is_still_checked_for_time_key_and_pool)
 TEST(the_cache_is_bounded)
 {
     enum { SUBJECT_LENGTH = 5800 };
-    token_cache_clear(&cache);
     size_t count = TOKEN_CACHE_BYTES / SUBJECT_LENGTH / 2;
     for (size_t i = 0; i < count; i++) {
         AUTO_FREE char *claims = text_format("{" GOOD ",\"sub\":\"%0*zu\"}", SUBJECT_LENGTH, i);
         AUTO_FREE char *token = signing_token(edwards, EDDSA, slice_of(claims));
         assert_int_equal(status_of(keyring, token, "alice", 1000), 200);
     }
-    assert_in_range(cache.tokens.count, count / 2, count - 1);
-    assert_true(cache.bytes <= TOKEN_CACHE_BYTES);
+    assert_in_range(token_cache_bytes(cache), TOKEN_CACHE_BYTES / 2, TOKEN_CACHE_BYTES);
 }
 
 int main(void)

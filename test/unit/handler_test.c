@@ -5,6 +5,8 @@
 #include "controller/handler/admission.h"
 #include "controller/handler/handler_client.h"
 #include "controller/handler/probe.h"
+#include "controller/pod_client.h"
+#include "net/kernel.h"
 
 #include <pthread.h>
 #include <signal.h>
@@ -26,6 +28,7 @@ static struct {
 } peer;
 
 static struct loop *loop;
+static struct runtime runtime;
 static bool leading;
 
 static void *serve(UNUSED void *argument)
@@ -92,7 +95,6 @@ static void ignore_location(UNUSED void *context, UNUSED const char *location)
 
 static struct seen call_peer(struct call_request request)
 {
-    static const struct kube_fence fence = {is_open};
     struct pod pod = {.object = {.uid = "uid", .namespace = "space", .references = 1},
                       .pool_key = (char[]){"space/pool"},
                       .ip = (char[]){"127.0.0.1"}};
@@ -101,7 +103,6 @@ static struct seen call_peer(struct call_request request)
     request.pod = &pod;
     request.handler = &handler;
     request.facts.call = "task";
-    struct runtime runtime = {.process = loop_process(loop), .loop = loop, .fence = &fence};
     struct handler_client *client = handler_client_new(&runtime);
     handler_call(client, &request, on_result, &seen);
     loop_run(loop);
@@ -126,7 +127,7 @@ TEST(answers_become_outcomes)
         {{THEN_CLOSE}, CALL_LOST, "closed before a whole answer"},
         {{"HTTP/1.1 200 OK\r\nContent-Length: 3\r\n\r\nok" THEN_CLOSE}, CALL_LOST, "closed before a whole answer"},
         {{"SSH-2.0\r\n"}, CALL_LOST, "not HTTP"},
-        {{long_head}, CALL_LOST, "longer than 64 KiB"},
+        {{long_head}, CALL_LOST, "larger than 64 KiB"},
         {{"HTTP/1.1 202 \r\nContent-Length: 2\r\n\r\nok"}, CALL_SUCCEEDED, "ok"},
         {{ACCEPTED, ACCEPTED, THEN_CLOSE, OK}, CALL_SUCCEEDED, "ok"},
         {{"HTTP/1.1 202 \r\nLocation: //elsewhere/1\r\nContent-Length: 0\r\n\r\n"}, CALL_LOST, "not a path"},
@@ -166,8 +167,7 @@ TEST(users_text_stays_text)
 
 TEST(a_kept_connection_is_used_again_but_never_repeats_a_call)
 {
-    struct http_connections connections = {0};
-    struct call_request request = {.connections = &connections, .patience = MINUTE};
+    struct call_request request = {.keep_connection = true, .patience = MINUTE};
     peer_start((const char *[]){OK, OK THEN_CLOSE, OK, THEN_CLOSE, OK "junk", OK, NULL});
     assert_int_equal(call_peer(request).outcome, CALL_SUCCEEDED);
     assert_int_equal(call_peer(request).outcome, CALL_SUCCEEDED);
@@ -185,7 +185,6 @@ TEST(a_kept_connection_is_used_again_but_never_repeats_a_call)
     assert_int_equal(call_peer(request).outcome, CALL_NOT_STARTED);
     assert_int_equal(call_peer(request).outcome, CALL_NOT_STARTED);
     leading = true;
-    http_connections_close(&connections);
     peer_stop();
     assert_int_equal(call_peer((struct call_request){.patience = 50}).outcome, CALL_NOT_STARTED);
 }
@@ -200,13 +199,13 @@ TEST(a_probe_goes_on_until_the_status_is_from_200_to_399)
     const char *answers[] = {THEN_CLOSE, "HTTP/1.1 503 \r\n\r\n", "HTTP/1.1 400 \r\n\r\n", "HTTP/1.1 399 \r\n\r\n",
                              NULL};
     peer_start(answers);
-    probe_start(loop, "127.0.0.1", &(struct pool_probe){peer.port, (char[]){"/ready"}}, on_passed, NULL);
+    probe_start(&runtime, "127.0.0.1", &(struct pool_probe){peer.port, (char[]){"/ready"}}, on_passed, NULL);
     loop_run(loop);
     peer_stop();
     assert_null(*peer.answers);
 
     peer_start(answers);
-    probe_start(loop, "127.0.0.1", &(struct pool_probe){.port = peer.port}, on_passed, NULL);
+    probe_start(&runtime, "127.0.0.1", &(struct pool_probe){.port = peer.port}, on_passed, NULL);
     loop_run(loop);
     peer_stop();
     assert_int_equal(peer.heard.length, 0);
@@ -248,7 +247,11 @@ int main(void)
     signal(SIGPIPE, SIG_IGN);
     leading = true;
     loop = loop_new();
+    AUTO_FREE struct socket_driver *sockets = kernel_sockets_new(loop);
+    struct pod_client *client = pod_client_new(loop_process(loop), sockets);
+    runtime = (struct runtime){loop_process(loop), pod_client_http(client), .fence = &(struct kube_fence){is_open}};
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    pod_client_free(client);
     loop_free(loop);
     buffer_free(&peer.heard);
     return failures;

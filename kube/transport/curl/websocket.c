@@ -2,8 +2,8 @@
  */
 #include "kube/transport/curl/websocket.h"
 
-#include "base/lws.h"
 #include "base/text.h"
+#include "kube/transport/curl/lws.h"
 #include "kube/transport/curl/tunnel.h"
 #include "kube/transport/path.h"
 

@@ -1,0 +1,376 @@
+#include "gateway/proxy/exchange.h"
+
+#include "gateway/proxy/exchange_limit.h"
+#include "gateway/proxy/own_answer.h"
+
+#define CONNECT_TIMEOUT (2 * SECOND)
+/* No server closes a connection for idleness this soon, so a request that cannot be repeated may take it. */
+#define SURELY_OPEN 500
+
+struct exchange {
+    struct list_node node;
+    const struct proxy_context *context;
+    struct http_stream *client;
+    struct http_stream *instance; /* or NULL */
+    struct relay *relay;
+    const struct relay_state *progress;
+    struct routed_request *request;
+    const struct routed_state *route;
+    struct access_entry *access;
+    struct timer timer;
+    instant client_closed_at; /* see exchange_view */
+    bool client_closed;
+    bool sent;                 /* the request has been written to `instance` */
+    bool needs_new_connection; /* a kept one has failed it */
+};
+
+/* Each step says what follows it. After ENDED the exchange is freed. */
+enum sequel { WAIT, AGAIN, ENDED };
+
+static instant now_of(const struct exchange *exchange)
+{
+    return clock_cached(exchange->context->process);
+}
+
+static void drop_instance(struct exchange *exchange)
+{
+    http_stream_discard(exchange->instance);
+    exchange->instance = NULL;
+    exchange->sent = false;
+}
+
+static enum sequel end(struct exchange *exchange, struct request_outcome outcome)
+{
+    drop_instance(exchange);
+    pool_route_close(exchange->request, &outcome);
+    access_entry_finish(exchange->access, &outcome);
+    relay_free(exchange->relay);
+    timer_stop(&exchange->timer);
+    list_remove(&exchange->node);
+    http_stream_close(exchange->client);
+    free(exchange);
+    return ENDED;
+}
+
+/* Ends it with as much of an answer as the client has had. */
+static enum sequel stop(struct exchange *exchange)
+{
+    const struct relay_state *progress = exchange->progress;
+    bool long_lived = progress->websocket || progress->event_stream ||
+                      (progress->open_ended && now_of(exchange) - progress->answered_at > STREAM_AFTER);
+    return end(exchange, (struct request_outcome){progress->status, .long_lived = long_lived});
+}
+
+static enum sequel refuse(struct exchange *exchange, const struct refusal *refusal)
+{
+    return exchange->progress->answered_at ? stop(exchange) : end(exchange, own_answer_refuse(exchange->client, refusal));
+}
+
+static enum sequel refuse_for_instance(struct exchange *exchange, const char *what, const char *cause)
+{
+    struct refusal refusal;
+    refusal_set(&refusal, REFUSAL_INSTANCE_BROKE_OFF, "%s%s", what, cause);
+    return refuse(exchange, &refusal);
+}
+
+/* Ends an answer that has begun. */
+static enum sequel cut(struct exchange *exchange)
+{
+    if (!exchange->progress->websocket)
+        return stop(exchange);
+    relay_close_websocket(exchange->relay, exchange->instance);
+    return AGAIN;
+}
+
+static enum sequel wait_unsent(struct exchange *exchange)
+{
+    http_stream_pause(exchange->client, true);
+    return WAIT;
+}
+
+static enum sequel after_retry(struct exchange *exchange)
+{
+    drop_instance(exchange);
+    if (exchange->route->phase == ROUTED_GRANTED && now_of(exchange) >= exchange->route->hold_until)
+        pool_route_expire(exchange->request);
+    return AGAIN;
+}
+
+static enum sequel ask_again(struct exchange *exchange)
+{
+    pool_route_retry(exchange->request);
+    return after_retry(exchange);
+}
+
+static enum sequel step_when_unconnectable(struct exchange *exchange, const struct http_stream_status *status)
+{
+    if (status->failure == HTTP_FAILURE_OUT_OF_DESCRIPTORS) {
+        struct refusal refusal;
+        refusal_set(&refusal, REFUSAL_OVERLOADED, "the gateway has run out of file descriptors");
+        return refuse(exchange, &refusal);
+    }
+    if (status->failure == HTTP_FAILURE_NO_SOCKET) {
+        log_warn_throttled(exchange->context->process, exchange->context->warnings, "cannot make a socket for an instance", status->cause);
+        pool_route_note(exchange->request, INSTANCE_NOT_TRIED);
+    } else if (status->failure != HTTP_FAILURE_DISMISSED) {
+        pool_route_note(exchange->request, status->failure == HTTP_FAILURE_REFUSED ? INSTANCE_REFUSED : INSTANCE_UNREACHABLE);
+    }
+    return ask_again(exchange);
+}
+
+static void on_event(void *context);
+
+static struct http_stream *open_stream(struct exchange *exchange, const struct destination *destination)
+{
+    bool repeatable = exchange->progress->idempotent && exchange->progress->fits_replay;
+    const struct http_target target = {
+        .peer = destination->endpoint_id,
+        .ip = destination->pod->ip,
+        .port = destination->port,
+        .max_idle = exchange->needs_new_connection ? 0 : repeatable ? NEVER : SURELY_OPEN,
+        .connect_timeout = CONNECT_TIMEOUT,
+        .paced = true,
+    };
+    return http_client_open(exchange->context->instances, &target, on_event, exchange);
+}
+
+static enum sequel step_when_unsent(struct exchange *exchange)
+{
+    if (!exchange->instance) {
+        struct destination destination = pool_route_destination(exchange->request);
+        if (!destination.open)
+            return ask_again(exchange);
+        exchange->instance = open_stream(exchange, &destination);
+    }
+    struct http_stream_status status = http_stream_status(exchange->instance);
+    if (status.failure)
+        return step_when_unconnectable(exchange, &status);
+    if (status.phase != HTTP_STREAM_OPEN)
+        return wait_unsent(exchange);
+    pool_route_note(exchange->request, INSTANCE_CONNECTED);
+    /* Something else may have shown meanwhile that the app has crashed, or that the address is no longer the pod's. */
+    struct destination destination = pool_route_destination(exchange->request);
+    if (!destination.open)
+        return ask_again(exchange);
+    access_entry_set_instance(exchange->access, destination.pod->object.name);
+    relay_send(exchange->relay, exchange->instance, (struct stamp){destination.pod, destination.epoch});
+    exchange->sent = true;
+    return AGAIN;
+}
+
+static enum sequel step_when_broken_off(struct exchange *exchange, const struct http_stream_status *status)
+{
+    bool repeatable = exchange->progress->replayable && (exchange->progress->idempotent || status->unprocessed);
+    if (repeatable && !status->reused && !status->sent)
+        return step_when_unconnectable(exchange, status);
+    /* A kept connection may only have been idle for too long. */
+    if (repeatable && status->reused) {
+        exchange->needs_new_connection = true;
+        drop_instance(exchange);
+        return AGAIN;
+    }
+    if (!status->heard)
+        pool_route_note(exchange->request, INSTANCE_HUNG_UP);
+    if (repeatable && now_of(exchange) < exchange->route->hold_until && pool_route_retry_elsewhere(exchange->request))
+        return after_retry(exchange);
+    return refuse_for_instance(exchange, "the instance closed the connection without an answer", "");
+}
+
+static void note_answer(struct exchange *exchange)
+{
+    const struct relay_state *progress = exchange->progress;
+    pool_route_note(exchange->request, INSTANCE_ANSWERED);
+    /* A client can ask for a stream again. The streamed answer to a POST is work that would be lost. */
+    if ((progress->websocket || progress->event_stream) && progress->idempotent)
+        pool_route_note(exchange->request, INSTANCE_STREAMS);
+}
+
+static enum sequel step_when_client_failed(struct exchange *exchange)
+{
+    struct http_stream_status status = http_stream_status(exchange->client);
+    if (status.failure == HTTP_FAILURE_BROKEN_OFF)
+        return stop(exchange);
+    struct refusal refusal;
+    refusal_of_failure(&refusal, &status);
+    return refuse(exchange, &refusal);
+}
+
+static enum sequel step_when_relay_ended(struct exchange *exchange, enum relay_result result, bool instance_stays)
+{
+    const struct relay_state *progress = exchange->progress;
+    struct http_stream_status status = http_stream_status(exchange->instance);
+    if (progress->websocket ? status.peer_closed && !progress->instance_sent_close : status.dropped)
+        pool_route_note(exchange->request, INSTANCE_DROPPED);
+    if (result == RELAY_CLIENT_FAILED)
+        return step_when_client_failed(exchange);
+    /* Most apps just exit when their pod is stopped. */
+    if (progress->websocket && !instance_stays)
+        return cut(exchange);
+    if (result == RELAY_UNASKED_UPGRADE || status.failure == HTTP_FAILURE_MALFORMED)
+        return refuse_for_instance(exchange, "the instance's answer is malformed: ",
+                                   status.failure ? status.cause : "it switched to a protocol that was not asked for");
+    if (result == RELAY_INSTANCE_FAILED)
+        return step_when_broken_off(exchange, &status);
+    if (instance_stays) {
+        http_stream_close(exchange->instance);
+        exchange->instance = NULL;
+    }
+    return stop(exchange);
+}
+
+static enum sequel step_when_sent(struct exchange *exchange)
+{
+    bool granted = exchange->route->phase == ROUTED_GRANTED;
+    bool was_answered = exchange->progress->answered_at;
+    struct destination destination = granted ? pool_route_destination(exchange->request) : (struct destination){0};
+    enum relay_result result = relay_advance(exchange->relay, exchange->instance, (struct stamp){destination.pod, destination.epoch});
+    if (!was_answered && exchange->progress->answered_at)
+        note_answer(exchange);
+    return result == RELAY_WAITING ? WAIT : step_when_relay_ended(exchange, result, granted && !destination.leaving);
+}
+
+static enum sequel step_when_revoked(struct exchange *exchange)
+{
+    const struct relay_state *progress = exchange->progress;
+    struct http_stream_status status = exchange->sent ? http_stream_status(exchange->instance) : (struct http_stream_status){0};
+    if (progress->answered_at) {
+        /* The instance has sent all that it ever will, and a slow client may not have it yet. */
+        bool all_sent = (exchange->route->instance_gone && !progress->websocket) || status.peer_closed;
+        return all_sent ? step_when_sent(exchange) : cut(exchange);
+    }
+    if (status.sent || !progress->replayable)
+        return refuse_for_instance(exchange, "the key was closed or the instance removed during the request", "");
+    return ask_again(exchange);
+}
+
+static enum sequel step(struct exchange *exchange)
+{
+    if (exchange->progress->closing_at)
+        return relay_advance(exchange->relay, exchange->instance, (struct stamp){0}) == RELAY_WAITING ? WAIT : stop(exchange);
+    switch (exchange->route->phase) {
+    case ROUTED_GRANTED:
+        /* A stream that the instance has ended itself is only on its way to a slow client. */
+        if (exchange->route->dismissed && !http_stream_status(exchange->instance).peer_closed)
+            return cut(exchange);
+        return exchange->sent ? step_when_sent(exchange) : step_when_unsent(exchange);
+    case ROUTED_REFUSED:
+        return refuse(exchange, exchange->route->refusal);
+    case ROUTED_REVOKED:
+        return step_when_revoked(exchange);
+    default:
+        return wait_unsent(exchange);
+    }
+}
+
+static struct exchange_deadline next_deadline(const struct exchange *exchange, struct http_stream_status client)
+{
+    struct http_stream_status instance;
+    if (exchange->instance)
+        instance = http_stream_status(exchange->instance);
+    return exchange_next_deadline(&(struct exchange_view){
+        exchange->progress, exchange->route, client, exchange->instance ? &instance : NULL, exchange->client_closed_at,
+        exchange->context->stall_timeout, exchange->context->answer_timeout});
+}
+
+/* Moves whatever can move, starting with what `sequel` says. May free the exchange. */
+static void advance(struct exchange *exchange, enum sequel sequel)
+{
+    while (sequel == AGAIN)
+        sequel = step(exchange);
+    if (sequel == ENDED)
+        return;
+    struct http_stream_status client = http_stream_status(exchange->client);
+    if (client.failure == HTTP_FAILURE_BROKEN_OFF) {
+        stop(exchange);
+        return;
+    }
+    /* A client that stops sending before its answer begins is waiting for it. */
+    if (client.peer_closed && !exchange->client_closed && exchange->progress->answered_at)
+        exchange->client_closed_at = now_of(exchange);
+    exchange->client_closed = client.peer_closed;
+    /* The timer may fire early, so most events leave it as it is. */
+    instant deadline = next_deadline(exchange, client).at;
+    if (deadline != NEVER && (!timer_active(&exchange->timer) || exchange->timer.due > deadline + 1))
+        timer_start_by(&exchange->timer, deadline - clock_monotonic(exchange->context->process));
+}
+
+static enum sequel first_step(struct exchange *exchange)
+{
+    return http_stream_status(exchange->client).failure == HTTP_FAILURE_BROKEN_OFF ? stop(exchange) : AGAIN;
+}
+
+static void on_event(void *context)
+{
+    advance(context, first_step(context));
+}
+
+static enum sequel expire(struct exchange *exchange, enum exchange_limit limit)
+{
+    struct refusal refusal;
+    switch (limit) {
+    case LIMIT_HOLD:
+        pool_route_expire(exchange->request);
+        return AGAIN;
+    case LIMIT_CONTINUE:
+        relay_continue(exchange->relay);
+        return AGAIN;
+    case LIMIT_BODY:
+        refusal_set(&refusal, REFUSAL_REQUEST_TIMEOUT, "no more of the body came within %s",
+                    duration_format(exchange->context->stall_timeout).text);
+        return refuse(exchange, &refusal);
+    case LIMIT_ANSWER:
+        refusal_set(&refusal, REFUSAL_ANSWER_TIMEOUT, "the instance did not begin to answer within %s",
+                    duration_format(exchange->context->answer_timeout).text);
+        return refuse(exchange, &refusal);
+    case LIMIT_STREAM:
+        pool_route_note(exchange->request, INSTANCE_STREAMS);
+        return AGAIN;
+    case LIMIT_LAST_BYTES:
+        return cut(exchange);
+    case LIMIT_ABANDONED:
+    case LIMIT_CLOSE:
+        return stop(exchange);
+    default:
+        return AGAIN;
+    }
+}
+
+static void on_timer(struct timer *timer)
+{
+    struct exchange *exchange = container_of(timer, struct exchange, timer);
+    struct exchange_deadline deadline = next_deadline(exchange, http_stream_status(exchange->client));
+    if (clock_monotonic(exchange->context->process) >= deadline.at)
+        advance(exchange, expire(exchange, deadline.limit));
+    else
+        on_event(exchange);
+}
+
+static void wake(void *context)
+{
+    timer_start_by(&((struct exchange *)context)->timer, 0);
+}
+
+void exchange_start(const struct proxy_context *context, struct list *exchanges, const struct exchange_parts *parts)
+{
+    struct exchange *exchange = memory_resize(NULL, sizeof *exchange);
+    *exchange = (struct exchange){
+        .context = context,
+        .client = parts->client,
+        .relay = parts->relay,
+        .progress = relay_state(parts->relay),
+        .request = parts->request,
+        .route = routed_request_state(parts->request),
+        .access = parts->access,
+    };
+    list_append(exchanges, &exchange->node);
+    timer_init(&exchange->timer, context->process, on_timer);
+    http_stream_set_owner(exchange->client, on_event, exchange);
+    routed_request_set_owner(exchange->request, wake, exchange);
+    advance(exchange, AGAIN);
+}
+
+void exchanges_interrupt(struct list *exchanges, const struct refusal *refusal, bool gently)
+{
+    list_for_each(exchange, exchanges, struct exchange, node)
+        advance(exchange, gently && exchange->progress->websocket ? cut(exchange) : refuse(exchange, refusal));
+}

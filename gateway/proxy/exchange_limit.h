@@ -1,0 +1,36 @@
+/* Which of its time limits an exchange reaches next. Pure. */
+#pragma once
+
+#include "gateway/proxy/relay.h"
+#include "gateway/routing/request.h"
+
+/* An answer without a length that goes on for longer than this is a stream. */
+#define STREAM_AFTER SECOND
+
+enum exchange_limit {
+    LIMIT_NONE,
+    LIMIT_HOLD,       /* holdTimeout */
+    LIMIT_CONTINUE,   /* the instance has not answered Expect */
+    LIMIT_BODY,       /* --stall-timeout */
+    LIMIT_ANSWER,     /* --answer-timeout */
+    LIMIT_STREAM,     /* the answer counts as a stream */
+    LIMIT_ABANDONED,  /* the client has closed, and the answer is silent */
+    LIMIT_LAST_BYTES, /* the binding has ended, and the answer has not */
+    LIMIT_CLOSE,      /* a closing WebSocket */
+};
+
+struct exchange_view {
+    const struct relay_state *relay;
+    const struct routed_state *route;
+    struct http_stream_status client;
+    const struct http_stream_status *instance; /* NULL while there is no stream to it */
+    instant client_closed_at;                  /* when it stopped sending in the middle of the answer, or 0 */
+    duration stall_timeout, answer_timeout;
+};
+
+struct exchange_deadline {
+    enum exchange_limit limit;
+    instant at; /* monotonic, or NEVER */
+};
+
+struct exchange_deadline exchange_next_deadline(const struct exchange_view *view);

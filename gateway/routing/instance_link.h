@@ -1,0 +1,15 @@
+/* The two things that routing needs done to instances over the network. The proxy implements them. */
+#pragma once
+
+enum port_probe_result { PORT_ACCEPTS, PORT_REFUSES, PORT_IS_SILENT, PORT_NOT_TRIED };
+
+struct port_probe;
+
+struct instance_link {
+    /* Connects and sends nothing. `done` runs once, from the loop, unless the probe is cancelled first. */
+    struct port_probe *(*probe)(struct instance_link *link, const char *ip, int port,
+                                void (*done)(void *context, enum port_probe_result result), void *context);
+    void (*cancel_probe)(struct port_probe *probe);
+    /* Closes the idle connections to an endpoint, and has requests that wait to connect to it ask again. */
+    void (*disconnect)(struct instance_link *link, const char *endpoint_id);
+};

@@ -1,0 +1,137 @@
+#include "gateway/routing/key_decide.h"
+
+#include "api/binding.h"
+#include "base/text.h"
+
+#define MAX_MARGIN (5 * SECOND)
+/* A renewal stops being routine when a third of the idle timeout is left, or this much. */
+#define URGENT_WITHIN (5 * SECOND)
+
+static bool is_usable(const struct key_view *view)
+{
+    return !view->resource->object.error && text_equal(view->resource->key, view->key);
+}
+
+bool key_is_awake(const struct key_view *view)
+{
+    return view->resource && is_usable(view) && binding_is_live(view->resource, view->pod, view->pool);
+}
+
+bool key_is_unwanted(const struct resource *resource)
+{
+    if (resource && resource->status.phase == RESOURCE_PENDING)
+        return resource->abandoned;
+    return resource && resource->status.phase == RESOURCE_RELEASED &&
+           resource->last_active <= resource->status.closed_activity;
+}
+
+static struct key_step step_rest(enum key_verdict verdict)
+{
+    return (struct key_step){.verdict = verdict, .decide_again_at = NEVER};
+}
+
+static struct key_step step_act(enum key_verdict verdict, enum key_action action, instant renew_to)
+{
+    return (struct key_step){verdict, action, renew_to, NEVER};
+}
+
+static struct key_step step_renew(const struct key_view *view, enum key_verdict verdict)
+{
+    duration idle_timeout = resource_idle_timeout(view->resource, view->pool);
+    struct key_step step = step_act(verdict, KEY_RENEW, view->active_at);
+    if (!view->flushing)
+        step.urgent_at = view->resource->last_active + idle_timeout - MAX(idle_timeout / 3, URGENT_WITHIN);
+    return step;
+}
+
+/* The keep-alive buffer: newer activity is written once the recorded value is half an idle timeout old. */
+static struct key_step step_record(const struct key_view *view, enum key_verdict verdict)
+{
+    instant recorded = view->resource->last_active;
+    instant due = recorded + MAX(resource_idle_timeout(view->resource, view->pool) / 2, 1);
+    bool ongoing = view->active_at >= view->now;
+    if (view->active_at > recorded && (view->now >= due || view->flushing))
+        return step_renew(view, verdict);
+    if (view->flushing || (view->active_at <= recorded && !ongoing))
+        return step_rest(verdict);
+    return (struct key_step){.verdict = verdict, .decide_again_at = due};
+}
+
+static struct key_step step_when_absent(const struct key_view *view)
+{
+    if (!view->waiting)
+        return step_rest(KEY_HOLD);
+    return step_act(KEY_HOLD, view->pool->keys.create_on_request ? KEY_CREATE : KEY_CONFIRM_ABSENCE, 0);
+}
+
+/* Only a request that waits may wake it: activity from before the close would bring it back for nobody. */
+static struct key_step step_when_closed(const struct key_view *view)
+{
+    instant closed = view->resource->status.closed_activity;
+    if (!view->waiting)
+        return step_rest(KEY_HOLD);
+    if (view->resource->last_active <= closed)
+        return step_act(KEY_HOLD, KEY_RENEW, MAX(view->now, closed + 1));
+    return step_record(view, KEY_HOLD);
+}
+
+/* Another gateway gave it up, or this one did before the request came. Any later activity takes that back. */
+static struct key_step step_when_abandoned(const struct key_view *view)
+{
+    if (!view->waiting)
+        return step_rest(KEY_HOLD);
+    return step_act(KEY_HOLD, KEY_RENEW, MAX(view->now, view->resource->last_active + 1));
+}
+
+/* A key that has had an instance is kept, and with it its backoff after a failed construct. */
+static bool is_deserted(const struct key_view *view)
+{
+    const struct resource_status *status = &view->resource->status;
+    return view->provisional && !view->waiting && !view->flushing && status->phase == RESOURCE_PENDING &&
+           !status->epoch && !status->failures;
+}
+
+static struct key_step step_when_deserted(const struct key_view *view)
+{
+    if (view->now < view->wanted_until)
+        return (struct key_step){.verdict = KEY_HOLD, .decide_again_at = view->wanted_until};
+    return (struct key_step){KEY_HOLD, KEY_ABANDON, .decide_again_at = NEVER, .urgent_at = NEVER};
+}
+
+static bool waiting_is_futile(const struct key_view *view, struct refusal *refusal)
+{
+    const struct resource_status *status = &view->resource->status;
+    if (!is_usable(view)) {
+        const char *error = view->resource->object.error;
+        refusal_set(refusal, REFUSAL_INVALID, "the key's KeyedResource is invalid: %s",
+                    error ? error : "it was made for another key");
+        return true;
+    }
+    if (!status->ready.present || status->ready.holds)
+        return false;
+    bool failed = text_equal(status->ready.reason, REASON_CONSTRUCT_FAILED) && status->phase != RESOURCE_RELEASED;
+    if (!failed && !text_equal(status->ready.reason, REASON_INVALID))
+        return false;
+    refusal_set(refusal, failed ? REFUSAL_CONSTRUCT_FAILED : REFUSAL_INVALID, "%s", status->ready.message);
+    if (status->retry_at > view->now)
+        refusal->retry_after = (int)((MIN(status->retry_at - view->now, HOUR) + SECOND - 1) / SECOND);
+    return true;
+}
+
+struct key_step key_decide(const struct key_view *view, struct refusal *refusal)
+{
+    const struct resource *resource = view->resource;
+    if (!resource)
+        return step_when_absent(view);
+    if (waiting_is_futile(view, refusal))
+        return step_rest(KEY_REFUSE);
+    if (resource->status.phase == RESOURCE_CLOSING || resource->status.phase == RESOURCE_RELEASED)
+        return step_when_closed(view);
+    if (key_is_unwanted(resource))
+        return step_when_abandoned(view);
+    if (is_deserted(view))
+        return step_when_deserted(view);
+    duration idle_timeout = resource_idle_timeout(resource, view->pool);
+    bool safe = resource->last_active + idle_timeout - view->now > MIN(idle_timeout / 4, MAX_MARGIN);
+    return step_record(view, safe && key_is_awake(view) ? KEY_FORWARD : KEY_HOLD);
+}

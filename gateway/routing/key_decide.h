@@ -1,0 +1,44 @@
+/*
+ * What to do about one key: with its requests, and with its KeyedResource. Pure.
+ *
+ * The controller closes a key by a conditional write once its recorded activity is idleTimeout old. A request goes
+ * through only while that moment is more than a margin away. Otherwise the gateway first renews the record, also
+ * conditionally, so exactly one of the two wins.
+ */
+#pragma once
+
+#include "api/pod.h"
+#include "api/resource.h"
+#include "gateway/routing/refusal.h"
+
+/* All times are since 1970. */
+struct key_view {
+    const char *key;
+    const struct pool *pool;
+    const struct resource *resource; /* or NULL */
+    const struct pod *pod;           /* the one that the resource names, or NULL */
+    instant now;
+    instant active_at;    /* the latest activity that this gateway saw, which is now while a request is open */
+    bool waiting;         /* a request wants to go through */
+    bool flushing;        /* the gateway is about to exit */
+    bool provisional;     /* the resource is there only for requests at this gateway, so it may give it up */
+    instant wanted_until; /* a client that was told to try again may do so until then */
+};
+
+enum key_verdict { KEY_FORWARD, KEY_HOLD, KEY_REFUSE };
+enum key_action { KEY_REST, KEY_CREATE, KEY_CONFIRM_ABSENCE, KEY_RENEW, KEY_ABANDON };
+
+struct key_step {
+    enum key_verdict verdict;
+    enum key_action action;
+    instant renew_to;
+    instant decide_again_at; /* NEVER if there is no activity left to record */
+    instant urgent_at;       /* until then the write is housekeeping */
+};
+
+/* `refusal` is set with KEY_REFUSE. */
+struct key_step key_decide(const struct key_view *view, struct refusal *refusal);
+/* Whether the resource is Released or abandoned, and nobody has asked for it since. Takes NULL. */
+bool key_is_unwanted(const struct resource *resource);
+/* Whether the key is constructed in an app that runs and is not leaving, however near its idle close is. */
+bool key_is_awake(const struct key_view *view);

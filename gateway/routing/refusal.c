@@ -1,0 +1,43 @@
+#include "gateway/routing/refusal.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+bool refusal_set(struct refusal *refusal, enum refusal_reason reason, const char *format, ...)
+{
+    refusal->reason = reason;
+    refusal->retry_after = 0;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(refusal->cause.message, sizeof refusal->cause.message, format, arguments);
+    va_end(arguments);
+    return false;
+}
+
+const char *refusal_name(enum refusal_reason reason)
+{
+    static const char *const names[REFUSAL_REASON_COUNT] = {
+        [REFUSAL_BAD_REQUEST] = "BadRequest",
+        [REFUSAL_BAD_KEY] = "BadKey",
+        [REFUSAL_UNAUTHORIZED] = "Unauthorized",
+        [REFUSAL_FORBIDDEN] = "Forbidden",
+        [REFUSAL_NO_SUCH_POOL] = "NoSuchPool",
+        [REFUSAL_NO_SUCH_KEY] = "NoSuchKey",
+        [REFUSAL_REQUEST_TIMEOUT] = "RequestTimeout",
+        [REFUSAL_TOO_MANY_HELD] = "TooManyHeld",
+        [REFUSAL_TOO_MANY_PENDING] = "TooManyPending",
+        [REFUSAL_TOO_MANY_REQUESTS] = "TooManyRequests",
+        [REFUSAL_HEADERS_TOO_LARGE] = "HeadersTooLarge",
+        [REFUSAL_NOT_IMPLEMENTED] = "NotImplemented",
+        [REFUSAL_INSTANCE_BROKE_OFF] = "InstanceBrokeOff",
+        [REFUSAL_ASLEEP] = "Asleep",
+        [REFUSAL_CONSTRUCT_FAILED] = "ConstructFailed",
+        [REFUSAL_INVALID] = "Invalid",
+        [REFUSAL_API_UNAVAILABLE] = "APIUnavailable",
+        [REFUSAL_OVERLOADED] = "Overloaded",
+        [REFUSAL_SHUTTING_DOWN] = "ShuttingDown",
+        [REFUSAL_HOLD_TIMEOUT] = "HoldTimeout",
+        [REFUSAL_ANSWER_TIMEOUT] = "AnswerTimeout",
+    };
+    return names[reason];
+}
