@@ -20,6 +20,9 @@ if(BERTH_FUZZ)
   return()
 endif()
 
+# An image is built without test/.
+include(test/sim/layers.cmake OPTIONAL)
+
 if(BERTH_SANITIZE)
   enable_testing()
   pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
@@ -36,6 +39,8 @@ if(BERTH_SANITIZE)
   add_test(NAME structure COMMAND ${PROJECT_SOURCE_DIR}/test/structure.sh ${layers})
   # Programs that end-to-end tests drive.
   berth_programs(test/tools/*.c test_tools)
+  berth_programs(test/sim/tools/*.c sim_tools)
+  target_sources(api_driver PRIVATE test/unit/support/virtual_process.c)
 else()
   berth_programs(test/bench/*.c bench_tools)
 endif()
