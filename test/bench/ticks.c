@@ -51,7 +51,7 @@ static void on_call(uv_stream_t *stream, ssize_t count, const uv_buf_t *buffer)
     buffer->base[count] = '\0';
     const char *name = strstr(buffer->base, job_header);
     double *last = &answered_at[name ? strtoul(name + strlen(job_header), NULL, 10) % JOBS : 0];
-    double now = clock_seconds();
+    double now = (double)uv_hrtime() / 1e9;
     if (*last && sample_count < SAMPLE_LIMIT)
         samples[sample_count++] = (now - *last) * 1000 - DELAY;
     *last = now;
