@@ -133,3 +133,13 @@ cJSON *report_spec_json(const struct report_spec *spec)
         encode_pool(&spec->pools[i], json_append_object(pools));
     return json;
 }
+
+struct request_totals request_totals_since(struct request_totals totals, struct request_totals earlier)
+{
+    return (struct request_totals){
+        .finished = MAX(totals.finished - earlier.finished, 0),
+        .timed = MAX(totals.timed - earlier.timed, 0),
+        .duration_sum = MAX(totals.duration_sum - earlier.duration_sum, 0),
+        .duration_squares = MAX(totals.duration_squares - earlier.duration_squares, 0),
+    };
+}

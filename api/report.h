@@ -12,6 +12,9 @@ struct request_totals {
     double duration_sum, duration_squares; /* of those, in seconds, without the time spent held */
 };
 
+/* What was added to `earlier` to give `totals`. No sum is below zero. */
+struct request_totals request_totals_since(struct request_totals totals, struct request_totals earlier);
+
 struct report_instance {
     char *uid;
     int in_flight;

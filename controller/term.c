@@ -36,8 +36,9 @@ struct term *term_begin(const struct runtime *settings, int64_t last_epoch)
     term->fleet = fleet_start(runtime, last_epoch);
     term->pools = pools_start(runtime, term->fleet);
     term->resources = resources_start(runtime, term->fleet, term->handlers);
-    term->tasks = tasks_start(runtime, term->fleet, term->handlers, term->resources);
-    term->cycles = cycles_start(runtime, term->fleet, term->handlers, term->resources);
+    struct key_holds *holds = resources_key_holds(term->resources);
+    term->tasks = tasks_start(runtime, term->fleet, term->handlers, holds);
+    term->cycles = cycles_start(runtime, term->fleet, term->handlers, holds);
     return term;
 }
 

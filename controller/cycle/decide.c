@@ -1,3 +1,4 @@
+/* When a cycle may start, and what the status must say first. */
 #include "controller/cycle/decide.h"
 
 #include "controller/handler/call.h"

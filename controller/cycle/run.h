@@ -9,11 +9,11 @@
 #include "controller/fleet/fleet.h"
 #include "controller/handler/handler_client.h"
 
-struct run;
+struct cycle_run;
 
-struct run_request {
+struct cycle_run_request {
     const struct cycle_job *job;
-    const struct group *group; /* it must have a ready instance, unless there is a key's */
+    const struct pool_state *state; /* it must have a ready instance, unless there is a key's */
     struct instance *key_instance;
     int64_t epoch, serial;
     size_t offset; /* spreads jobs over a pool */
@@ -22,16 +22,16 @@ struct run_request {
     void (*ended)(void *context, struct cycle_record record);
 };
 
-struct run *run_start(const struct runtime *runtime, struct fleet *fleet, struct handler_client *handlers,
-                      const struct run_request *request);
+struct cycle_run *cycle_run_start(const struct runtime *runtime, struct fleet *fleet, struct handler_client *handlers,
+                                  const struct cycle_run_request *request);
 /* Gives it a moment to end by itself, then stops its calls and makes no more. */
-void run_stop(struct run *run);
+void cycle_run_stop(struct cycle_run *run);
 /* For a run on a key, given where the key is now: stops it at once if that has changed. */
-void run_check_key(struct run *run, const struct instance *instance, int64_t epoch);
+void cycle_run_check_key(struct cycle_run *run, const struct instance *instance, int64_t epoch);
 /* Takes NULL. */
-void run_abandon(struct run *run);
-/* For the fleet's listener. */
-void run_on_instance(struct run *run, const struct instance *instance, bool gone);
+void cycle_run_abandon(struct cycle_run *run);
+/* Call it when the fleet says that an instance has changed or gone. */
+void cycle_run_on_instance(struct cycle_run *run, const struct instance *instance, bool gone);
 /* `status.running`. */
-cJSON *run_progress(const struct run *run);
-int run_calls_done(const struct run *run);
+cJSON *cycle_run_progress(const struct cycle_run *run);
+int cycle_run_calls_done(const struct cycle_run *run);

@@ -1,3 +1,4 @@
+/* Walks a cycle's steps, and gathers the outcomes that later steps are told. */
 #include "controller/cycle/script.h"
 
 #include "base/text.h"
@@ -170,11 +171,12 @@ static bool read_items(struct script *script, const struct output *output, struc
 }
 
 /* `reason` and `message` are NULL after a success. */
-struct ending {
+struct call_ending {
     const char *instance, *reason, *message;
 };
 
-static void keep_outcome(struct script *script, size_t index, struct ending ending, const struct call_result *result)
+static void keep_outcome(struct script *script, size_t index, struct call_ending ending,
+                         const struct call_result *result)
 {
     AUTO_JSON cJSON *json = cJSON_CreateObject();
     json_set_string(json, "step", cycle_step_name(script->step));
@@ -197,7 +199,7 @@ static void keep_outcome(struct script *script, size_t index, struct ending endi
         script_fail(script, "OutcomesTooLarge", "the outcomes of the calls are longer than %zu bytes", OUTCOMES_LIMIT);
 }
 
-static void note_failure(struct script *script, struct ending ending, const struct call_result *result)
+static void note_failure(struct script *script, struct call_ending ending, const struct call_result *result)
 {
     bool truncated;
     const struct output *said = result->errors && result->errors->total ? result->errors : result->output;
@@ -209,12 +211,13 @@ static void note_failure(struct script *script, struct ending ending, const stru
 void script_note(struct script *script, size_t index, const char *instance, const struct call_result *result,
                  const char *reason)
 {
-    struct ending ending = {.instance = instance};
+    struct call_ending ending = {.instance = instance};
     struct error error;
     if (result->outcome != CALL_SUCCEEDED)
-        ending = (struct ending){instance, reason ? reason : call_outcome_reason(result->outcome), result->message};
+        ending =
+            (struct call_ending){instance, reason ? reason : call_outcome_reason(result->outcome), result->message};
     else if (script->step == STEP_MAP && !read_items(script, result->output, &error))
-        ending = (struct ending){instance, "BadMapAnswer", error.message};
+        ending = (struct call_ending){instance, "BadMapAnswer", error.message};
     script->calls_done++;
     script->step_calls_done++;
     if (ending.reason) {

@@ -1,3 +1,4 @@
+/* Counts a job's cycles by day, and keeps the last ten. */
 #include "controller/cycle/tally.h"
 
 const char *cycle_step_name(enum cycle_step step)

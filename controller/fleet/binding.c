@@ -1,237 +1,404 @@
-#include "api/names.h"
+/* Keeps the bindings by key and by instance, compares them with the Pods' claims, and issues epochs. */
+#include "controller/fleet/binding.h"
+
 #include "base/shared_text.h"
 #include "base/text.h"
-#include "controller/fleet/gateways.h"
-#include "controller/fleet/internal.h"
-
-struct binding *fleet_binding(const struct fleet *fleet, const char *resource_key)
-{
-    return map_get(&fleet->bindings, resource_key, struct binding, node);
-}
 
 /* No leader's clock is this far ahead, so a higher epoch is forged. It then binds only the key that shows it. */
 #define PLAUSIBLE_LEAD (24 * HOUR)
 
-/* Whoever may edit a pool's objects can write any epoch there, so what they show never counts beyond that pool. */
-static void note_epoch(struct group *group, int64_t epoch)
-{
-    if (group && epoch > group->last_epoch &&
-        epoch < MAX(clock_wall(group->fleet->runtime->process), group->fleet->last_epoch) + PLAUSIBLE_LEAD)
-        group->last_epoch = epoch;
-}
+struct binding_table {
+    struct process *process;
+    struct notifier *notifier;
+    struct fleet_listener listener;
+    struct map by_key; /* the first binding of each resource */
+    struct map sets;   /* by the instance's UID */
+    int64_t last_epoch;
+};
 
-static int64_t next_epoch(struct instance *instance, int64_t floor)
-{
-    struct fleet *fleet = instance->fleet;
-    instant now = clock_wall(fleet->runtime->process);
-    fleet->last_epoch = MAX(now, fleet->last_epoch + 1);
-    floor = MAX(floor, instance->group ? instance->group->last_epoch : 0);
-    int64_t epoch = MAX(fleet->last_epoch, floor + 1);
-    note_epoch(instance->group, epoch);
-    return epoch;
-}
+/* One instance's bindings. They share its notice, which keeps a binding small. */
+struct binding_set {
+    struct map_node node;
+    struct notice notice;
+    struct binding_table *table;
+    struct instance *instance;
+    struct list bindings;
+    struct list dropped; /* until listeners have heard of it */
+};
 
-static void set_containers(struct binding *binding, const char *containers)
-{
-    size_t *size = &binding->instance->claims_size;
-    char *old = binding->containers;
-    *size = *size - slice_of(old).length + slice_of(containers).length;
-    binding->containers = text_share(containers);
-    text_unshare(old);
-}
+struct binding {
+    struct map_node node; /* `node.key` is its resource's namespace/name */
+    struct list_node set_node;
+    struct binding_set *set;
+    struct binding *twin;
+    const char *key, *resource_uid;
+    char *containers; /* shared text */
+    int64_t epoch;
+    int restarts;
+    bool listed : 1;      /* the Pod lists the key */
+    bool recorded : 1;    /* and with this epoch */
+    bool established : 1; /* it has been recorded, with some epoch */
+    bool untouched : 1;   /* this leader made it, and nothing of the key has reached the app */
+    bool unsettled : 1, shown_unsettled : 1;
+    bool unbuilt : 1, close_failed : 1, parked : 1, released : 1, abandoned : 1;
+    bool changed : 1, drained : 1; /* since listeners were last told */
+    char text[];
+};
 
-/* Binds it to the app as that runs now. */
-static void record_app(struct binding *binding)
+/* Any change of what this counts stands between a call with -1 and a call with +1. */
+static void count(const struct binding *binding, int sign)
 {
-    const struct instance *instance = binding->instance;
-    const struct pool *pool = instance->group ? instance->group->pool : NULL;
-    AUTO_FREE char *record = pool ? app_record(instance->pod, pool) : NULL;
-    set_containers(binding, record);
-    binding->restarts = instance->pod->restarts;
-}
-
-static void set_parked(struct binding *binding, bool parked)
-{
-    binding->instance->parked += parked - binding->parked;
-    binding->parked = parked;
-}
-
-static struct binding *binding_new(struct instance *instance, const char *resource_key, const struct claim *claim)
-{
-    struct binding *binding =
-        memory_zeroed(sizeof *binding + strlen(resource_key) + strlen(claim->key) + strlen(claim->resource_uid) + 3);
-    char *cursor = binding->text;
-    binding->node.key = text_place(&cursor, resource_key);
-    binding->key = text_place(&cursor, claim->key);
-    binding->resource_uid = text_place(&cursor, claim->resource_uid);
-    binding->epoch = claim->epoch;
-    binding->restarts = claim->restarts;
-    binding->unsettled = claim->unsettled;
-    binding->instance = instance;
-    set_containers(binding, claim->containers);
-
-    struct binding *first = fleet_binding(instance->fleet, resource_key);
-    if (first) {
-        binding->twin = first->twin;
-        first->twin = binding;
-    } else {
-        map_insert(&instance->fleet->bindings, &binding->node, binding->text);
-    }
-    list_append(&instance->bindings, &binding->instance_node);
-    instance->claims_size += ledger_claim_size(claim->key, NULL);
-    instance->used = true;
-    return binding;
+    struct claim_counts counts = {.all = 1,
+                                  .parked = binding->parked,
+                                  .sticky = binding->close_failed || binding->unsettled,
+                                  .bytes = (int)ledger_claim_size(binding->key, binding->containers)};
+    instance_count_claims(binding->set->instance, counts, sign);
 }
 
 static void binding_free(struct binding *binding)
 {
-    struct instance *instance = binding->instance;
-    struct fleet *fleet = instance->fleet;
-    fleet_notify(fleet, binding_gone, binding);
-    struct binding *before = fleet_binding(fleet, binding->node.key);
+    list_remove(&binding->set_node);
+    text_unshare(binding->containers);
+    free(binding);
+}
+
+static void set_free(struct binding_set *set)
+{
+    list_for_each(binding, &set->bindings, struct binding, set_node)
+        binding_free(binding);
+    list_for_each(binding, &set->dropped, struct binding, set_node)
+        binding_free(binding);
+    notice_withdraw(&set->notice);
+    map_remove(&set->table->sets, &set->node);
+    free(set);
+}
+
+static void announce(struct notice *notice)
+{
+    struct binding_set *set = container_of(notice, struct binding_set, notice);
+    struct notifier *notifier = set->table->notifier;
+    list_for_each(binding, &set->dropped, struct binding, set_node) {
+        notifier_tell(notifier, binding_gone, binding);
+        binding_free(binding);
+    }
+    list_for_each(binding, &set->bindings, struct binding, set_node) {
+        bool changed = binding->changed, drained = binding->drained;
+        binding->changed = binding->drained = false;
+        if (changed)
+            notifier_tell(notifier, binding_changed, binding);
+        if (drained)
+            notifier_tell(notifier, binding_drained, binding);
+    }
+    if (!set->bindings.length)
+        set_free(set);
+}
+
+static void mark_dirty(struct binding *binding)
+{
+    binding->changed = true;
+    notifier_post(binding->set->table->notifier, &binding->set->notice);
+}
+
+void binding_note_drained(struct binding *binding)
+{
+    binding->drained = true;
+    notifier_post(binding->set->table->notifier, &binding->set->notice);
+}
+
+static struct binding_set *find_set(const struct binding_table *table, const struct instance *instance)
+{
+    return map_get(&table->sets, instance_uid(instance), struct binding_set, node);
+}
+
+struct binding *binding_table_first_on(const struct binding_table *table, const struct instance *instance)
+{
+    const struct binding_set *set = find_set(table, instance);
+    return set ? list_first(&set->bindings, struct binding, set_node) : NULL;
+}
+
+struct binding *binding_next_on_instance(const struct binding *binding)
+{
+    return list_entry(binding->set_node.next, struct binding, set_node);
+}
+
+static void on_instance_health_changed(void *context, struct instance *instance)
+{
+    for (struct binding *binding = binding_table_first_on(context, instance); binding;
+         binding = binding_next_on_instance(binding))
+        mark_dirty(binding);
+}
+
+struct binding_table *binding_table_new(struct process *process, struct notifier *notifier, int64_t last_epoch)
+{
+    struct binding_table *table = memory_new(struct binding_table);
+    *table = (struct binding_table){
+        .process = process,
+        .notifier = notifier,
+        .listener = {.context = table, .instance_health_changed = on_instance_health_changed},
+        .last_epoch = last_epoch,
+    };
+    map_init(&table->by_key, &process->hash_seed);
+    map_init(&table->sets, &process->hash_seed);
+    notifier_listen(notifier, &table->listener);
+    return table;
+}
+
+void binding_table_free(struct binding_table *table)
+{
+    fleet_unlisten(&table->listener);
+    map_clear(&table->by_key);
+    map_for_each(set, &table->sets, struct binding_set, node)
+        set_free(set);
+    free(table);
+}
+
+int64_t binding_table_last_epoch(const struct binding_table *table)
+{
+    return table->last_epoch;
+}
+
+struct binding *binding_table_get(const struct binding_table *table, const char *resource_key)
+{
+    return map_get(&table->by_key, resource_key, struct binding, node);
+}
+
+struct binding *binding_table_next(const struct binding_table *table, const struct binding *binding)
+{
+    return map_entry(map_next(&table->by_key, binding ? &binding->node : NULL), struct binding, node);
+}
+
+struct binding_status binding_status(const struct binding *binding)
+{
+    return (struct binding_status){
+        .claim = {binding->key, binding->resource_uid, binding->containers, binding->epoch, binding->restarts,
+                  binding->unsettled},
+        .recorded = binding->recorded,
+        .touched = binding->established && !binding->untouched,
+        .unsettling = binding->unsettled && !binding->shown_unsettled,
+        .unbuilt = binding->unbuilt,
+        .close_failed = binding->close_failed,
+        .parked = binding->parked,
+        .released = binding->released,
+        .abandoned = binding->abandoned,
+    };
+}
+
+struct instance *binding_instance(const struct binding *binding)
+{
+    return binding->set->instance;
+}
+
+const char *binding_resource_key(const struct binding *binding)
+{
+    return binding->text;
+}
+
+struct binding *binding_twin(const struct binding *binding)
+{
+    return binding->twin;
+}
+
+bool binding_shares_with_nobody(const struct binding *binding)
+{
+    list_for_each(other, &binding->set->bindings, struct binding, set_node) {
+        if (!other->unbuilt && !other->parked && !other->released)
+            return false;
+    }
+    return true;
+}
+
+bool binding_needs_write(const struct binding *binding)
+{
+    return binding->released || !binding->recorded || binding->unsettled != binding->shown_unsettled;
+}
+
+/* Whoever may edit a pool's objects can write any epoch there, so what they show never counts beyond that pool. */
+void binding_table_note_epoch(const struct binding_table *table, struct pool_state *state, int64_t epoch)
+{
+    if (state && epoch > pool_state_last_epoch(state) &&
+        epoch < MAX(clock_wall(table->process), table->last_epoch) + PLAUSIBLE_LEAD)
+        pool_state_raise_epoch(state, epoch);
+}
+
+static int64_t next_epoch(struct binding_table *table, const struct instance *instance, int64_t floor)
+{
+    struct pool_state *state = instance_pool_state(instance);
+    instant now = clock_wall(table->process);
+    table->last_epoch = MAX(now, table->last_epoch + 1);
+    floor = MAX(floor, state ? pool_state_last_epoch(state) : 0);
+    int64_t epoch = MAX(table->last_epoch, floor + 1);
+    binding_table_note_epoch(table, state, epoch);
+    return epoch;
+}
+
+static struct binding_set *set_for(struct binding_table *table, struct instance *instance)
+{
+    struct binding_set *set = find_set(table, instance);
+    if (!set) {
+        set = memory_new(struct binding_set);
+        *set = (struct binding_set){.notice.announce = announce, .table = table, .instance = instance};
+        map_insert(&table->sets, &set->node, instance_uid(instance));
+    }
+    return set;
+}
+
+static struct binding *binding_new(struct binding_table *table, struct instance *instance, const char *resource_key,
+                                   const struct claim *claim)
+{
+    struct binding *binding =
+        memory_zeroed(sizeof *binding + strlen(resource_key) + strlen(claim->key) + strlen(claim->resource_uid) + 3);
+    char *cursor = binding->text;
+    text_place(&cursor, resource_key);
+    binding->key = text_place(&cursor, claim->key);
+    binding->resource_uid = text_place(&cursor, claim->resource_uid);
+    binding->containers = text_share(claim->containers);
+    binding->epoch = claim->epoch;
+    binding->restarts = claim->restarts;
+    binding->unsettled = claim->unsettled;
+    binding->set = set_for(table, instance);
+    list_append(&binding->set->bindings, &binding->set_node);
+    count(binding, +1);
+
+    struct binding *first = binding_table_get(table, resource_key);
+    if (first) {
+        binding->twin = first->twin;
+        first->twin = binding;
+    } else {
+        map_insert(&table->by_key, &binding->node, binding->text);
+    }
+    return binding;
+}
+
+/* Afterwards nothing finds it or counts it. */
+static void detach(struct binding *binding)
+{
+    struct binding_table *table = binding->set->table;
+    struct binding *before = binding_table_get(table, binding->text);
     if (before == binding) {
-        map_remove(&fleet->bindings, &binding->node);
+        map_remove(&table->by_key, &binding->node);
         if (binding->twin)
-            map_insert(&fleet->bindings, &binding->twin->node, binding->twin->text);
+            map_insert(&table->by_key, &binding->twin->node, binding->twin->text);
     } else {
         while (before->twin != binding)
             before = before->twin;
         before->twin = binding->twin;
     }
-    list_remove(&binding->instance_node);
-    set_containers(binding, NULL);
-    set_parked(binding, false);
-    instance->claims_size -= ledger_claim_size(binding->key, NULL);
-    free(binding);
+    binding->twin = NULL;
+    list_remove(&binding->set_node);
+    count(binding, -1);
 }
 
-static struct binding *find_on(const struct instance *instance, const char *resource_key)
+static void drop(struct binding *binding)
 {
-    struct binding *binding = fleet_binding(instance->fleet, resource_key);
-    while (binding && binding->instance != instance)
+    detach(binding);
+    list_append(&binding->set->dropped, &binding->set_node);
+    notifier_post(binding->set->table->notifier, &binding->set->notice);
+}
+
+static struct binding *find_on(const struct binding_table *table, const struct instance *instance,
+                               const char *resource_key)
+{
+    struct binding *binding = binding_table_get(table, resource_key);
+    while (binding && binding_instance(binding) != instance)
         binding = binding->twin;
     return binding;
 }
 
-static struct binding *claim_anew(struct instance *instance, const struct resource *resource, int64_t floor)
+/* The record of the app as it runs now, for the caller to free; or NULL. */
+static char *record_app(const struct instance *instance)
 {
-    struct claim claim = {resource->key, resource->object.uid, .epoch = next_epoch(instance, floor)};
-    struct binding *binding = binding_new(instance, resource->object.key, &claim);
-    record_app(binding);
-    return binding;
+    return instance_pool(instance) ? app_record(instance_pod(instance), instance_pool(instance)) : NULL;
 }
 
-void binding_claim(struct instance *instance, const struct resource *resource)
+static struct binding *claim_anew(struct binding_table *table, struct instance *instance,
+                                  const struct resource *resource, int64_t floor, bool unsettled)
 {
-    claim_anew(instance, resource, resource->status.epoch)->untouched = true;
+    AUTO_FREE char *containers = record_app(instance);
+    struct claim claim = {resource->key,
+                          resource->object.uid,
+                          containers,
+                          next_epoch(table, instance, floor),
+                          instance_pod(instance)->restarts,
+                          unsettled};
+    return binding_new(table, instance, resource->object.key, &claim);
+}
+
+void binding_table_claim(struct binding_table *table, struct instance *instance, const struct resource *resource)
+{
+    claim_anew(table, instance, resource, resource->status.epoch, false)->untouched = true;
     instance_refresh(instance);
-}
-
-enum app_change binding_app_change(const struct binding *binding)
-{
-    return app_change_since(binding->instance->pod, binding->containers, binding->restarts);
 }
 
 /* Whether the process that got the unanswered `construct` may still run. With several containers, any may have it. */
 static bool stays_unsettled(const struct binding *binding)
 {
-    return binding->unsettled && !app_replaced_since(binding->instance->pod, binding->containers);
+    return binding->unsettled && !app_replaced_since(instance_pod(binding_instance(binding)), binding->containers);
 }
 
 void binding_reclaim(struct binding *binding, int64_t floor)
 {
-    binding->epoch = next_epoch(binding->instance, MAX(floor, binding->epoch));
+    struct instance *instance = binding_instance(binding);
+    AUTO_FREE char *containers = record_app(instance);
+    count(binding, -1);
+    binding->epoch = next_epoch(binding->set->table, instance, MAX(floor, binding->epoch));
     binding->unsettled = stays_unsettled(binding);
     binding->recorded = false;
-    record_app(binding);
-    instance_refresh(binding->instance);
+    text_unshare(binding->containers);
+    binding->containers = text_share(containers);
+    binding->restarts = instance_pod(instance)->restarts;
+    count(binding, +1);
+    instance_refresh(instance);
 }
 
 void binding_revive(struct binding *parked, const struct resource *resource)
 {
-    struct instance *instance = parked->instance;
+    struct binding_set *set = parked->set;
     int64_t floor = MAX(parked->epoch, resource->status.epoch);
     bool unsettled = stays_unsettled(parked);
+    detach(parked);
     binding_free(parked);
-    struct binding *binding = claim_anew(instance, resource, floor);
+    struct binding *binding = claim_anew(set->table, set->instance, resource, floor, unsettled);
     binding->listed = binding->established = true;
-    binding->unsettled = unsettled;
-    instance_refresh(instance);
+    instance_refresh(set->instance);
+}
+
+bool binding_touch(struct binding *binding)
+{
+    bool first = binding->untouched;
+    binding->untouched = binding->unbuilt = false;
+    return first;
+}
+
+void binding_note_unbuilt(struct binding *binding, bool started)
+{
+    binding->untouched = !started;
+    binding->unbuilt = true;
 }
 
 void binding_unsettle(struct binding *binding)
 {
+    count(binding, -1);
     binding->unsettled = true;
-    reconciler_enqueue(binding->instance->fleet->reconciler, binding->instance->uid);
-}
-
-/* Stands in for a Pod that the cache does not have, until a GET says what became of it. */
-static struct instance *expect_instance(struct fleet *fleet, const struct resource *resource)
-{
-    AUTO_JSON cJSON *json = object_new_json(&pod_type, resource->object.namespace, resource->status.instance);
-    cJSON *metadata = json_member(json, "metadata");
-    json_set_string(metadata, "uid", resource->status.instance_uid);
-    json_set_string(json_member(metadata, "labels"), LABEL_POOL, strchr(resource->pool_key, '/') + 1);
-    struct object *pod = object_decode(&pod_type, json);
-    instance_on_pod(fleet, NULL, pod);
-    instance_on_pod(fleet, pod, NULL);
-    object_release(pod);
-    return fleet_instance(fleet, resource->status.instance_uid);
-}
-
-/* The last leader's call ended with that leader, and the app need not have noticed. */
-static bool constructs_by_http(const struct instance *instance)
-{
-    return instance->group && instance->group->pool && instance->group->pool->keys.construct.kind == HANDLER_HTTP;
-}
-
-void binding_restore(struct fleet *fleet, const struct resource *resource)
-{
-    const struct resource_status *status = &resource->status;
-    note_epoch(fleet_group(fleet, resource->pool_key), status->epoch);
-    if (!status->instance || !status->instance_uid || resource->object.error)
-        return;
-    struct instance *instance = fleet_instance(fleet, status->instance_uid);
-    if (!instance)
-        instance = expect_instance(fleet, resource);
-    bool released = status->phase == RESOURCE_CLOSING && !instance->missing;
-    if (released || instance->pod->stopped || !text_equal(instance->pod->pool_key, resource->pool_key))
-        return;
-    struct binding *binding = find_on(instance, resource->object.key);
-    if (!binding) {
-        struct claim claim = {resource->key, resource->object.uid, status->containers, status->epoch, status->restarts};
-        binding = binding_new(instance, resource->object.key, &claim);
-        binding->established = true;
-    }
-    binding->unsettled |= status->phase == RESOURCE_CONSTRUCTING && constructs_by_http(instance);
-    instance_refresh(instance);
-}
-
-void binding_restore_orphans(struct fleet *fleet)
-{
-    map_for_each(instance, &fleet->instances, struct instance, node) {
-        list_for_each(binding, &instance->bindings, struct binding, instance_node) {
-            const struct object *resource = informer_get(fleet->runtime->caches.resources, binding->node.key);
-            if (!resource || !text_equal(resource->uid, binding->resource_uid))
-                binding->unsettled |= constructs_by_http(instance);
-        }
-    }
+    count(binding, +1);
+    instance_refresh(binding_instance(binding));
 }
 
 void binding_note_close_failure(struct binding *binding)
 {
+    if (binding->close_failed)
+        return;
+    count(binding, -1);
     binding->close_failed = true;
-    instance_refresh(binding->instance);
-    fleet_notify(binding->instance->fleet, binding_changed, binding);
+    count(binding, +1);
+    instance_refresh(binding_instance(binding));
+    mark_dirty(binding);
 }
 
-bool binding_shares_with_nobody(const struct binding *binding)
+static void set_parked(struct binding *binding, bool parked)
 {
-    list_for_each(other, &binding->instance->bindings, struct binding, instance_node) {
-        if (!other->unbuilt && !other->parked && !other->released)
-            return false;
-    }
-    return true;
+    count(binding, -1);
+    binding->parked = parked;
+    count(binding, +1);
 }
 
 void binding_close(struct binding *binding)
@@ -240,110 +407,112 @@ void binding_close(struct binding *binding)
         binding_release(binding);
     } else if (!binding->parked) {
         set_parked(binding, true);
-        instance_refresh(binding->instance);
-        fleet_notify(binding->instance->fleet, binding_changed, binding);
+        instance_refresh(binding_instance(binding));
+        mark_dirty(binding);
     }
-}
-
-bool binding_in_use(const struct binding *binding)
-{
-    const struct instance *instance = binding->instance;
-    if (!instance->group || !instance->group->pool || !instance->group->pool->gateway.present)
-        return false;
-    return !instance->gateways_listed || !gateways_let_go(instance->fleet->gateways, instance, binding->epoch);
 }
 
 void binding_release(struct binding *binding)
 {
     set_parked(binding, false);
     binding->released = true;
-    reconciler_enqueue(binding->instance->fleet->reconciler, binding->instance->uid);
+    instance_mark_dirty(binding_instance(binding));
 }
 
 void binding_abandon(struct binding *binding)
 {
     binding->abandoned = true;
-    instance_retire(binding->instance);
+    instance_drain(binding_instance(binding));
 }
 
-static struct binding *binding_for(struct instance *instance, const struct claim *claim)
+/* An HTTP call's connection closed with the last leader, and the app need not have noticed. */
+void binding_restore_construct(struct binding *binding)
 {
-    const struct pod *pod = instance->pod;
+    const struct pool *pool = instance_pool(binding_instance(binding));
+    if (pool && pool->keys.construct.kind == HANDLER_HTTP)
+        binding_unsettle(binding);
+}
+
+void binding_table_restore(struct binding_table *table, struct instance *instance, const struct resource *resource)
+{
+    const struct resource_status *status = &resource->status;
+    const struct pod *pod = instance_pod(instance);
+    bool released = status->phase == RESOURCE_CLOSING && !instance_is_missing(instance);
+    if (released || pod->stopped || !text_equal(pod->pool_key, resource->pool_key))
+        return;
+    struct binding *binding = find_on(table, instance, resource->object.key);
+    if (!binding) {
+        struct claim claim = {resource->key, resource->object.uid, status->containers, status->epoch, status->restarts};
+        binding = binding_new(table, instance, resource->object.key, &claim);
+        binding->established = true;
+        instance_refresh(instance);
+    }
+    if (status->phase == RESOURCE_CONSTRUCTING)
+        binding_restore_construct(binding);
+}
+
+static struct binding *binding_for(struct binding_table *table, struct instance *instance, const struct claim *claim)
+{
+    const struct pod *pod = instance_pod(instance);
     struct resource_name name = resource_name(strchr(pod->pool_key, '/') + 1, claim->key);
     struct object_key resource_key = object_key(pod->object.namespace, name.text);
-    struct binding *binding = find_on(instance, resource_key.text);
-    return binding ? binding : binding_new(instance, resource_key.text, claim);
+    struct binding *binding = find_on(table, instance, resource_key.text);
+    return binding ? binding : binding_new(table, instance, resource_key.text, claim);
 }
 
 static void observe_claim(struct binding *binding, const struct claim *claim)
 {
-    struct fleet *fleet = binding->instance->fleet;
     bool was_recorded = binding->recorded;
     bool was_unsettled = binding->shown_unsettled;
-    note_epoch(binding->instance->group, claim->epoch);
+    binding_table_note_epoch(binding->set->table, instance_pool_state(binding_instance(binding)), claim->epoch);
     binding->listed = true;
     binding->shown_unsettled = claim->unsettled;
     binding->recorded = claim->epoch == binding->epoch;
     binding->established |= binding->recorded;
     if ((binding->recorded && !was_recorded) || (binding->shown_unsettled && !was_unsettled))
-        fleet_notify(fleet, binding_changed, binding);
+        mark_dirty(binding);
 }
 
-void bindings_observe(struct instance *instance)
+void binding_table_observe(struct binding_table *table, struct instance *instance)
 {
-    const struct ledger *ledger = &instance->pod->ledger;
-    if (instance->pod->stopped) {
-        bindings_drop(instance);
+    const struct pod *pod = instance_pod(instance);
+    if (pod->stopped) {
+        binding_table_drop(table, instance);
         return;
     }
-    list_for_each(binding, &instance->bindings, struct binding, instance_node)
+    struct binding *first = binding_table_first_on(table, instance);
+    for (struct binding *binding = first; binding; binding = binding_next_on_instance(binding))
         binding->listed = false;
-    /* Claims are written in the order of the list, so the next binding is nearly always the one. */
-    struct binding *next = list_first(&instance->bindings, struct binding, instance_node);
-    for (int i = 0; i < ledger->claim_count; i++) {
-        const struct claim *claim = &ledger->claims[i];
-        struct binding *binding = next && text_equal(next->key, claim->key) ? next : binding_for(instance, claim);
+    /* Claims are written in the order of the list, so the next binding is nearly always the right one. */
+    struct binding *next = first;
+    for (int i = 0; i < pod->ledger.claim_count; i++) {
+        const struct claim *claim = &pod->ledger.claims[i];
+        struct binding *binding =
+            next && text_equal(next->key, claim->key) ? next : binding_for(table, instance, claim);
         observe_claim(binding, claim);
-        next = list_entry(binding->instance_node.next, struct binding, instance_node);
+        next = binding_next_on_instance(binding);
     }
-    list_for_each(binding, &instance->bindings, struct binding, instance_node)
+    for (struct binding *binding = first; binding; binding = binding_next_on_instance(binding))
         binding->recorded &= binding->listed;
 }
 
-void bindings_settle(struct instance *instance)
+void binding_table_settle(struct binding_table *table, struct instance *instance)
 {
-    const struct pool *pool = instance->group ? instance->group->pool : NULL;
-    size_t count = instance->bindings.length;
-    /* The Pod may have changed since it was picked: a conflict means deciding again. */
-    bool closed = !pool || instance->standing >= STANDING_DRAINING ||
-                  instance->refused_until > clock_monotonic(instance->fleet->runtime->process) ||
-                  (!pool->reuse && instance->pod->ledger.used);
-    list_for_each(binding, &instance->bindings, struct binding, instance_node) {
-        bool refused = !binding->established && (closed || instance_tenants(instance) > instance_capacity(instance));
-        if (!binding->listed && (binding->released || refused))
-            binding_free(binding);
+    struct binding_set *set = find_set(table, instance);
+    if (!set)
+        return;
+    size_t before = set->bindings.length;
+    list_for_each(binding, &set->bindings, struct binding, set_node) {
+        /* The Pod may have changed since it was picked. Dropping the claim lets its key wait for another. */
+        if (!binding->listed && (binding->released || (!binding->established && instance_rejects_new_claims(instance))))
+            drop(binding);
     }
-    /* A claim or slot that never reached the Pod has not used it up. */
-    bool unused = instance->used && !instance_tenants(instance) && !instance->pod->ledger.used;
-    instance->used &= !unused;
-    if (instance->bindings.length != count || unused)
+    if (set->bindings.length != before)
         instance_refresh(instance);
 }
 
-void bindings_notify(struct instance *instance)
+void binding_table_drop(struct binding_table *table, const struct instance *instance)
 {
-    list_for_each(binding, &instance->bindings, struct binding, instance_node)
-        fleet_notify(instance->fleet, binding_changed, binding);
-}
-
-void fleet_announce_bindings(struct fleet *fleet)
-{
-    map_for_each(instance, &fleet->instances, struct instance, node)
-        bindings_notify(instance);
-}
-
-void bindings_drop(struct instance *instance)
-{
-    list_for_each(binding, &instance->bindings, struct binding, instance_node)
-        binding_free(binding);
+    for (struct binding *binding; (binding = binding_table_first_on(table, instance));)
+        drop(binding);
 }

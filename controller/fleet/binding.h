@@ -1,61 +1,88 @@
 /*
- * A key's claim on an instance. It exists from the moment that the leader means to write it until the Pod no longer
- * lists it, or has stopped or gone. While any binding of a key exists, the key is bound nowhere else (G1).
+ * A binding: a key's claim on an instance. It exists from the moment that the leader means to write the claim until the
+ * Pod no longer lists it, or has stopped or gone. While any binding of a key exists, the key is bound nowhere else
+ * (G1).
+ *
+ * A binding is valid until listeners hear `binding_gone`.
  */
 #pragma once
 
 #include "api/resource.h"
-#include "controller/fleet/fleet.h"
+#include "controller/fleet/instance.h"
 
-struct binding {
-    struct map_node node; /* `node.key` is its resource's namespace/name */
-    struct list_node instance_node;
-    struct binding *twin; /* another of the same key, which only a late write of an old leader can make */
-    struct instance *instance;
-    struct close_call *close_call; /* the closer's */
-    const char *key, *resource_uid;
-    char *containers; /* as in its claim */
-    int64_t epoch;
-    instant ending_since; /* wall; set once it is being closed */
-    int restarts;
-    bool listed : 1;      /* the Pod lists the key */
-    bool recorded : 1;    /* with this epoch, so the key may run there */
-    bool established : 1; /* it has been recorded, with some epoch */
-    bool untouched : 1;   /* this leader made it, and nothing of the key has reached the app */
-    bool unsettled : 1; /* a `construct` may still be running, so the key must stay here for as long as this app runs */
-    bool shown_unsettled : 1;
-    bool parked : 1;  /* it is unsettled and has been closed: only its claim is left */
-    bool unbuilt : 1; /* its only `construct` has failed, so `close` has nothing to save */
-    bool close_tried : 1, close_failed : 1, released : 1, abandoned : 1;
-    char text[];
+/* A snapshot. It borrows from the binding. */
+struct binding_status {
+    struct claim claim; /* as the leader intends it */
+    bool recorded;      /* the Pod shows it with this epoch, so the key may run there */
+    bool touched;       /* something of the key may have reached the app */
+    bool unsettling;    /* the claim is unsettled, and the Pod does not show that yet */
+    bool unbuilt;       /* its only `construct` has failed, so `close` has nothing to save */
+    bool close_failed;
+    bool parked;    /* it is unsettled and has been closed: only its claim is left */
+    bool released;  /* its claim is being taken off the Pod */
+    bool abandoned; /* its claim stays until the containers have stopped */
 };
 
-/* The first binding for a resource's `namespace/name`, or NULL. */
-struct binding *fleet_binding(const struct fleet *fleet, const char *resource_key);
-/* Tells listeners of every binding, as if each had changed. */
-void fleet_announce_bindings(struct fleet *fleet);
-/* Claims group_pick's instance for a resource, with a new epoch. */
-void binding_claim(struct instance *instance, const struct resource *resource);
-/* Claims the same instance again with an epoch above `floor`, because its app has lost its memory. */
-void binding_reclaim(struct binding *binding, int64_t floor);
-/* At the start of a term, for a claim whose resource has gone: nothing says whether its `construct` had ended. */
-void binding_restore_orphans(struct fleet *fleet);
-/* At the start of a term: believes a resource that says it is bound until its Pod is known to be gone. */
-void binding_restore(struct fleet *fleet, const struct resource *resource);
-/* What has become of the app since the claim. */
-enum app_change binding_app_change(const struct binding *binding);
-/* Notes that a `construct` went unanswered. Go on only when `shown_unsettled` says that the Pod records that. */
-void binding_unsettle(struct binding *binding);
-void binding_note_close_failure(struct binding *binding);
+struct binding_status binding_status(const struct binding *binding);
+struct instance *binding_instance(const struct binding *binding);
+/* Its KeyedResource's `namespace/name`. */
+const char *binding_resource_key(const struct binding *binding);
+/* The key's next binding, or NULL. Only a late write of an old leader can give a key two. */
+struct binding *binding_twin(const struct binding *binding);
 /* Whether replacing its instance would cost no key its state, because no `construct` has succeeded there. */
 bool binding_shares_with_nobody(const struct binding *binding);
-/* Takes the claim off the Pod, or parks it if it is unsettled. An instance with only parked claims is retired. */
-void binding_close(struct binding *binding);
-/* Replaces a parked binding, which is freed, by a new one for this resource on the same instance. */
+
+/* Claims the same instance again with an epoch above `floor`, because its app has lost its memory. */
+void binding_reclaim(struct binding *binding, int64_t floor);
+/* Replaces a parked binding by a new one for this resource. The parked one is freed at once, and no listener is told.
+ */
 void binding_revive(struct binding *parked, const struct resource *resource);
+
+/* The key is about to be called or served. Returns whether that is the first time for this binding. */
+bool binding_touch(struct binding *binding);
+/* Says that the `construct` which first touched it has failed, and whether it had started. */
+void binding_note_unbuilt(struct binding *binding, bool started);
+/* Says that a `construct` may still run. The key must then stay on this instance for as long as its app does. */
+void binding_unsettle(struct binding *binding);
+void binding_note_close_failure(struct binding *binding);
+
+/* Takes the claim off the Pod, or parks it if it is unsettled. An instance with only parked claims is drained. */
+void binding_close(struct binding *binding);
 /* Takes the claim off the Pod, whatever may run there. */
 void binding_release(struct binding *binding);
-/* On an instance that is leaving: whether a gateway may have a request, socket or stream of this binding open. */
-bool binding_in_use(const struct binding *binding);
-/* Leaves the claim until the containers have stopped, and retires the instance so that they do. */
+/* Leaves the claim until the containers have stopped, and drains the instance so that they do. */
 void binding_abandon(struct binding *binding);
+
+/* The rest is for the fleet's own modules. */
+
+struct binding_table;
+
+/* Its epochs begin above `last_epoch`. */
+struct binding_table *binding_table_new(struct process *process, struct notifier *notifier, int64_t last_epoch);
+/* Tells no listener. */
+void binding_table_free(struct binding_table *table);
+int64_t binding_table_last_epoch(const struct binding_table *table);
+/* A key's first binding, or NULL. */
+struct binding *binding_table_get(const struct binding_table *table, const char *resource_key);
+/* Each key's first binding, in no particular order: the one after `binding`, or the first for NULL. */
+struct binding *binding_table_next(const struct binding_table *table, const struct binding *binding);
+/* An instance's bindings, in the order of its claims. */
+struct binding *binding_table_first_on(const struct binding_table *table, const struct instance *instance);
+struct binding *binding_next_on_instance(const struct binding *binding);
+
+void binding_table_claim(struct binding_table *table, struct instance *instance, const struct resource *resource);
+/* Keeps the pool's later epochs above one that an object of it shows. Takes NULL for the pool. */
+void binding_table_note_epoch(const struct binding_table *table, struct pool_state *state, int64_t epoch);
+/* At the start of a term: believes a resource that says it is bound to this instance. */
+void binding_table_restore(struct binding_table *table, struct instance *instance, const struct resource *resource);
+/* At the start of a term: the last leader may have been in this binding's `construct`. */
+void binding_restore_construct(struct binding *binding);
+/* Brings an instance's bindings in line with its Pod. Call instance_refresh next. */
+void binding_table_observe(struct binding_table *table, struct instance *instance);
+/* Drops bindings that were released, and claims that can no longer be made. Only while no write is in flight. */
+void binding_table_settle(struct binding_table *table, struct instance *instance);
+void binding_table_drop(struct binding_table *table, const struct instance *instance);
+/* Whether the Pod does not show what the leader intends for it. */
+bool binding_needs_write(const struct binding *binding);
+/* Posts `binding_drained`. */
+void binding_note_drained(struct binding *binding);

@@ -1,9 +1,10 @@
+/* The steps of an instance, from the most pressing case to the least. */
 #include "controller/fleet/decide.h"
 
 /* How long an empty instance may stay unready. A container that restarts once is back within the shorter time. */
 #define UNREADY_PATIENCE (15 * SECOND)
 #define UNREADY_PATIENCE_WHILE_WORK_WAITS (3 * SECOND)
-/* Work that begins to wait is no event for an instance. */
+/* No event tells an instance that work has begun to wait, so an unready one is looked at this often. */
 #define UNREADY_CHECK SECOND
 
 static struct instance_step step(enum instance_action action)
@@ -33,7 +34,7 @@ instant instance_requests_end_at(const struct pod *pod, const struct pool *pool)
         return end;
     /* Without `close`, the app has its whole grace period to finish them. With it, SIGTERM may be the end. */
     int seconds = shares > 1 && pod->sleep_seconds ? MIN(pod->sleep_seconds, pod->grace_seconds) : pod->grace_seconds;
-    /* The time of the deletion is cut to whole seconds, which only `close` may gain from. */
+    /* The time of the deletion is cut to whole seconds. With `close`, requests err on the short side. */
     return MIN(end, pod->deleted_at + (shares > 1 ? 0 : SECOND) + seconds * SECOND / shares);
 }
 
@@ -56,14 +57,14 @@ enum mark instance_decide_mark(const struct instance_view *view, instant wall)
 
 enum instance_state instance_decide_state(const struct instance_view *view)
 {
-    if (view->retiring)
+    if (view->draining)
         return INSTANCE_DRAINING;
     if (view->tenants)
         return INSTANCE_BUSY;
     return view->ready || view->pod->ledger.state != INSTANCE_STARTING ? INSTANCE_IDLE : INSTANCE_STARTING;
 }
 
-/* It may only have lost its label, which matters unless it was on its way out and held nothing. */
+/* A Pod also leaves the cache when it loses its label. That is checked, unless it was empty and on its way out. */
 static struct instance_step step_when_missing(const struct instance_view *view)
 {
     bool ending = view->pod->object.deleting || view->pool_deleted;
@@ -112,7 +113,8 @@ static struct instance_step step_when_staying(const struct instance_view *view, 
     return wait_until(MIN(next, wall + UNREADY_CHECK));
 }
 
-/* Whether it can go without the label that tells gateways so. The delete is conditional on what the Pod shows. */
+/* Whether it can be deleted without the label `draining`, which warns the gateways. The delete is conditional on what
+ * the Pod shows. */
 static bool needs_no_drain(const struct instance_view *view)
 {
     if (view->tenants || view->pins)
@@ -124,7 +126,7 @@ static bool is_outdated(const struct instance_view *view, instant wall)
 {
     const struct pod *pod = view->pod;
     return view->ledger_outdated || pod->ledger.state != instance_decide_state(view) ||
-           (view->retiring && !pod->ledger.draining_since) || pod->ledger.cordoned_since != view->cordoned_since ||
+           (view->draining && !pod->ledger.draining_since) || pod->ledger.cordoned_since != view->cordoned_since ||
            (!pod->stamped && pod->ledger.state != INSTANCE_STARTING) ||
            !marks_show(pod->marks, instance_decide_mark(view, wall));
 }
@@ -136,7 +138,7 @@ struct instance_step instance_decide(const struct instance_view *view, instant w
         return step_when_missing(view);
     if (pod->stopped)
         return step((view->pool || view->copy) && !pod->object.deleting ? INSTANCE_DELETE : INSTANCE_WAIT);
-    /* An orphan is left alone, unless only its end can free a key. */
+    /* A pod without a Pool is left alone, unless it is a restored copy or holds only keys that cannot leave. */
     if (!view->pool && !pod->object.deleting && (view->copy || (view->stuck_tenants && !view->open_tenants)))
         return step(INSTANCE_DELETE);
     /* Without a Pool no deadline would ever end its protection. */
@@ -146,11 +148,11 @@ struct instance_step instance_decide(const struct instance_view *view, instant w
         return step(INSTANCE_LIST_GATEWAYS);
     if (pod->object.deleting || !view->pool || view->pool_deleted)
         return step(view->ledger_outdated ? INSTANCE_WRITE_LEDGER : INSTANCE_WAIT);
-    if (view->retiring && needs_no_drain(view))
+    if (view->draining && needs_no_drain(view))
         return step(INSTANCE_DELETE);
     if (is_outdated(view, wall))
         return step(INSTANCE_WRITE_LEDGER);
-    if (!view->retiring)
+    if (!view->draining)
         return step_when_staying(view, wall);
     struct instance_step next = step_when_draining(view, wall);
     if (pod->marks.protected)

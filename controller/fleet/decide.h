@@ -15,8 +15,8 @@ struct instance_view {
     bool work_waits;      /* in its pool */
     instant cordoned_since;
     enum cache_access node_access;
-    bool refused; /* the last write to the Pod was */
-    bool retiring, discarding;
+    bool refused; /* the last write to the Pod was refused */
+    bool draining, discarding;
     int tenants;       /* keys and task slots */
     int open_tenants;  /* those that can still leave in good order */
     int stuck_tenants; /* those that only the pod's end can free */

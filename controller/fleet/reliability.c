@@ -1,3 +1,4 @@
+/* Weighs a run of failures by how likely it is by chance. */
 #include "controller/fleet/reliability.h"
 
 #include "base/memory.h"
@@ -40,7 +41,7 @@ void reliability_note_success(struct reliability *reliability, struct outcome_co
 void reliability_note_failure(struct reliability *reliability, struct outcome_counts *pool, bool first_try,
                               bool can_rest, instant now)
 {
-    /* Work that fails again speaks for every instance that it has failed on. */
+    /* Work that fails a second time is likely at fault itself, so it raises the failure rate of the whole pool. */
     pool->failures++;
     if (!first_try) {
         reliability->failed_retries++;

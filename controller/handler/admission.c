@@ -45,7 +45,7 @@ static const struct limiter_sizes sizes[LANE_COUNT] = {
 
 static const struct {
     enum lane http, exec;
-    enum slot_rank rank;
+    enum limiter_rank rank;
 } classes[CLASS_COUNT] = {
     [CLASS_CLOSE] = {RUN_HTTP_CLOSE, RUN_EXEC_CLOSE, RANK_URGENT},
     [CLASS_KEY] = {RUN_HTTP_KEY, RUN_EXEC_KEY, RANK_KEY},
@@ -86,35 +86,37 @@ static void set_waiting(struct admission *admission, bool waiting)
         series_add(admission->waiting, 1);
 }
 
-static void on_start_granted(struct slot *slot)
+static void on_start_granted(struct limiter_slot *slot)
 {
     struct admission *admission = container_of(slot, struct admission, starting);
     set_waiting(admission, false);
     admission->admitted(admission);
 }
 
-static void on_run_granted(struct slot *slot)
+static void on_run_granted(struct limiter_slot *slot)
 {
     admission_request(container_of(slot, struct admission, running), false);
 }
 
 /* The new slot is made first, so that what is known of the instance stays. */
-static void assign(const struct admission *admission, struct slot *slot, enum lane lane, void (*granted)(struct slot *))
+static void assign(const struct admission *admission, struct limiter_slot *slot, enum lane lane,
+                   void (*granted)(struct limiter_slot *))
 {
     const struct pod *pod = admission->pod;
-    struct slot old = *slot;
-    slot_init(slot, admission->limits->lanes[lane], pod->object.namespace, pod->pool_key, pod->object.uid, granted);
-    slot_destroy(&old);
+    struct limiter_slot old = *slot;
+    limiter_slot_init(slot, admission->limits->lanes[lane], pod->object.namespace, pod->pool_key, pod->object.uid,
+                      granted);
+    limiter_slot_destroy(&old);
 }
 
 void admission_request(struct admission *admission, bool stop)
 {
-    enum slot_rank rank = stop ? RANK_URGENT : classes[admission->class].rank;
+    enum limiter_rank rank = stop ? RANK_URGENT : classes[admission->class].rank;
     enum lane exec_lane = rank == RANK_URGENT ? START_URGENT_EXEC : START_EXEC;
     admission_end_start(admission);
     assign(admission, &admission->starting, admission->protocol == HANDLER_HTTP ? START_HTTP : exec_lane,
            on_start_granted);
-    if ((stop || slot_acquire(&admission->running, rank)) && slot_acquire(&admission->starting, rank))
+    if ((stop || limiter_slot_acquire(&admission->running, rank)) && limiter_slot_acquire(&admission->starting, rank))
         admission->admitted(admission);
     else
         set_waiting(admission, true);
@@ -124,9 +126,9 @@ void admission_end_start(struct admission *admission)
 {
     set_waiting(admission, false);
     timer_stop(&admission->start_limit);
-    slot_release(&admission->starting);
+    limiter_slot_release(&admission->starting);
     if (!admission->running.held)
-        slot_release(&admission->running);
+        limiter_slot_release(&admission->running);
 }
 
 static void on_start_limit(struct timer *timer)
@@ -161,16 +163,16 @@ void admission_init(struct admission *admission, struct call_limits *limits, con
 void admission_destroy(struct admission *admission)
 {
     admission_end_start(admission);
-    slot_destroy(&admission->starting);
-    slot_destroy(&admission->running);
+    limiter_slot_destroy(&admission->starting);
+    limiter_slot_destroy(&admission->running);
 }
 
 void admission_note_progress(const struct admission *admission)
 {
-    slot_note_progress(&admission->starting);
+    limiter_slot_note_progress(&admission->starting);
 }
 
 instant admission_last_progress(const struct admission *admission)
 {
-    return slot_last_progress(&admission->starting);
+    return limiter_slot_last_progress(&admission->starting);
 }

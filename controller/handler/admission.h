@@ -16,7 +16,7 @@ struct admission {
     const struct pod *pod;
     enum handler_kind protocol;
     enum call_class class;
-    struct slot running, starting;
+    struct limiter_slot running, starting;
     struct timer start_limit;
     struct series *waiting; /* while it does */
     const char *kind;

@@ -1,3 +1,4 @@
+/* A tree of counters, in which each node keeps a ring of the children that could be granted a slot. */
 #include "controller/handler/limiter.h"
 
 #include "base/map.h"
@@ -7,9 +8,9 @@
 #define GRANTS_PER_TURN 32
 
 /* A node of the tree: everything, a namespace, a pool or an instance. */
-struct share {
+struct limiter_node {
     struct limiter *limiter;
-    struct share *parent;
+    struct limiter_node *parent;
     char *name;
     struct map_node node;
     struct map children;
@@ -21,26 +22,26 @@ struct share {
 };
 
 struct limiter {
-    struct share root;
+    struct limiter_node root;
     struct limiter_sizes sizes;
     struct timer grant;
 };
 
-static struct slot *first_waiting(const struct share *share)
+static struct limiter_slot *first_waiting(const struct limiter_node *share)
 {
     for (size_t rank = 0; rank < RANK_COUNT; rank++) {
         if (share->waiting[rank].length)
-            return list_first(&share->waiting[rank], struct slot, node);
+            return list_first(&share->waiting[rank], struct limiter_slot, node);
     }
     return NULL;
 }
 
-static bool is_ready(const struct share *share)
+static bool is_ready(const struct limiter_node *share)
 {
     return share->held < share->limit && (share->ready.length || first_waiting(share));
 }
 
-static void update_readiness(struct share *share)
+static void update_readiness(struct limiter_node *share)
 {
     for (; share->parent; share = share->parent) {
         if (!is_ready(share))
@@ -52,9 +53,9 @@ static void update_readiness(struct share *share)
         timer_start_by(&share->limiter->grant, 0);
 }
 
-static void hold(struct slot *slot)
+static void hold(struct limiter_slot *slot)
 {
-    struct share *share = slot->instance;
+    struct limiter_node *share = slot->instance;
     slot->held = true;
     list_remove(&slot->node);
     /* Each has had its turn, and goes to the back. */
@@ -69,16 +70,16 @@ static void grant(struct timer *timer)
 {
     struct limiter *limiter = container_of(timer, struct limiter, grant);
     for (int i = 0; i < GRANTS_PER_TURN && is_ready(&limiter->root); i++) {
-        struct share *share = &limiter->root;
+        struct limiter_node *share = &limiter->root;
         while (share->ready.length)
-            share = list_first(&share->ready, struct share, ready_node);
-        struct slot *slot = first_waiting(share);
+            share = list_first(&share->ready, struct limiter_node, ready_node);
+        struct limiter_slot *slot = first_waiting(share);
         hold(slot);
         slot->granted(slot);
     }
 }
 
-static bool has_room_and_no_queue(const struct share *share)
+static bool has_room_and_no_queue(const struct limiter_node *share)
 {
     do {
         if (share->held >= share->limit || is_ready(share))
@@ -87,7 +88,7 @@ static bool has_room_and_no_queue(const struct share *share)
     return true;
 }
 
-bool slot_acquire(struct slot *slot, enum slot_rank rank)
+bool limiter_slot_acquire(struct limiter_slot *slot, enum limiter_rank rank)
 {
     if (slot->held)
         return true;
@@ -100,23 +101,24 @@ bool slot_acquire(struct slot *slot, enum slot_rank rank)
     return false;
 }
 
-void slot_release(struct slot *slot)
+void limiter_slot_release(struct limiter_slot *slot)
 {
     if (!slot->instance)
         return;
-    for (struct share *share = slot->instance; slot->held && share; share = share->parent)
+    for (struct limiter_node *share = slot->instance; slot->held && share; share = share->parent)
         share->held--;
     slot->held = false;
     list_remove(&slot->node);
     update_readiness(slot->instance);
 }
 
-static struct share *join(struct share *parent, const char *name, size_t limit)
+static struct limiter_node *join(struct limiter_node *parent, const char *name, size_t limit)
 {
-    struct share *share = map_get(&parent->children, name, struct share, node);
+    struct limiter_node *share = map_get(&parent->children, name, struct limiter_node, node);
     if (!share) {
-        share = memory_new(struct share);
-        *share = (struct share){.limiter = parent->limiter, .parent = parent, .name = text_copy(name), .limit = limit};
+        share = memory_new(struct limiter_node);
+        *share = (struct limiter_node){
+            .limiter = parent->limiter, .parent = parent, .name = text_copy(name), .limit = limit};
         map_init(&share->children, parent->children.seed);
         map_insert(&parent->children, &share->node, share->name);
     }
@@ -124,18 +126,18 @@ static struct share *join(struct share *parent, const char *name, size_t limit)
     return share;
 }
 
-void slot_init(struct slot *slot, struct limiter *limiter, const char *namespace, const char *pool,
-               const char *instance, void (*granted)(struct slot *slot))
+void limiter_slot_init(struct limiter_slot *slot, struct limiter *limiter, const char *namespace, const char *pool,
+                       const char *instance, void (*granted)(struct limiter_slot *slot))
 {
-    struct share *share = join(&limiter->root, namespace, limiter->sizes.namespace);
+    struct limiter_node *share = join(&limiter->root, namespace, limiter->sizes.namespace);
     share = join(share, pool, limiter->sizes.pool);
-    *slot = (struct slot){.instance = join(share, instance, limiter->sizes.instance), .granted = granted};
+    *slot = (struct limiter_slot){.instance = join(share, instance, limiter->sizes.instance), .granted = granted};
 }
 
-void slot_destroy(struct slot *slot)
+void limiter_slot_destroy(struct limiter_slot *slot)
 {
-    slot_release(slot);
-    for (struct share *share = slot->instance, *parent; share && (parent = share->parent); share = parent) {
+    limiter_slot_release(slot);
+    for (struct limiter_node *share = slot->instance, *parent; share && (parent = share->parent); share = parent) {
         if (--share->slots)
             continue;
         map_remove(&parent->children, &share->node);
@@ -145,12 +147,12 @@ void slot_destroy(struct slot *slot)
     slot->instance = NULL;
 }
 
-void slot_note_progress(const struct slot *slot)
+void limiter_slot_note_progress(const struct limiter_slot *slot)
 {
     slot->instance->progress_at = clock_monotonic(slot->instance->limiter->grant.process);
 }
 
-instant slot_last_progress(const struct slot *slot)
+instant limiter_slot_last_progress(const struct limiter_slot *slot)
 {
     return slot->instance->progress_at;
 }

@@ -10,19 +10,19 @@
 #include "base/process.h"
 
 struct limiter;
-struct share;
+struct limiter_node;
 
 struct limiter_sizes {
     size_t overall, namespace, pool, instance;
 };
 
-enum slot_rank { RANK_URGENT, RANK_KEY, RANK_WORK, RANK_COUNT };
+enum limiter_rank { RANK_URGENT, RANK_KEY, RANK_WORK, RANK_COUNT };
 
 /* Embedded in its owner. The members are the limiter's. */
-struct slot {
+struct limiter_slot {
     struct list_node node;
-    struct share *instance;
-    void (*granted)(struct slot *slot);
+    struct limiter_node *instance;
+    void (*granted)(struct limiter_slot *slot);
     bool held;
 };
 
@@ -31,14 +31,14 @@ struct limiter *limiter_new(struct process *process, struct limiter_sizes sizes)
 void limiter_free(struct limiter *limiter);
 
 /* The names are copied. */
-void slot_init(struct slot *slot, struct limiter *limiter, const char *namespace, const char *pool,
-               const char *instance, void (*granted)(struct slot *slot));
+void limiter_slot_init(struct limiter_slot *slot, struct limiter *limiter, const char *namespace, const char *pool,
+                       const char *instance, void (*granted)(struct limiter_slot *slot));
 /* True if it is held now. Otherwise `granted` runs when it is, from the loop. */
-bool slot_acquire(struct slot *slot, enum slot_rank rank);
-/* Gives it back, or stops waiting for it. This and slot_destroy take a zeroed slot too. */
-void slot_release(struct slot *slot);
-void slot_destroy(struct slot *slot);
+bool limiter_slot_acquire(struct limiter_slot *slot, enum limiter_rank rank);
+/* Gives it back, or stops waiting for it. This and limiter_slot_destroy take a zeroed slot too. */
+void limiter_slot_release(struct limiter_slot *slot);
+void limiter_slot_destroy(struct limiter_slot *slot);
 
 /* When a holder last got through to this slot's instance, on the monotonic clock. That tells busy from dead. */
-void slot_note_progress(const struct slot *slot);
-instant slot_last_progress(const struct slot *slot);
+void limiter_slot_note_progress(const struct limiter_slot *slot);
+instant limiter_slot_last_progress(const struct limiter_slot *slot);

@@ -1,3 +1,4 @@
+/* Keeps the tail of a stream, and cuts it at whole characters. */
 #include "controller/handler/output.h"
 
 #include "base/text.h"

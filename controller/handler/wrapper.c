@@ -1,3 +1,4 @@
+/* Embeds wrapper.sh, builds its command lines, and parses its first line. */
 #include "controller/handler/wrapper.h"
 
 #include "base/text.h"

@@ -1,3 +1,4 @@
+/* Starts a write, and turns its refusal into an Event. */
 #include "controller/pool/dependent.h"
 
 struct dependent_writer {

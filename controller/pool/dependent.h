@@ -1,5 +1,4 @@
-/* Writes of the objects that go with a Pool, for reconcilers whose keys are Pools. A refusal is an Event on the Pool.
- */
+/* Writes a Pool's dependents, for reconcilers whose keys are Pools. A refusal is an Event on the Pool. */
 #pragma once
 
 #include "controller/runtime/write.h"

@@ -1,3 +1,4 @@
+/* Stamps Berth's own fields on a Pool's template, and builds its policies. */
 #include "controller/pool/manifest.h"
 
 #include "api/names.h"
@@ -174,7 +175,7 @@ cJSON *manifest_budget(const struct pool *pool)
     cJSON *spec = json_member(budget, "spec");
     select_label(spec, "selector", LABEL_POOL, pool->object.name);
     select_label(spec, "selector", LABEL_PROTECTED, "true");
-    /* More than there can ever be. `maxUnavailable: 0` would depend on the Pool's scale, and say the same. */
+    /* More pods than there can ever be. `maxUnavailable: 0` would say the same, but depends on the Pool's scale. */
     json_set_integer(spec, "minAvailable", 1000000);
     return budget;
 }

@@ -1,3 +1,4 @@
+/* Works out the wanted size from demand and spares, and then the creates and drains that lead there. */
 #include "controller/pool/plan.h"
 
 #include <math.h>
@@ -22,7 +23,8 @@ static int needed_for_waiting(const struct pool_view *view)
     return (MAX(view->waiting - view->room, 0) + each - 1) / each;
 }
 
-/* Room that cannot be used is made up for by one instance beyond maxInstances, or new work could wait for ever. */
+/* If busy instances have room that new work may not use, one more than maxInstances is allowed. Else work could wait
+ * for ever. */
 static int most_for_tenants(const struct pool_view *view)
 {
     return view->pool->scaling.max_instances + (view->closed_room > 0);
@@ -35,11 +37,11 @@ static int current_target(const struct pool_view *view, int wanted, int for_wait
     int most = most_for_tenants(view);
     if (view->falling_back)
         return wanted > 0;
-    /* New before old: one extra stands ready for the next old one to go. */
+    /* One extra new instance is started before the next old one goes. */
     int target = MAX(wanted - old + (view->old.free > 0), 0);
     if (view->proven)
         return MAX(target, MIN(view->current.busy + for_waiting, most - view->old.busy));
-    /* Without one to try, a revision could never prove itself. */
+    /* A revision needs one instance to prove itself. */
     return old && wanted ? MAX(target, 1) : target;
 }
 
@@ -62,7 +64,7 @@ static void plan_rollout(struct plan *plan, const struct pool_view *view, int wa
         plan->step_in = pool->rollout.delay - view->since_step;
         return;
     }
-    /* A replacement that a key took at once has done its part; requests need it to be there still. */
+    /* With keys or Tasks, a replacement counts even if work took it at once. With requests, it must still be there. */
     bool covered = view->current.free + view->current.busy + old > wanted;
     if (covered || (view->replacement_ready && !pool_serves_requests(pool)))
         plan->replace_old = MAX(plan->replace_old, 1);

@@ -1,3 +1,4 @@
+/* Compares the policy that a Pool should have with the cached one, and writes the difference. */
 #include "controller/pool/policies.h"
 
 #include "api/names.h"

@@ -1,49 +1,255 @@
-/* Turns events into pools to reconcile, and exports what is known of each. */
+/* Observes one pool and plans. Then it drains instances, or creates pods, or reports, in that order. */
 #include "controller/pool/pools.h"
 
-#include "api/resource.h"
-#include "controller/pool/internal.h"
+#include "base/metrics.h"
+#include "controller/pool/autoscaler.h"
+#include "controller/pool/pod_creator.h"
 #include "controller/pool/policies.h"
+#include "controller/pool/pool_metrics.h"
 #include "controller/pool/revisions.h"
+#include "controller/pool/status_writer.h"
 
-static const struct metric instances = {
-    "berth_pool_instances", "Instances of a pool.", METRIC_GAUGE, {"namespace", "pool", "state"}};
-static const struct metric desired = {
-    "berth_pool_desired_instances", "Instances that a pool should have.", METRIC_GAUGE, {"namespace", "pool"}};
-static const struct metric load = {
-    "berth_pool_load", "Concurrent requests that a pool provides for.", METRIC_GAUGE, {"namespace", "pool"}};
-static const struct metric waiting = {
-    "berth_pool_waiting_keys", "Keys that wait for an instance.", METRIC_GAUGE, {"namespace", "pool"}};
-static const struct metric ready = {
-    "berth_pool_ready", "1 if a pool's Ready condition holds, else 0.", METRIC_GAUGE, {"namespace", "pool"}};
+/* Refilling and status writes would slow the writes that new keys wait for. So they wait for a lull, but not long. */
+#define LULL 250
+#define LONGEST_YIELD SECOND
+/* A pool that never stops growing still reports this often. */
+#define LONGEST_SILENCE (2 * SECOND)
 
-static void reset_metrics(struct process *process)
+struct pools {
+    const struct runtime *runtime;
+    struct fleet *fleet;
+    struct reconciler *reconciler;
+    struct pod_creator *creator;
+    struct policies *network_policies, *budgets;
+    struct revisions *revisions;
+    struct map managed; /* by the Pool's UID, which they borrow from the fleet */
+    struct informer_index *resources_by_pool;
+    struct informer_subscription pool_events, resource_events;
+    struct fleet_listener listener;
+    struct metrics_collector collector;
+};
+
+/* What the reconciler remembers of one pool. Instants are monotonic. */
+struct managed_pool {
+    struct map_node node;
+    struct pools *pools;
+    struct pool_state *state;
+    struct autoscaler *autoscaler;
+    struct rollout *rollout;
+    struct status_writer *status;
+    int desired;
+    unsigned taken_seen;    /* the fleet's count when `claimed_at` was last set from it */
+    instant claimed_at;     /* when a key last arrived or was bound, or a spare was taken */
+    instant yielding_since; /* to keys that are being bound */
+    instant growing_since;  /* without a look at the status */
+};
+
+/* One reconcile. */
+struct pool_pass {
+    struct managed_pool *managed;
+    struct work *work;
+    struct pool_view view;
+    struct plan plan;
+    const struct revision *fallback; /* the last good template, while that makes the pool's pods; else NULL */
+    instant now;
+};
+
+static struct managed_pool *find_managed(const struct pools *pools, const struct pool_state *state)
 {
-    const struct metric *all[] = {&instances, &desired, &load, &waiting, &ready};
-    for (size_t i = 0; i < ARRAY_LENGTH(all); i++)
-        metric_reset(process, all[i]);
+    return state ? map_get(&pools->managed, pool_state_uid(state), struct managed_pool, node) : NULL;
+}
+
+static struct managed_pool *managed_for(struct pools *pools, struct pool_state *state)
+{
+    struct managed_pool *managed = find_managed(pools, state);
+    if (managed)
+        return managed;
+    managed = memory_new(struct managed_pool);
+    *managed = (struct managed_pool){.pools = pools,
+                                     .state = state,
+                                     .autoscaler = autoscaler_new(pools->runtime, state),
+                                     .rollout = rollout_new(pools->runtime, state),
+                                     .status = status_writer_new(pools->runtime, state)};
+    map_insert(&pools->managed, &managed->node, pool_state_uid(state));
+    return managed;
+}
+
+static void managed_free(struct managed_pool *managed)
+{
+    if (!managed)
+        return;
+    map_remove(&managed->pools->managed, &managed->node);
+    autoscaler_free(managed->autoscaler);
+    rollout_free(managed->rollout);
+    status_writer_free(managed->status);
+    free(managed);
+}
+
+static struct headcount headcount_of(const struct pool_state *state, enum revision_age age)
+{
+    return (struct headcount){pool_state_count(state, age, PHASE_STARTING), pool_state_count(state, age, PHASE_FREE),
+                              pool_state_count(state, age, PHASE_BUSY)};
+}
+
+static struct pool_view view_of(const struct pool_state *state, instant now)
+{
+    const struct pool_figures *figures = pool_state_figures(state);
+    const struct instance *doubted = pool_state_first_in(state, SET_DOUBTED);
+    int waiting = figures->demand[DEMAND_KEYS] + figures->demand[DEMAND_TASKS];
+    bool working = waiting || pool_state_total(state, PHASE_BUSY) || figures->demand[DEMAND_CYCLES] ||
+                   figures->in_flight || figures->held;
+    struct pool_view view = {
+        .pool = pool_state_pool(state),
+        .current = headcount_of(state, AGE_CURRENT),
+        .old = headcount_of(state, AGE_OLD),
+        .draining = pool_state_total(state, PHASE_DRAINING),
+        .evacuating = pool_state_set_size(state, SET_EVACUATING),
+        .room = figures->room,
+        .closed_room = figures->closed_room,
+        .waiting = waiting,
+        .cycles = figures->demand[DEMAND_CYCLES] > 0,
+        .doubted = doubted != NULL,
+        .doubted_is_free = doubted && instance_phase(doubted) == PHASE_FREE,
+        .since_work = working ? 0 : now - figures->worked_at,
+    };
+    view.old.free += view.old.starting;
+    instance_for_each_in(instance, state, SET_EVACUATING)
+        (instance_age(instance) == AGE_OLD ? &view.old : &view.current)->free--;
+    return view;
+}
+
+static void observe(struct pool_pass *pass)
+{
+    struct managed_pool *managed = pass->managed;
+    const struct pools *pools = managed->pools;
+    const struct pool_state *state = managed->state;
+    rollout_follow(managed->rollout);
+    pass->view = view_of(state, pass->now);
+    rollout_observe(managed->rollout, &pass->view);
+    if (rollout_falls_back(managed->rollout, pod_creator_refusal(pools->creator, state, AGE_CURRENT), pass->work))
+        pass->fallback = revisions_find(pools->revisions, pass->view.pool, pool_state_ready_revision(state));
+    pass->view.falling_back = pass->fallback != NULL;
+    autoscaler_observe(managed->autoscaler, &pass->view, pass->work);
+}
+
+static bool evacuate(const struct pool_pass *pass)
+{
+    for (int i = 0; i < pass->plan.evacuate; i++)
+        instance_drain(pool_state_first_in(pass->managed->state, SET_EVACUATING));
+    return pass->plan.evacuate > 0;
+}
+
+/* Whether pods of this age are wanted and may be made now. */
+static bool creates_are_due(const struct pool_pass *pass, enum revision_age age, int count)
+{
+    const struct pools *pools = pass->managed->pools;
+    const struct pool_state *state = pass->managed->state;
+    const struct start_failures *starts = pool_state_start_failures(state, age);
+    if (!count)
+        pod_creator_clear_refusal(pools->creator, state, age);
+    instant create_at = MAX(starts->count ? starts->retry_at : 0, pod_creator_retry_at(pools->creator, state, age));
+    work_after(pass->work, age == AGE_OLD ? "backoff-old" : "backoff",
+               count && pass->now < create_at ? create_at - pass->now : NEVER);
+    return count && pass->now >= create_at && !pools->runtime->settled;
+}
+
+/* Returns whether it has taken the work over. */
+static bool create_pods(const struct pool_pass *pass)
+{
+    struct managed_pool *managed = pass->managed;
+    bool old = creates_are_due(pass, AGE_OLD, pass->plan.create_old);
+    if (!creates_are_due(pass, AGE_CURRENT, pass->plan.create) && !old)
+        return false;
+    struct pod_order order = {
+        .earlier = old ? pass->fallback : NULL,
+        .count = old ? pass->plan.create_old : pass->plan.create,
+        .noteworthy =
+            !pool_state_instance_count(managed->state) || plan_load_instances(pass->view.pool, pass->view.load) > 1,
+    };
+    if (!managed->growing_since)
+        managed->growing_since = pass->now;
+    pod_creator_start(managed->pools->creator, managed->state, order, pass->work);
+    return true;
+}
+
+static bool yields_to_claims(const struct pool_pass *pass)
+{
+    struct managed_pool *managed = pass->managed;
+    if (!managed->yielding_since)
+        managed->yielding_since = pass->now;
+    instant until = MIN(managed->claimed_at + LULL, managed->yielding_since + LONGEST_YIELD);
+    if (pass->now < until && !pass->view.waiting) {
+        work_after(pass->work, "lull", until - pass->now);
+        return true;
+    }
+    managed->yielding_since = 0;
+    return false;
+}
+
+static void report(const struct pool_pass *pass)
+{
+    struct managed_pool *managed = pass->managed;
+    const struct pools *pools = managed->pools;
+    const struct cause *refusal = pod_creator_refusal(pools->creator, managed->state, AGE_CURRENT);
+    struct pool_findings findings = {
+        .view = &pass->view,
+        .plan = &pass->plan,
+        .rollout = rollout_times(managed->rollout),
+        .create_refusal = refusal ? refusal : pod_creator_refusal(pools->creator, managed->state, AGE_OLD),
+        .node_access = fleet_node_access(pools->fleet),
+        .has_budget = pass->view.pool->disruption.protect_busy && policies_cover(pools->budgets, pass->view.pool),
+        .resources = (int)informer_index_count(pools->resources_by_pool, pool_state_key(managed->state)),
+    };
+    managed->growing_since = 0;
+    status_writer_report(managed->status, &findings, pass->work);
+}
+
+static void act(const struct pool_pass *pass)
+{
+    struct managed_pool *managed = pass->managed;
+    if (evacuate(pass) || rollout_step(managed->rollout, &pass->plan, pass->work) ||
+        autoscaler_scale_down(managed->autoscaler, &pass->plan, pass->work)) {
+        work_again(pass->work);
+    } else if (managed->growing_since && pass->now >= managed->growing_since + LONGEST_SILENCE) {
+        reconciler_enqueue(managed->pools->reconciler, work_key(pass->work));
+        report(pass);
+    } else if (yields_to_claims(pass)) {
+        work_done(pass->work);
+    } else if (!create_pods(pass)) {
+        report(pass);
+    }
+}
+
+static void reconcile(void *context, const char *key, struct work *work)
+{
+    struct pools *pools = context;
+    const struct pool *pool = informer_get(pools->runtime->caches.pools, key);
+    struct pool_state *state = fleet_pool(pools->fleet, key);
+    if (!pool || pool->object.error || !state) {
+        reconciler_forget(pools->reconciler, key);
+        if (pool && pool->object.error)
+            status_report_invalid(pools->runtime, pool, work);
+        else
+            work_done(work);
+        return;
+    }
+    struct pool_pass pass = {managed_for(pools, state), work, .now = clock_monotonic(pools->runtime->process)};
+    observe(&pass);
+    pass.plan = plan_pool(&pass.view);
+    pass.managed->desired = pass.plan.desired;
+    act(&pass);
 }
 
 static void collect(struct metrics_collector *collector)
 {
-    static const enum instance_state states[STANDING_LEAVING] = {INSTANCE_STARTING, INSTANCE_IDLE, INSTANCE_BUSY,
-                                                                 INSTANCE_DRAINING};
     const struct pools *pools = container_of(collector, struct pools, collector);
-    const struct runtime *runtime = pools->runtime;
-    reset_metrics(runtime->process);
-    informer_for_each(pool, runtime->caches.pools, struct pool) {
-        const char *namespace = pool->object.namespace;
-        const char *name = pool->object.name;
-        const struct group *group = fleet_group(pools->fleet, pool->object.key);
-        series_set(metric_series(runtime->process, &ready, namespace, name), pool->status.ready.holds);
-        if (!group || !group->sizing)
-            continue;
-        for (size_t i = 0; i < ARRAY_LENGTH(states); i++)
-            series_set(metric_series(runtime->process, &instances, namespace, name, instance_state_name(states[i])),
-                       (double)(group->instances[AGE_CURRENT][i].length + group->instances[AGE_OLD][i].length));
-        series_set(metric_series(runtime->process, &desired, namespace, name), group->sizing->desired);
-        series_set(metric_series(runtime->process, &load, namespace, name), group->sizing->load);
-        series_set(metric_series(runtime->process, &waiting, namespace, name), (double)group->waiting_keys.length);
+    struct process *process = pools->runtime->process;
+    pool_metrics_reset(process);
+    informer_for_each(pool, pools->runtime->caches.pools, struct pool) {
+        const struct managed_pool *managed = find_managed(pools, fleet_pool(pools->fleet, pool->object.key));
+        pool_metrics_set_ready(process, pool);
+        if (managed)
+            pool_metrics_set_size(process, managed->state, managed->desired, autoscaler_load(managed->autoscaler));
     }
 }
 
@@ -53,7 +259,7 @@ static void on_pool(void *context, const void *before, const void *after)
     reconciler_enqueue(((struct pools *)context)->reconciler, pool->key);
 }
 
-/* The count in the status follows resources, and one that arrives or is bound shows that a burst is still going on. */
+/* The status counts resources. One that arrives or is bound also shows that a burst of keys is still going on. */
 static void on_resource(void *context, const void *before, const void *after)
 {
     struct pools *pools = context;
@@ -63,45 +269,28 @@ static void on_resource(void *context, const void *before, const void *after)
         resource && (!old || (old->status.phase != RESOURCE_READY && resource->status.phase == RESOURCE_READY));
     if (old && resource && !arriving)
         return;
-    struct group *group = fleet_group(pools->fleet, resource_pool_key(after ? after : before));
-    if (!group)
+    struct pool_state *state = fleet_pool(pools->fleet, resource_pool_key(after ? after : before));
+    if (!state)
         return;
     if (arriving)
-        group->claimed_at = clock_monotonic(pools->runtime->process);
-    reconciler_enqueue(pools->reconciler, group->key);
+        managed_for(pools, state)->claimed_at = clock_monotonic(pools->runtime->process);
+    reconciler_enqueue(pools->reconciler, pool_state_key(state));
 }
 
-static void on_group_stirred(void *context, struct group *group)
+static void on_counts_changed(void *context, struct pool_state *state)
 {
-    reconciler_enqueue(((struct pools *)context)->reconciler, group->key);
-}
-
-/* A new spec, or the quota that a pod has freed, may end a refusal. */
-static void on_group_changed(void *context, struct group *group)
-{
-    if (group && group->sizing) {
-        for (int age = 0; age < AGE_COUNT; age++) {
-            group->sizing->creates[age].refusals = 0;
-            group->sizing->creates[age].create_after = 0;
-        }
-        on_group_stirred(context, group);
+    struct pools *pools = context;
+    struct managed_pool *managed = find_managed(pools, state);
+    if (managed && managed->taken_seen != pool_state_figures(state)->taken) {
+        managed->taken_seen = pool_state_figures(state)->taken;
+        managed->claimed_at = clock_monotonic(pools->runtime->process);
     }
+    reconciler_enqueue(pools->reconciler, pool_state_key(state));
 }
 
-static void on_instance_gone(void *context, struct instance *instance)
+static void on_pool_gone(void *context, struct pool_state *state)
 {
-    on_group_changed(context, instance->group);
-}
-
-static void on_group_gone(UNUSED void *context, struct group *group)
-{
-    if (!group->sizing)
-        return;
-    surplus_set(&group->sizing->surplus, 0, 0);
-    for (int age = 0; age < AGE_COUNT; age++)
-        free(group->sizing->creates[age].refusal);
-    free(group->sizing);
-    group->sizing = NULL;
+    managed_free(find_managed(context, state));
 }
 
 struct pools *pools_start(const struct runtime *runtime, struct fleet *fleet)
@@ -110,19 +299,16 @@ struct pools *pools_start(const struct runtime *runtime, struct fleet *fleet)
     *pools = (struct pools){
         .runtime = runtime,
         .fleet = fleet,
-        /* First, so that a new Pool's policy is sent before its pods are. */
-        .network_policies = network_policies_start(runtime),
         .resources_by_pool = informer_index(runtime->caches.resources, resource_pool_key),
-        .listener = {.context = pools,
-                     .instance_gone = on_instance_gone,
-                     .group_changed = on_group_changed,
-                     .group_stirred = on_group_stirred,
-                     .group_gone = on_group_gone},
+        .listener = {.context = pools, .pool_counts_changed = on_counts_changed, .pool_gone = on_pool_gone},
     };
-    pools->reconciler = reconciler_new(runtime, "pool", pool_reconcile, pools);
+    map_init(&pools->managed, &runtime->process->hash_seed);
+    /* This one first, so that a new Pool's policy is sent before its pods are. */
+    pools->network_policies = network_policies_start(runtime);
+    pools->reconciler = reconciler_new(runtime, "pool", reconcile, pools);
     pools->budgets = budgets_start(runtime, pools->reconciler);
     pools->revisions = revisions_start(runtime, fleet, pools->reconciler);
-    growths_init(pools);
+    pools->creator = pod_creator_new(runtime, fleet);
     fleet_listen(fleet, &pools->listener);
     informer_subscribe(runtime->caches.pools, &pools->pool_events, on_pool, pools);
     informer_subscribe(runtime->caches.resources, &pools->resource_events, on_resource, pools);
@@ -134,18 +320,19 @@ struct pools *pools_start(const struct runtime *runtime, struct fleet *fleet)
 
 bool pools_creating(const struct pools *pools)
 {
-    return pools->creates_in_flight > 0;
+    return pod_creator_is_busy(pools->creator);
 }
 
 void pools_stop(struct pools *pools)
 {
     metrics_remove_collector(&pools->collector);
-    reset_metrics(pools->runtime->process);
+    pool_metrics_reset(pools->runtime->process);
     informer_unsubscribe(&pools->pool_events);
     informer_unsubscribe(&pools->resource_events);
-    fleet_each_group(pools->fleet, on_group_gone, pools);
     fleet_unlisten(&pools->listener);
-    growths_free(pools);
+    map_for_each(managed, &pools->managed, struct managed_pool, node)
+        managed_free(managed);
+    pod_creator_free(pools->creator);
     revisions_free(pools->revisions);
     policies_free(pools->budgets);
     policies_free(pools->network_policies);

@@ -1,4 +1,4 @@
-/* The Pool reconciler. */
+/* The Pool reconciler: each pool's size, rollout and status, and the objects that go with it. */
 #pragma once
 
 #include "controller/fleet/fleet.h"

@@ -1,8 +1,8 @@
+/* Creates, renumbers and prunes a Pool's ControllerRevisions, one write at a time. */
 #include "controller/pool/revisions.h"
 
 #include "api/names.h"
 #include "base/text.h"
-#include "controller/fleet/fleet.h"
 #include "controller/pool/dependent.h"
 
 struct revisions {
@@ -16,8 +16,8 @@ struct revisions {
 };
 
 /* One Pool's revisions. */
-struct history {
-    const struct group *group;
+struct revision_census {
+    const struct pool_state *state;
     int count;
     int64_t last_number;           /* of those that are not current */
     const struct revision *oldest; /* that may go */
@@ -25,13 +25,13 @@ struct history {
 
 static void count_revision(void *context, const void *object)
 {
-    struct history *history = context;
+    struct revision_census *history = context;
     const struct revision *revision = object;
     history->count += !revision->object.deleting;
-    if (text_equal(revision->hash, history->group->pool->revision))
+    if (text_equal(revision->hash, pool_state_pool(history->state)->revision))
         return;
     history->last_number = MAX(history->last_number, MIN(revision->number, INT32_MAX));
-    bool needed = text_equal(revision->hash, history->group->ready_revision);
+    bool needed = text_equal(revision->hash, pool_state_ready_revision(history->state));
     if (!needed && !revision->object.deleting && (!history->oldest || revision->number < history->oldest->number))
         history->oldest = revision;
 }
@@ -39,12 +39,12 @@ static void count_revision(void *context, const void *object)
 static void reconcile(void *context, const char *key, struct work *work)
 {
     struct revisions *revisions = context;
-    struct history history = {fleet_group(revisions->fleet, key)};
-    if (!history.group || optional_cache_access(revisions->cache) != CACHE_READY) {
+    struct revision_census history = {fleet_pool(revisions->fleet, key)};
+    if (!history.state || optional_cache_access(revisions->cache) != CACHE_READY) {
         work_done(work);
         return;
     }
-    const struct pool *pool = history.group->pool;
+    const struct pool *pool = pool_state_pool(history.state);
     struct informer *cache = optional_cache_informer(revisions->cache);
     const struct revision *current = informer_get(cache, revision_key(pool, pool->revision).text);
     informer_index_each(revisions->by_pool, key, count_revision, &history);
@@ -53,7 +53,8 @@ static void reconcile(void *context, const char *key, struct work *work)
         write.kind = WRITE_CREATE;
         write.body = revision_json(pool, history.last_number + 1, true);
     } else if (!text_equal(current->owner_uid, pool->object.uid) && !current->object.deleting) {
-        /* Made again rather than adopted: a restored one may not take a patch, and the collector may have it queued. */
+        /* It is made again and not adopted. A restored one may refuse a patch, and the garbage collector may be about
+         * to delete it. */
         write.kind = WRITE_DELETE;
         write.object = current;
     } else if (current->number <= history.last_number || current->port != pool->port) {

@@ -1,3 +1,4 @@
+/* Judges a Pool's conditions, compares them with what it shows, and encodes them. */
 #include "controller/pool/status.h"
 
 #include "base/text.h"

@@ -1,3 +1,4 @@
+/* An array of instants, one for each surplus instance. */
 #include "controller/pool/surplus.h"
 
 #include <string.h>

@@ -1,4 +1,4 @@
-/* Remembers since when each instance too many has been one too many. Pure. Zeroed, there is no surplus. */
+/* Remembers since when each surplus instance has been surplus. Pure. Zeroed, there is no surplus. */
 #pragma once
 
 #include "base/time.h"
@@ -8,7 +8,7 @@ struct surplus {
     int count;
 };
 
-/* A dip forgets the newest part, so what remains has been surplus without a break. */
+/* A lower count drops the newest instants, so those that remain have been surplus without a break. */
 void surplus_set(struct surplus *surplus, int count, instant now);
 /* Takes out up to `most` that began by `latest`, and returns how many. */
 int surplus_take(struct surplus *surplus, instant latest, int most);

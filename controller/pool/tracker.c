@@ -1,3 +1,4 @@
+/* Fading means and variances, padded so that most bursts fit. */
 #include "controller/pool/tracker.h"
 
 #include <math.h>

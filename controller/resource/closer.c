@@ -1,9 +1,7 @@
+/* Reconciles each binding that is ending. */
 #include "controller/resource/closer.h"
 
-#include "base/log.h"
 #include "base/text.h"
-#include "controller/fleet/decide.h"
-#include "controller/handler/handler_client.h"
 #include "controller/resource/decide.h"
 #include "controller/runtime/reconciler.h"
 
@@ -13,160 +11,184 @@ struct closer {
     struct handler_client *handlers;
     struct reconciler *reconciler;
     struct fleet_listener listener;
-    struct list calls;
+    struct map endings;
 };
 
-struct close_call {
-    struct list_node node;
+struct ending_binding {
+    struct map_node node;
     struct closer *closer;
+    char *name;
     struct binding *binding;
+    instant since;
+    bool tried;
     struct call *call;
-    struct work *work;
+    struct work *work; /* that `call` will end */
 };
 
-const struct pool *binding_pool(const struct binding *binding)
+/* A key can be on two pods at once while one of them is being closed, so the pod is part of the name. */
+static char *name_of(const struct binding *binding)
 {
-    const struct instance *instance = binding->instance;
-    const struct group *group =
-        instance->group ? instance->group : fleet_group(instance->fleet, instance->pod->pool_key);
-    return group ? group->pool : NULL;
+    return text_format("%s@%s", binding_resource_key(binding), instance_uid(binding_instance(binding)));
 }
 
-/* A key can be on two pods at once only while one of them is being closed, so the pod is part of the name. */
-static char *key_of(const struct binding *binding)
+static struct ending_binding *find_ending(const struct closer *closer, const struct binding *binding)
 {
-    return text_format("%s@%s", binding->node.key, binding->instance->uid);
+    if (!closer->endings.count)
+        return NULL;
+    AUTO_FREE char *name = name_of(binding);
+    return map_get(&closer->endings, name, struct ending_binding, node);
 }
 
-static struct binding *find_binding(const struct closer *closer, const char *key)
+static void ending_free(struct ending_binding *ending)
 {
-    AUTO_FREE char *resource_key = text_copy(key);
-    char *uid = strrchr(resource_key, '@');
-    *uid++ = '\0';
-    struct binding *binding = fleet_binding(closer->fleet, resource_key);
-    while (binding && !text_equal(binding->instance->uid, uid))
-        binding = binding->twin;
-    return binding;
-}
-
-static void close_call_free(struct close_call *pending)
-{
-    call_abandon(pending->call);
-    pending->binding->close_call = NULL;
-    list_remove(&pending->node);
-    free(pending);
+    call_abandon(ending->call);
+    map_remove(&ending->closer->endings, &ending->node);
+    free(ending->name);
+    free(ending);
 }
 
 static void on_closed(void *context, const struct call_result *result)
 {
-    struct close_call *pending = context;
-    struct binding *binding = pending->binding;
-    const struct runtime *runtime = pending->closer->runtime;
-    struct work *work = pending->work;
-    pending->call = NULL;
-    close_call_free(pending);
+    struct ending_binding *ending = context;
+    struct binding *binding = ending->binding;
+    const struct runtime *runtime = ending->closer->runtime;
+    ending->call = NULL;
     if (result->outcome == CALL_SUCCEEDED) {
         binding_close(binding);
-        work_done(work);
+        work_done(ending->work);
         return;
     }
-    if (!binding->close_failed)
-        binding_note_close_failure(binding);
-    const struct object *resource = informer_get(runtime->caches.resources, binding->node.key);
-    kube_event(runtime->events, resource ? resource : &binding->instance->pod->object, EVENT_WARNING, "CloseFailed",
-               "close failed on %s: %s", binding->instance->pod->object.name, result->message);
+    binding_note_close_failure(binding);
+    const struct object *pod = &instance_pod(binding_instance(binding))->object;
+    const struct object *resource = informer_get(runtime->caches.resources, binding_resource_key(binding));
+    kube_event(runtime->events, resource ? resource : pod, EVENT_WARNING, "CloseFailed", "close failed on %s: %s",
+               pod->name, result->message);
     if (result->may_still_run) {
         binding_abandon(binding);
-        instance_discard(binding->instance);
+        instance_discard(binding_instance(binding));
     }
-    work_failed(work, result->message);
+    work_failed(ending->work, result->message);
 }
 
-static void call_close(struct closer *closer, struct binding *binding, const struct pool *pool, struct work *work)
+static void call_close(struct ending_binding *ending, const struct pool *pool, struct work *work)
 {
-    struct close_call *pending = binding->close_call = memory_new(struct close_call);
-    *pending = (struct close_call){.closer = closer, .binding = binding, .work = work};
-    list_append(&closer->calls, &pending->node);
-    binding->close_tried = true;
+    struct claim claim = binding_status(ending->binding).claim;
     struct call_request request = {
-        .pod = binding->instance->pod,
+        .pod = instance_pod(binding_instance(ending->binding)),
         .handler = &pool->keys.close,
-        .facts = {.call = "close", .key = binding->key, .epoch = binding->epoch},
+        .facts = {.call = "close", .key = claim.key, .epoch = claim.epoch},
     };
-    pending->call = handler_call(closer->handlers, &request, on_closed, pending);
+    ending->tried = true;
+    ending->work = work;
+    ending->call = handler_call(ending->closer->handlers, &request, on_closed, ending);
 }
 
-static void reconcile(void *context, const char *key, struct work *work)
+static struct close_view observe(const struct ending_binding *ending)
+{
+    struct binding_status status = binding_status(ending->binding);
+    const struct instance *instance = binding_instance(ending->binding);
+    const struct pod *pod = instance_pod(instance);
+    const struct pool *pool = instance_handler_pool(instance);
+    struct app_census app = pool ? app_census(pod, pool) : (struct app_census){0};
+    return (struct close_view){
+        .pool = pool,
+        .touched = status.touched,
+        .closed = status.parked,
+        .app_ended = app.ended && app.ended == app.containers,
+        .instance_failing = instance_is_failing(instance),
+        .nothing_to_lose = status.unbuilt && binding_shares_with_nobody(ending->binding),
+        .copy = instance_is_copy(instance),
+        .tried = ending->tried,
+        .abandoned = status.abandoned,
+        .missing = instance_is_missing(instance),
+        .terminating = pod->object.deleting,
+        .since = ending->since,
+        .failover_at = pool ? instance_failover_at(pod, pool) : NEVER,
+    };
+}
+
+static void reconcile(void *context, const char *name, struct work *work)
 {
     struct closer *closer = context;
-    struct binding *binding = find_binding(closer, key);
-    if (!binding || !binding->ending_since || binding->released) {
-        reconciler_forget(closer->reconciler, key);
+    struct ending_binding *ending = map_get(&closer->endings, name, struct ending_binding, node);
+    if (!ending || binding_status(ending->binding).released) {
+        reconciler_forget(closer->reconciler, name);
         work_done(work);
         return;
     }
-    struct instance *instance = binding->instance;
-    const struct pool *pool = binding_pool(binding);
-    struct app_census app = pool ? app_census(instance->pod, pool) : (struct app_census){0};
-    struct close_view view = {
-        .pool = pool,
-        .touched = binding->established && !binding->untouched,
-        .closed = binding->parked,
-        .app_ended = app.ended && app.ended == app.containers,
-        .instance_failing = instance->failing,
-        .nothing_to_lose = binding->unbuilt && binding_shares_with_nobody(binding),
-        .copy = instance_is_copy(instance),
-        .tried = binding->close_tried,
-        .abandoned = binding->abandoned,
-        .missing = instance->missing,
-        .terminating = instance->pod->object.deleting,
-        .since = binding->ending_since,
-        .failover_at = pool ? instance_failover_at(instance->pod, pool) : NEVER,
-    };
+    struct close_view view = observe(ending);
     instant now = clock_wall(closer->runtime->process);
     enum close_action action = close_decide(&view, now);
-    reconciler_after(closer->reconciler, key, "failover", now < view.failover_at ? view.failover_at - now : NEVER);
-    if (pool && action == CLOSE_CALL) {
+    work_after(work, "failover", now < view.failover_at ? view.failover_at - now : NEVER);
+    if (view.pool && action == CLOSE_CALL) {
         if (!view.tried)
-            reconciler_after(closer->reconciler, key, "timeout", view.since + pool->scaling.drain_timeout - now);
-        call_close(closer, binding, pool, work);
+            work_after(work, "timeout", view.since + view.pool->scaling.drain_timeout - now);
+        call_close(ending, view.pool, work);
         return;
     }
     if (action == CLOSE_DONE)
-        binding_close(binding);
+        binding_close(ending->binding);
     if (action == CLOSE_ABANDON)
-        binding_abandon(binding);
+        binding_abandon(ending->binding);
     if (action == CLOSE_RELEASE || action == CLOSE_FAIL_OVER)
-        binding_release(binding);
+        binding_release(ending->binding);
     if (action == CLOSE_FAIL_OVER)
-        instance_discard(instance);
+        instance_discard(binding_instance(ending->binding));
     work_done(work);
+}
+
+void closer_end(struct closer *closer, struct binding *binding, instant since)
+{
+    if (find_ending(closer, binding))
+        return;
+    struct ending_binding *ending = memory_new(struct ending_binding);
+    *ending = (struct ending_binding){.closer = closer, .name = name_of(binding), .binding = binding, .since = since};
+    map_insert(&closer->endings, &ending->node, ending->name);
+    reconciler_enqueue(closer->reconciler, ending->name);
+}
+
+bool closer_is_ending(const struct closer *closer, const struct binding *binding)
+{
+    return find_ending(closer, binding) != NULL;
+}
+
+void closer_forget(struct closer *closer, const struct binding *binding)
+{
+    struct ending_binding *ending = find_ending(closer, binding);
+    if (!ending)
+        return;
+    if (ending->call)
+        work_done(ending->work);
+    /* One last reconcile drops its timers and its count of failures. */
+    reconciler_enqueue(closer->reconciler, ending->name);
+    ending_free(ending);
+}
+
+struct binding *closer_current_binding(const struct closer *closer, const struct resource *resource)
+{
+    for (struct binding *binding = fleet_binding(closer->fleet, resource->object.key); binding;
+         binding = binding_twin(binding)) {
+        struct binding_status status = binding_status(binding);
+        bool matches = resource->status.phase == RESOURCE_PENDING
+                           ? !closer_is_ending(closer, binding)
+                           : text_equal(instance_uid(binding_instance(binding)), resource->status.instance_uid);
+        if (matches && !status.parked && text_equal(status.claim.resource_uid, resource->object.uid))
+            return binding;
+    }
+    return NULL;
 }
 
 static void on_binding_changed(void *context, struct binding *binding)
 {
     struct closer *closer = context;
-    if (binding->ending_since) {
-        AUTO_FREE char *key = key_of(binding);
-        reconciler_enqueue(closer->reconciler, key);
-    }
+    const struct ending_binding *ending = find_ending(closer, binding);
+    if (ending)
+        reconciler_enqueue(closer->reconciler, ending->name);
 }
 
 static void on_binding_gone(void *context, struct binding *binding)
 {
-    if (binding->close_call) {
-        work_done(binding->close_call->work);
-        close_call_free(binding->close_call);
-    }
-    on_binding_changed(context, binding);
-}
-
-void closer_end(struct closer *closer, struct binding *binding, instant since)
-{
-    if (binding->ending_since)
-        return;
-    binding->ending_since = since;
-    on_binding_changed(closer, binding);
+    closer_forget(context, binding);
 }
 
 struct closer *closer_start(const struct runtime *runtime, struct fleet *fleet, struct handler_client *handlers)
@@ -179,6 +201,7 @@ struct closer *closer_start(const struct runtime *runtime, struct fleet *fleet, 
         .reconciler = reconciler_new(runtime, "close", reconcile, closer),
         .listener = {.context = closer, .binding_changed = on_binding_changed, .binding_gone = on_binding_gone},
     };
+    map_init(&closer->endings, &runtime->process->hash_seed);
     fleet_listen(fleet, &closer->listener);
     return closer;
 }
@@ -186,8 +209,8 @@ struct closer *closer_start(const struct runtime *runtime, struct fleet *fleet, 
 void closer_free(struct closer *closer)
 {
     fleet_unlisten(&closer->listener);
-    list_for_each(pending, &closer->calls, struct close_call, node)
-        close_call_free(pending);
+    map_for_each(ending, &closer->endings, struct ending_binding, node)
+        ending_free(ending);
     reconciler_free(closer->reconciler);
     free(closer);
 }

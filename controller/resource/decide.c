@@ -1,3 +1,4 @@
+/* The steps of a key, phase by phase, and the steps of a binding that is ending. */
 #include "controller/resource/decide.h"
 
 #include "base/text.h"
@@ -5,7 +6,7 @@
 /* A state that usually passes at once is worth a write only when it has lasted. */
 #define LEAVING_WORTH_TELLING (2 * SECOND)
 #define UNREADY_WORTH_TELLING (10 * SECOND)
-/* With a failing `close`, where only the pod's end can free a key and that end costs nobody anything. */
+/* How long a failing `close` is retried when replacing the pod would cost no key its state. */
 #define PATIENCE_WITH_NOTHING_TO_LOSE (2 * SECOND)
 /* Gateways record activity as soon as they see a shorter idleTimeout. This is the time that they get. */
 #define LONGEST_EDIT_GRACE MINUTE
@@ -56,7 +57,7 @@ static struct resource_step step_keep(const struct resource_view *view)
                           : step(RESOURCE_WAIT);
 }
 
-/* What outlasts a binding. */
+/* The part of the status that outlasts a binding. */
 static struct resource_status unbound(const struct resource_view *view, enum resource_phase phase)
 {
     const struct resource_status *status = &view->resource->status;
@@ -216,7 +217,7 @@ static struct resource_step step_ready(const struct resource_view *view, instant
 static struct resource_step step_construct_failed(const struct resource_view *view, instant now)
 {
     int failures = MAX(0, MIN(view->resource->status.failures, 1000000));
-    /* It may be the instance's fault, so the first failure is not yet the client's business. */
+    /* The first failure may be the instance's fault, so the key tries another before any client is told. */
     bool elsewhere = !failures && view->constructed == ANSWER_NO && view->binding->has_alternative;
     struct resource_step next =
         step_move(view, now, elsewhere ? "TryingElsewhere" : REASON_CONSTRUCT_FAILED, view->construct_failure);

@@ -1,45 +1,178 @@
-/* Gives instances to the keys that wait for one, first come, first served. */
+/* Keeps a queue of keys for each pool, and tells the fleet how long it is. */
+#include "controller/resource/placer.h"
+
 #include "base/text.h"
-#include "controller/resource/internal.h"
 
-static void place(struct resources *resources, struct group *group)
+struct placer {
+    const struct runtime *runtime;
+    struct fleet *fleet;
+    struct reconciler *reconciler; /* by pool */
+    struct reconciler *keys;
+    struct fleet_listener listener;
+    struct map queues; /* by the Pool's UID, which they borrow from the fleet */
+    struct map waiting;
+};
+
+struct key_queue {
+    struct map_node node;
+    struct pool_state *state;
+    struct list keys;
+};
+
+struct waiting_key {
+    struct map_node node;
+    struct list_node queue_node;
+    struct key_queue *queue;
+    char *failed_on;
+    char key[];
+};
+
+static struct key_queue *find_queue(const struct placer *placer, const struct pool_state *state)
 {
-    struct key_state *state;
-    struct instance *instance;
-    while ((state = list_first(&group->waiting_keys, struct key_state, queue_node)) && (instance = group_pick(group))) {
-        list_remove(&state->queue_node);
-        struct instance *other = state->failed_on ? group_pick_other(group, state->failed_on) : NULL;
-        /* What has changed since it queued has also queued it for a reconcile, which may not have run yet. */
-        const struct resource *resource = informer_get(resources->runtime->caches.resources, state->node.key);
-        if (resource && !resource->object.error && !resource->object.deleting && group->pool->keys.present &&
-            resource->status.phase == RESOURCE_PENDING && !fleet_binding(group->fleet, state->node.key))
-            binding_claim(other ? other : instance, resource);
-        reconciler_enqueue(resources->reconciler, state->node.key);
+    return state ? map_get(&placer->queues, pool_state_uid(state), struct key_queue, node) : NULL;
+}
+
+static void report_demand(const struct key_queue *queue)
+{
+    pool_state_set_demand(queue->state, DEMAND_KEYS, (int)queue->keys.length);
+}
+
+static void waiting_free(struct placer *placer, struct waiting_key *waiting)
+{
+    list_remove(&waiting->queue_node);
+    map_remove(&placer->waiting, &waiting->node);
+    free(waiting->failed_on);
+    free(waiting);
+}
+
+static void queue_free(struct placer *placer, struct key_queue *queue)
+{
+    list_for_each(waiting, &queue->keys, struct waiting_key, queue_node)
+        waiting_free(placer, waiting);
+    map_remove(&placer->queues, &queue->node);
+    free(queue);
+}
+
+/* The key may have changed since it began to wait, and its reconcile may not have run yet. */
+static const struct resource *still_placeable(const struct placer *placer, const struct waiting_key *waiting)
+{
+    const struct resource *resource = informer_get(placer->runtime->caches.resources, waiting->key);
+    bool placeable = resource && !resource->object.error && !resource->object.deleting &&
+                     resource->status.phase == RESOURCE_PENDING &&
+                     pool_state_pool(waiting->queue->state)->keys.present &&
+                     !fleet_binding(placer->fleet, waiting->key);
+    return placeable ? resource : NULL;
+}
+
+static void place(struct placer *placer, struct key_queue *queue)
+{
+    list_for_each(waiting, &queue->keys, struct waiting_key, queue_node) {
+        struct instance *instance = pool_state_pick(queue->state);
+        if (!instance)
+            break;
+        struct instance *other =
+            waiting->failed_on ? pool_state_pick_other(queue->state, fleet_instance(placer->fleet, waiting->failed_on))
+                               : NULL;
+        const struct resource *resource = still_placeable(placer, waiting);
+        if (resource)
+            fleet_claim(placer->fleet, other ? other : instance, resource);
+        reconciler_enqueue(placer->keys, waiting->key);
+        waiting_free(placer, waiting);
     }
+    report_demand(queue);
 }
 
-void placer_enqueue(struct key_state *state, struct group *group)
+void placer_add(struct placer *placer, const char *key, struct pool_state *state, const char *failed_on)
 {
-    list_append(&group->waiting_keys, &state->queue_node);
-    group_note_work(group);
-    place(state->resources, group);
-    group_stir(group);
+    placer_remove(placer, key);
+    struct key_queue *queue = find_queue(placer, state);
+    if (!queue) {
+        queue = memory_new(struct key_queue);
+        queue->state = state;
+        map_insert(&placer->queues, &queue->node, pool_state_uid(state));
+    }
+    size_t size = strlen(key) + 1;
+    struct waiting_key *waiting = memory_zeroed(sizeof *waiting + size);
+    waiting->queue = queue;
+    waiting->failed_on = text_copy(failed_on);
+    map_insert(&placer->waiting, &waiting->node, memcpy(waiting->key, key, size));
+    list_append(&queue->keys, &waiting->queue_node);
+    place(placer, queue);
 }
 
-void placer_dequeue(struct key_state *state)
+void placer_remove(struct placer *placer, const char *key)
 {
-    if (!state->queue_node.list)
+    struct waiting_key *waiting = map_get(&placer->waiting, key, struct waiting_key, node);
+    if (!waiting)
         return;
-    struct group *group = container_of(state->queue_node.list, struct group, waiting_keys);
-    list_remove(&state->queue_node);
-    group_stir(group);
+    const struct key_queue *queue = waiting->queue;
+    waiting_free(placer, waiting);
+    report_demand(queue);
 }
 
-void placer_reconcile(void *context, const char *pool_key, struct work *work)
+bool placer_has(const struct placer *placer, const char *key, const struct pool_state *state)
 {
-    struct resources *resources = context;
-    struct group *group = fleet_group(resources->fleet, pool_key);
-    if (group)
-        place(resources, group);
+    const struct waiting_key *waiting = map_get(&placer->waiting, key, struct waiting_key, node);
+    return waiting && waiting->queue->state == state;
+}
+
+static void reconcile(void *context, const char *pool_key, struct work *work)
+{
+    struct placer *placer = context;
+    struct key_queue *queue = find_queue(placer, fleet_pool(placer->fleet, pool_key));
+    if (queue)
+        place(placer, queue);
     work_done(work);
+}
+
+static void on_counts_changed(void *context, struct pool_state *state)
+{
+    if (pool_state_figures(state)->demand[DEMAND_KEYS] && pool_state_pick(state))
+        reconciler_enqueue(((struct placer *)context)->reconciler, pool_state_key(state));
+}
+
+static void enqueue_waiting(void *context, struct pool_state *state)
+{
+    const struct placer *placer = context;
+    const struct key_queue *queue = find_queue(placer, state);
+    if (!queue)
+        return;
+    list_for_each(waiting, &queue->keys, struct waiting_key, queue_node)
+        reconciler_enqueue(placer->keys, waiting->key);
+}
+
+static void on_pool_gone(void *context, struct pool_state *state)
+{
+    struct key_queue *queue = find_queue(context, state);
+    enqueue_waiting(context, state);
+    if (queue)
+        queue_free(context, queue);
+}
+
+struct placer *placer_start(const struct runtime *runtime, struct fleet *fleet, struct reconciler *keys)
+{
+    struct placer *placer = memory_new(struct placer);
+    *placer = (struct placer){
+        .runtime = runtime,
+        .fleet = fleet,
+        .reconciler = reconciler_new(runtime, "placement", reconcile, placer),
+        .keys = keys,
+        .listener = {.context = placer,
+                     .pool_counts_changed = on_counts_changed,
+                     .pool_obstacle_changed = enqueue_waiting,
+                     .pool_gone = on_pool_gone},
+    };
+    map_init(&placer->queues, &runtime->process->hash_seed);
+    map_init(&placer->waiting, &runtime->process->hash_seed);
+    fleet_listen(fleet, &placer->listener);
+    return placer;
+}
+
+void placer_free(struct placer *placer)
+{
+    fleet_unlisten(&placer->listener);
+    map_for_each(queue, &placer->queues, struct key_queue, node)
+        queue_free(placer, queue);
+    reconciler_free(placer->reconciler);
+    free(placer);
 }

@@ -1,9 +1,273 @@
-/* Turns events into keys to reconcile. */
+/* Observes one key, decides, and acts. */
 #include "controller/resource/resources.h"
 
-#include "controller/resource/internal.h"
+#include "base/text.h"
+#include "controller/resource/binding_view.h"
+#include "controller/resource/key_calls.h"
+#include "controller/resource/placer.h"
+#include "controller/resource/transitions.h"
+#include "controller/runtime/write.h"
 
-#include <assert.h>
+struct resources {
+    const struct runtime *runtime;
+    struct fleet *fleet;
+    struct reconciler *reconciler;
+    struct placer *placer;
+    struct closer *closer;
+    struct key_calls *calls;
+    struct key_holds *holds;
+    struct map absences; /* by the resource's namespace/name */
+    struct informer_index *by_pool;
+    struct informer_subscription resource_events, pool_events;
+    struct fleet_listener listener;
+    bool flushing;
+};
+
+/* What is known about a key's missing Pool, as in resource_view. Most keys have none. */
+struct pool_absence {
+    struct map_node node;
+    bool gone, fresh, deleted;
+    char key[];
+};
+
+/* One reconcile. */
+struct resource_pass {
+    struct resources *resources;
+    struct work *work;
+    const char *key;
+    struct key_activity activity;
+    struct pool_state *state;
+    struct binding *binding, *parked;
+    struct binding_view binding_view;
+    struct resource_view view;
+    instant now;
+};
+
+static struct pool_absence *find_absence(const struct resources *resources, const char *key)
+{
+    return map_get(&resources->absences, key, struct pool_absence, node);
+}
+
+static struct pool_absence *absence_for(struct resources *resources, const char *key)
+{
+    struct pool_absence *absence = find_absence(resources, key);
+    if (!absence) {
+        size_t size = strlen(key) + 1;
+        absence = memory_zeroed(sizeof *absence + size);
+        map_insert(&resources->absences, &absence->node, memcpy(absence->key, key, size));
+    }
+    return absence;
+}
+
+static void absence_free(struct resources *resources, struct pool_absence *absence)
+{
+    if (absence)
+        map_remove(&resources->absences, &absence->node);
+    free(absence);
+}
+
+static void observe_absence(struct resource_pass *pass)
+{
+    struct pool_absence *absence = find_absence(pass->resources, pass->key);
+    if (!absence)
+        return;
+    absence->gone &= !pass->state && !pass->view.pool_invalid;
+    absence->deleted &= !pass->state;
+    pass->view.pool_gone = absence->gone;
+    pass->view.pool_deleted = absence->deleted;
+    pass->view.pool_fresh = absence->fresh;
+    absence->fresh = false;
+    if (!absence->gone && !absence->deleted)
+        absence_free(pass->resources, absence);
+}
+
+static void on_pools_fresh(void *context, const char *key)
+{
+    struct pool_absence *absence = absence_for(context, key);
+    absence->gone = absence->fresh = true;
+}
+
+/*
+ * Closes every binding of the key but the one that its resource holds. The cache needs no wait here: it was fresh when
+ * the term began, and every claim since was made from it.
+ */
+static void end_leftovers(struct resource_pass *pass)
+{
+    for (struct binding *binding = fleet_binding(pass->resources->fleet, pass->key); binding;
+         binding = binding_twin(binding)) {
+        if (binding == pass->binding)
+            continue;
+        closer_end(pass->resources->closer, binding, pass->now);
+        pass->parked = binding_status(binding).parked && !pass->view.blocking_pod ? binding : NULL;
+        pass->view.blocking_pod = instance_pod(binding_instance(binding))->object.name;
+    }
+}
+
+static void observe_binding(struct resource_pass *pass)
+{
+    const struct resources *resources = pass->resources;
+    pass->binding_view = binding_view_of(resources->fleet, pass->binding, pass->activity.running, pass->now);
+    pass->binding_view.ending = closer_is_ending(resources->closer, pass->binding);
+    pass->binding_view.has_alternative = pass->state && key_calls_failed_on(resources->calls, pass->key) &&
+                                         pool_state_pick_other(pass->state, binding_instance(pass->binding));
+    pass->view.binding = &pass->binding_view;
+}
+
+static void observe(struct resource_pass *pass)
+{
+    const struct resources *resources = pass->resources;
+    struct resource_view *view = &pass->view;
+    const struct object *pool = informer_get(resources->runtime->caches.pools, view->resource->pool_key);
+    pass->state = fleet_pool(resources->fleet, view->resource->pool_key);
+    if (pass->state) {
+        view->pool = pool_state_pool(pass->state);
+        view->obstacle = pool_state_obstacle(pass->state);
+        view->idle_grace_until = pool_state_idle_grace_until(pass->state);
+    }
+    view->pool_invalid = pool && pool->error;
+    view->revivable = pass->parked && binding_is_revivable(pass->parked, pass->state);
+    view->queued = placer_has(resources->placer, pass->key, pass->state);
+    view->held = pass->activity.held;
+    view->held_until = pass->activity.held_until;
+    view->flush = resources->flushing;
+    observe_absence(pass);
+    key_calls_observe(resources->calls, pass->binding, view);
+    if (pass->binding)
+        observe_binding(pass);
+}
+
+static cJSON *disowning_json(void)
+{
+    cJSON *patch = cJSON_CreateObject();
+    json_set_string(json_member(patch, "metadata"), "ownerReferences", NULL);
+    return patch;
+}
+
+/* Whether a request or a Task may be waiting for this status. */
+static bool is_awaited(const struct resource *resource, const struct resource_step *step)
+{
+    const struct resource_status *status = &step->status;
+    if (status->phase == resource->status.phase && status->epoch == resource->status.epoch)
+        return text_equal(step->ready.reason, REASON_INVALID);
+    return !status->closed_activity;
+}
+
+static void write_resource(const struct resource_pass *pass, enum write_kind kind, cJSON *body, bool awaited)
+{
+    const struct runtime *runtime = pass->resources->runtime;
+    struct write write = {kind, runtime->caches.resources, pass->view.resource, body, .background = !awaited};
+    write_and_finish(runtime, write, pass->work);
+}
+
+static void write_status(const struct resource_pass *pass, const struct resource_step *step)
+{
+    const struct resource *resource = pass->view.resource;
+    if (step->status.phase == RESOURCE_CLOSING)
+        key_holds_note_closing(pass->resources->holds, pass->key);
+    if (step->status.phase == RESOURCE_READY && pass->binding)
+        binding_touch(pass->binding);
+    write_resource(pass, WRITE_STATUS, resource_status_json(resource, &step->status, step->ready, pass->now),
+                   is_awaited(resource, step));
+}
+
+static void act(const struct resource_pass *pass, const struct resource_step *step)
+{
+    struct resources *resources = pass->resources;
+    const struct resource *resource = pass->view.resource;
+    switch (step->action) {
+    case RESOURCE_WAIT:
+        work_done(pass->work);
+        break;
+    case RESOURCE_CONFIRM_POOL:
+        work_again_when_fresh(pass->work, resources->runtime->caches.pools, on_pools_fresh);
+        break;
+    case RESOURCE_QUEUE:
+        placer_add(resources->placer, pass->key, pass->state, key_calls_failed_on(resources->calls, pass->key));
+        work_again(pass->work);
+        break;
+    case RESOURCE_REVIVE:
+        closer_forget(resources->closer, pass->parked);
+        binding_revive(pass->parked, resource);
+        work_again(pass->work);
+        break;
+    case RESOURCE_RECLAIM:
+        binding_reclaim(pass->binding, resource->status.epoch);
+        work_done(pass->work);
+        break;
+    case RESOURCE_CONSTRUCT:
+        key_calls_construct(resources->calls, pass->binding, &pass->view, pass->work);
+        break;
+    case RESOURCE_ASK_IDLE:
+        key_calls_check_idle(resources->calls, pass->binding, &pass->view, pass->work);
+        break;
+    case RESOURCE_END_BINDING:
+        closer_end(resources->closer, pass->binding,
+                   resource->status.closing_at ? resource->status.closing_at : pass->now);
+        work_done(pass->work);
+        break;
+    case RESOURCE_WRITE_STATUS:
+        write_status(pass, step);
+        break;
+    case RESOURCE_RENEW:
+        write_resource(pass, WRITE_PATCH, resource_renewal_json(resource, step->active_at), false);
+        break;
+    case RESOURCE_DISOWN:
+        write_resource(pass, WRITE_PATCH, disowning_json(), false);
+        break;
+    case RESOURCE_DELETE:
+        write_resource(pass, WRITE_DELETE, NULL, false);
+        break;
+    }
+}
+
+static void reconcile_present(struct resource_pass *pass)
+{
+    observe(pass);
+    struct resource_step step = resource_decide(&pass->view, pass->now);
+    work_after(pass->work, "idle", step.idle_at - pass->now);
+    work_after(pass->work, "lifetime", step.lifetime_at - pass->now);
+    work_after(pass->work, "construct", step.retry_at - pass->now);
+    work_after(pass->work, "renew", step.renew_at - pass->now);
+    if (!step.wants_instance)
+        placer_remove(pass->resources->placer, pass->key);
+    act(pass, &step);
+}
+
+static void reconcile_absent(const struct resource_pass *pass)
+{
+    struct resources *resources = pass->resources;
+    reconciler_forget(resources->reconciler, pass->key);
+    placer_remove(resources->placer, pass->key);
+    key_calls_forget(resources->calls, pass->key);
+    absence_free(resources, find_absence(resources, pass->key));
+    const struct pool *pool =
+        pass->activity.held ? pool_state_pool(fleet_pool(resources->fleet, pass->activity.pool_key)) : NULL;
+    if (pool && pool->keys.present && pool->keys.create_on_request)
+        write_resource(pass, WRITE_CREATE, resource_new_json(pool, pass->activity.key, pass->now), true);
+    else
+        work_done(pass->work);
+}
+
+static void reconcile(void *context, const char *key, struct work *work)
+{
+    struct resources *resources = context;
+    const struct resource *resource = informer_get(resources->runtime->caches.resources, key);
+    struct resource_pass pass = {
+        .resources = resources,
+        .work = work,
+        .key = key,
+        .activity = key_holds_observe(resources->holds, key, resource),
+        .binding = resource ? closer_current_binding(resources->closer, resource) : NULL,
+        .view.resource = resource,
+        .now = clock_wall(resources->runtime->process),
+    };
+    key_holds_notify(resources->holds, key);
+    end_leftovers(&pass);
+    if (resource)
+        reconcile_present(&pass);
+    else
+        reconcile_absent(&pass);
+}
 
 static void enqueue_object(void *context, const void *object)
 {
@@ -14,11 +278,12 @@ static void on_resource(void *context, const void *before, const void *after)
 {
     struct resources *resources = context;
     enqueue_object(resources, after ? after : before);
-    struct key_state *state = after ? NULL : key_state_find(resources, ((const struct object *)before)->key);
-    if (state)
-        state->pool_deleted = false;
+    /* A resource of the same name that comes next did not live to see its Pool deleted. */
+    struct pool_absence *absence = after ? NULL : find_absence(resources, ((const struct object *)before)->key);
+    if (absence)
+        absence->deleted = false;
     if (before && after)
-        resource_announce(resources->runtime, before, after);
+        transitions_announce(resources->runtime, before, after);
 }
 
 static void note_pool_deleted(void *context, const void *object)
@@ -26,58 +291,27 @@ static void note_pool_deleted(void *context, const void *object)
     const struct resource *resource = object;
     if (resource->owner_uid)
         return;
-    key_state_get(context, resource->object.key)->pool_deleted = true;
+    absence_for(context, resource->object.key)->deleted = true;
     enqueue_object(context, resource);
 }
 
 static void on_pool(void *context, const void *before, const void *after)
 {
     struct resources *resources = context;
-    const struct object *pool = after ? after : before;
-    assert(pool);
     const struct pool *old = before;
     const struct pool *new = after;
+    const char *key = ((const struct object *)(after ? after : before))->key;
     if (old && !old->object.deleting && (!new || (new->object.deleting && !new->orphans)))
-        informer_index_each(resources->by_pool, pool->key, note_pool_deleted, resources);
+        informer_index_each(resources->by_pool, key, note_pool_deleted, resources);
     if (!object_spec_changed(before, after))
         return;
-    informer_index_each(resources->by_pool, pool->key, enqueue_object, resources);
-    map_for_each(state, &resources->states, struct key_state, node) {
-        if (state->holds.length && strcmp(state->pool_key, pool->key) == 0)
-            reconciler_enqueue(resources->reconciler, state->node.key);
-    }
+    informer_index_each(resources->by_pool, key, enqueue_object, resources);
+    key_holds_enqueue(resources->holds, key);
 }
 
-static void on_binding_changed(void *context, struct binding *binding)
+static void on_binding(void *context, struct binding *binding)
 {
-    reconciler_enqueue(((struct resources *)context)->reconciler, binding->node.key);
-}
-
-static void on_binding_gone(void *context, struct binding *binding)
-{
-    struct key_state *state = key_state_find(context, binding->node.key);
-    if (state)
-        key_call_interrupt(state, binding);
-    on_binding_changed(context, binding);
-}
-
-static void on_group_stirred(void *context, struct group *group)
-{
-    if (group->waiting_keys.length && group_pick(group))
-        reconciler_enqueue(((struct resources *)context)->placer, group->key);
-}
-
-static void on_obstacle_changed(void *context, struct group *group)
-{
-    list_for_each(state, &group->waiting_keys, struct key_state, queue_node)
-        reconciler_enqueue(((struct resources *)context)->reconciler, state->node.key);
-}
-
-static void on_group_gone(void *context, struct group *group)
-{
-    on_obstacle_changed(context, group);
-    list_for_each(state, &group->waiting_keys, struct key_state, queue_node)
-        list_remove(&state->queue_node);
+    reconciler_enqueue(((struct resources *)context)->reconciler, binding_resource_key(binding));
 }
 
 static int older_first(const void *a, const void *b)
@@ -87,19 +321,19 @@ static int older_first(const void *a, const void *b)
     return (first->created_at > second->created_at) - (first->created_at < second->created_at);
 }
 
-/* Oldest first, so that keys that were waiting keep their order across terms. */
+/* Oldest first, so that keys that were waiting keep their order across terms. Then claims that have no resource. */
 static void enqueue_all(struct resources *resources)
 {
-    const struct runtime *runtime = resources->runtime;
-    AUTO_FREE const struct object **all =
-        memory_new_array(const struct object *, informer_count(runtime->caches.resources));
+    const struct informer *cache = resources->runtime->caches.resources;
+    AUTO_FREE const struct object **all = memory_new_array(const struct object *, informer_count(cache));
     size_t count = 0;
-    informer_for_each(object, runtime->caches.resources, struct object)
+    informer_for_each(object, cache, struct object)
         all[count++] = object;
     qsort(all, count, sizeof(const struct object *), older_first);
     for (size_t i = 0; i < count; i++)
         enqueue_object(resources, all[i]);
-    fleet_announce_bindings(resources->fleet);
+    for (struct binding *binding = NULL; (binding = fleet_next_binding(resources->fleet, binding));)
+        on_binding(resources, binding);
 }
 
 struct resources *resources_start(const struct runtime *runtime, struct fleet *fleet, struct handler_client *handlers)
@@ -108,19 +342,18 @@ struct resources *resources_start(const struct runtime *runtime, struct fleet *f
     *resources = (struct resources){
         .runtime = runtime,
         .fleet = fleet,
-        .handlers = handlers,
-        .states.seed = &runtime->process->hash_seed,
-        .reconciler = reconciler_new(runtime, "keyedresource", resource_reconcile, resources),
-        .placer = reconciler_new(runtime, "placement", placer_reconcile, resources),
-        .closer = closer_start(runtime, fleet, handlers),
         .by_pool = informer_index(runtime->caches.resources, resource_pool_key),
         .listener = {.context = resources,
-                     .group_stirred = on_group_stirred,
-                     .obstacle_changed = on_obstacle_changed,
-                     .group_gone = on_group_gone,
-                     .binding_changed = on_binding_changed,
-                     .binding_gone = on_binding_gone},
+                     .binding_changed = on_binding,
+                     .binding_drained = on_binding,
+                     .binding_gone = on_binding},
     };
+    map_init(&resources->absences, &runtime->process->hash_seed);
+    resources->reconciler = reconciler_new(runtime, "keyedresource", reconcile, resources);
+    resources->placer = placer_start(runtime, fleet, resources->reconciler);
+    resources->closer = closer_start(runtime, fleet, handlers);
+    resources->calls = key_calls_new(runtime, fleet, handlers);
+    resources->holds = key_holds_new(runtime, fleet, resources->closer, resources->reconciler);
     fleet_listen(fleet, &resources->listener);
     informer_subscribe(runtime->caches.resources, &resources->resource_events, on_resource, resources);
     informer_subscribe(runtime->caches.pools, &resources->pool_events, on_pool, resources);
@@ -128,11 +361,15 @@ struct resources *resources_start(const struct runtime *runtime, struct fleet *f
     return resources;
 }
 
+struct key_holds *resources_key_holds(const struct resources *resources)
+{
+    return resources->holds;
+}
+
 void resources_flush(struct resources *resources)
 {
     resources->flushing = true;
-    map_for_each(state, &resources->states, struct key_state, node)
-        reconciler_enqueue(resources->reconciler, state->node.key);
+    key_holds_enqueue(resources->holds, NULL);
 }
 
 void resources_stop(struct resources *resources)
@@ -140,10 +377,12 @@ void resources_stop(struct resources *resources)
     informer_unsubscribe(&resources->resource_events);
     informer_unsubscribe(&resources->pool_events);
     fleet_unlisten(&resources->listener);
+    map_for_each(absence, &resources->absences, struct pool_absence, node)
+        absence_free(resources, absence);
+    key_holds_free(resources->holds);
+    key_calls_free(resources->calls);
     closer_free(resources->closer);
-    map_for_each(state, &resources->states, struct key_state, node)
-        key_state_free(state);
-    reconciler_free(resources->placer);
+    placer_free(resources->placer);
     reconciler_free(resources->reconciler);
     free(resources);
 }

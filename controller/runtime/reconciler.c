@@ -154,6 +154,11 @@ const char *work_key(const struct work *work)
     return work->key;
 }
 
+void work_after(const struct work *work, const char *name, duration delay)
+{
+    reconciler_after(work->reconciler, work->key, name, delay);
+}
+
 static void finish(struct work *work, const char *cause)
 {
     struct reconciler *reconciler = work->reconciler;

@@ -25,6 +25,8 @@ void reconciler_after(struct reconciler *reconciler, const char *key, const char
 void reconciler_forget(struct reconciler *reconciler, const char *key);
 
 const char *work_key(const struct work *work);
+/* As reconciler_after, for the work's key. */
+void work_after(const struct work *work, const char *name, duration delay);
 void work_done(struct work *work);
 /* Ends it and runs the key again. */
 void work_again(struct work *work);

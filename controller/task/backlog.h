@@ -16,17 +16,22 @@ struct backlog {
 };
 
 /* Embedded in a Task's owner, which sets the age. */
-struct ticket {
+struct backlog_item {
     instant created_at;
     uint64_t sequence; /* orders those of one second */
     struct heap_node node;
-    struct flow *flow; /* NULL when it is in no backlog */
+    struct backlog_flow *flow; /* NULL when it is in no backlog */
 };
 
-/* Adds the ticket, or moves it. A submitter that was not waiting goes to the back of the round. O(log n). */
-void backlog_put(struct backlog *backlog, const struct hash_seed *seed, struct ticket *ticket, int priority,
+/* Adds the item, or moves it. A submitter that was not waiting goes to the back of the round. O(log n). */
+void backlog_put(struct backlog *backlog, const struct hash_seed *seed, struct backlog_item *item, int priority,
                  const char *submitter, uint64_t *turns);
-/* Does nothing to a ticket that is in no backlog. O(log n). */
-void backlog_remove(struct ticket *ticket);
-/* Removes and returns the next ticket of several backlogs taken as one, or NULL. O(count log n). */
-struct ticket *backlogs_take(struct backlog *const *backlogs, size_t count, uint64_t *turns);
+static inline bool backlog_holds(const struct backlog_item *item)
+{
+    return item->flow != NULL;
+}
+
+/* Does nothing to an item that is in no backlog. O(log n). */
+void backlog_remove(struct backlog_item *item);
+/* Removes and returns the next item of several backlogs taken as one, or NULL. O(count log n). */
+struct backlog_item *backlogs_take(struct backlog *const *backlogs, size_t count, uint64_t *turns);

@@ -1,3 +1,4 @@
+/* The steps of a Task, phase by phase. */
 #include "controller/task/decide.h"
 
 static struct task_step step(enum task_action action)
@@ -24,11 +25,11 @@ static struct task_step step_when_finished(const struct task_view *view, instant
     return (struct task_step){annotated ? TASK_WAIT : TASK_ANNOTATE, expires_at};
 }
 
-static struct task_step step_when_seated(const struct task_view *view, bool runnable)
+static struct task_step step_with_slot(const struct task_view *view, bool runnable)
 {
-    if (view->stage != STAGE_SEATED || !view->seat_holds || !runnable)
+    if (view->stage != STAGE_HAS_SLOT || !view->slot_is_usable || !runnable)
         return step(TASK_DROP);
-    return step(view->lacks_input ? TASK_FETCH : TASK_TAKE);
+    return step(view->lacks_input ? TASK_FETCH : TASK_START);
 }
 
 static struct task_step step_when_queued(const struct task_view *view, instant now)
@@ -38,16 +39,16 @@ static struct task_step step_when_queued(const struct task_view *view, instant n
     instant gives_up_at = task->queue_timeout == NEVER ? 0 : queued_at + task->queue_timeout;
     bool runnable = !task_is_unwanted(task) && !task->object.error;
     if (view->stage != STAGE_NONE)
-        return step_when_seated(view, runnable && !task_lost_its_status(task));
+        return step_with_slot(view, runnable && !task_lost_its_status(task));
     if (task_lost_its_status(task))
         return step(TASK_RESTORE);
     if (!runnable)
         return reject(task_is_unwanted(task) ? REASON_CANCELLED : REASON_INVALID_TASK);
     if (now < task->status.retry_at)
-        return (struct task_step){TASK_STAND_BY, task->status.retry_at};
+        return (struct task_step){TASK_BACK_OFF, task->status.retry_at};
     if (gives_up_at && now >= gives_up_at)
         return reject(REASON_QUEUE_TIMEOUT);
-    return (struct task_step){TASK_LINE_UP, gives_up_at};
+    return (struct task_step){TASK_QUEUE, gives_up_at};
 }
 
 static struct task_step step_when_running(const struct task_view *view)
@@ -62,7 +63,7 @@ static struct task_step step_when_running(const struct task_view *view)
         return step(TASK_NOTE_LOCATION);
     if (task_is_unwanted(view->task) || view->key_closed)
         return step(TASK_STOP);
-    return step(view->stage == STAGE_SEATED ? TASK_CALL : TASK_WAIT);
+    return step(view->stage == STAGE_HAS_SLOT ? TASK_CALL : TASK_WAIT);
 }
 
 struct task_step task_decide(const struct task_view *view, instant now)

@@ -7,9 +7,9 @@
 /* This leader's own part in an attempt. */
 enum attempt_stage {
     STAGE_NONE,
-    STAGE_SEATED,  /* it has a slot, and the take may have been sent */
-    STAGE_CALLING, /* the handler has been called, or attached to */
-    STAGE_ENDED,   /* the outcome is known, and is not yet in the status */
+    STAGE_HAS_SLOT, /* it has a slot, and the write that says Running may have been sent */
+    STAGE_CALLING,  /* the handler has been called, or attached to */
+    STAGE_ENDED,    /* the outcome is known, and is not yet in the status */
 };
 
 struct task_view {
@@ -17,7 +17,7 @@ struct task_view {
     instant arrived_at;
     enum attempt_stage stage;
     bool status_is_ours; /* the status says Running, and names this very attempt */
-    bool seat_holds;     /* its instance can still take it */
+    bool slot_is_usable; /* its instance can still run it */
     bool lacks_input;    /* its payload and arguments are not in the cache, and have not been fetched */
     bool key_closed;     /* the binding that it runs on has ended */
     bool has_location;   /* the handler has answered 202 */
@@ -25,20 +25,20 @@ struct task_view {
 
 enum task_action {
     TASK_WAIT,     /* for a change, or until `until` */
-    TASK_STAND_BY, /* out of line until `until` */
-    TASK_LINE_UP,  /* wait for a slot, at most until `until` */
-    TASK_FETCH,    /* its input */
-    TASK_TAKE,     /* write Running */
+    TASK_BACK_OFF, /* leave the queue until `until` */
+    TASK_QUEUE,    /* wait for a slot, at most until `until` */
+    TASK_FETCH,    /* get its input */
+    TASK_START,    /* write Running */
     TASK_CALL,
-    TASK_ATTACH, /* to an earlier leader's attempt */
-    TASK_STOP,   /* the call */
+    TASK_ATTACH, /* attach to an earlier leader's attempt */
+    TASK_STOP,   /* stop the call */
     TASK_NOTE_LOCATION,
-    TASK_RECORD,   /* the attempt's outcome */
-    TASK_DROP,     /* this leader's attempt, then decide again */
+    TASK_RECORD,   /* write the attempt's outcome */
+    TASK_DROP,     /* drop this leader's attempt, then decide again */
     TASK_REJECT,   /* fail it for `reason`, without an attempt */
-    TASK_RESTATE,  /* its end, for a spec that was edited afterwards: `kubectl wait` ignores older conditions */
-    TASK_ANNOTATE, /* it with its outcome */
-    TASK_RESTORE,  /* its status from that annotation */
+    TASK_RESTATE,  /* write its end again after an edit, because `kubectl wait` ignores older conditions */
+    TASK_ANNOTATE, /* copy its outcome into an annotation */
+    TASK_RESTORE,  /* write its status from that annotation */
     TASK_DELETE,
 };
 
@@ -66,5 +66,5 @@ enum task_sequel {
     SEQUEL_REQUEUE, /* at once, and the attempt does not count */
 };
 
-/* `instance_left`: it stopped taking work, so that an attempt that never started says nothing about the Task. */
+/* `instance_left`: the instance stopped taking work, so an attempt that never started is not the Task's fault. */
 enum task_sequel task_sequel(const struct task *task, enum call_outcome outcome, bool instance_left);

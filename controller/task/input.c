@@ -1,18 +1,24 @@
+/* Admits each pool's fetches in order, a few at a time. */
 #include "controller/task/input.h"
 
 #include "base/text.h"
 
 #define INPUTS_PER_POOL 8
 
+struct task_inputs {
+    const struct runtime *runtime;
+    struct map pools;
+};
+
 struct pool_inputs {
     struct map_node node;
-    struct inputs *inputs;
+    struct task_inputs *inputs;
     char *key;
     struct list admitted, waiting;
     struct timer admit;
 };
 
-struct input {
+struct task_input {
     struct list_node node;
     struct pool_inputs *pool;
     const struct task *cached, *fetched;
@@ -23,7 +29,7 @@ struct input {
 
 static void on_response(void *context, const struct kube_response *response)
 {
-    struct input *input = context;
+    struct task_input *input = context;
     input->call = NULL;
     if (response->outcome != KUBE_OK) {
         input->done(input->context, response->message);
@@ -42,7 +48,7 @@ static void admit(struct timer *timer)
 {
     struct pool_inputs *pool = container_of(timer, struct pool_inputs, admit);
     while (pool->waiting.length && pool->admitted.length < INPUTS_PER_POOL) {
-        struct input *input = list_first(&pool->waiting, struct input, node);
+        struct task_input *input = list_first(&pool->waiting, struct task_input, node);
         struct kube_request request = {.verb = KUBE_GET,
                                        .type = &task_type,
                                        .namespace = input->cached->object.namespace,
@@ -53,7 +59,7 @@ static void admit(struct timer *timer)
     }
 }
 
-static struct pool_inputs *pool_inputs_for(struct inputs *inputs, const char *key)
+static struct pool_inputs *pool_inputs_for(struct task_inputs *inputs, const char *key)
 {
     struct pool_inputs *pool = map_get(&inputs->pools, key, struct pool_inputs, node);
     if (!pool) {
@@ -65,25 +71,25 @@ static struct pool_inputs *pool_inputs_for(struct inputs *inputs, const char *ke
     return pool;
 }
 
-struct input *input_fetch(struct inputs *inputs, const struct task *task, const struct pool *pool,
-                          void (*done)(void *context, const char *failure), void *context)
+struct task_input *task_input_fetch(struct task_inputs *inputs, const struct task *task, const struct pool *pool,
+                                    void (*done)(void *context, const char *failure), void *context)
 {
-    struct input *input = memory_new(struct input);
-    *input = (struct input){.pool = pool_inputs_for(inputs, pool->object.key),
-                            .cached = object_retain(task),
-                            .done = done,
-                            .context = context};
+    struct task_input *input = memory_new(struct task_input);
+    *input = (struct task_input){.pool = pool_inputs_for(inputs, pool->object.key),
+                                 .cached = object_retain(task),
+                                 .done = done,
+                                 .context = context};
     list_append(&input->pool->waiting, &input->node);
     timer_start_by(&input->pool->admit, 0);
     return input;
 }
 
-const struct task *input_task(const struct input *input)
+const struct task *task_input_get(const struct task_input *input)
 {
     return input->fetched;
 }
 
-void input_free(struct input *input)
+void task_input_free(struct task_input *input)
 {
     if (!input)
         return;
@@ -101,4 +107,17 @@ void input_free(struct input *input)
         free(pool->key);
         free(pool);
     }
+}
+
+struct task_inputs *task_inputs_new(const struct runtime *runtime)
+{
+    struct task_inputs *inputs = memory_new(struct task_inputs);
+    inputs->runtime = runtime;
+    map_init(&inputs->pools, &runtime->process->hash_seed);
+    return inputs;
+}
+
+void task_inputs_free(struct task_inputs *inputs)
+{
+    free(inputs);
 }

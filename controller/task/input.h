@@ -9,18 +9,17 @@
 #include "api/task.h"
 #include "controller/runtime/runtime.h"
 
-struct input;
+struct task_input;
+struct task_inputs;
 
-/* Zeroed but for `term`. It holds no memory while there is no input. */
-struct inputs {
-    const struct runtime *runtime;
-    struct map pools;
-};
+struct task_inputs *task_inputs_new(const struct runtime *runtime);
+/* Every input must have been freed. */
+void task_inputs_free(struct task_inputs *inputs);
 
 /* `done` runs once, from the loop, unless the input is freed first. `failure` is NULL if the Task was fetched. */
-struct input *input_fetch(struct inputs *inputs, const struct task *task, const struct pool *pool,
-                          void (*done)(void *context, const char *failure), void *context);
+struct task_input *task_input_fetch(struct task_inputs *inputs, const struct task *task, const struct pool *pool,
+                                    void (*done)(void *context, const char *failure), void *context);
 /* The whole Task as it was when it was fetched, or NULL before that. */
-const struct task *input_task(const struct input *input);
+const struct task *task_input_get(const struct task_input *input);
 /* Lets the pool's next input be fetched. Takes NULL. */
-void input_free(struct input *input);
+void task_input_free(struct task_input *input);

@@ -6,7 +6,7 @@
 /* From the quickest way to run a Task to the slowest. */
 enum capacity { CAPACITY_SLOTS, CAPACITY_READY, CAPACITY_STARTING, CAPACITY_GROWTH, CAPACITY_COUNT };
 
-struct offer {
+struct pool_offer {
     int64_t capacity[CAPACITY_COUNT]; /* in Tasks */
     int64_t committed;                /* what other queues already count toward this pool */
     bool troubled;                    /* its new pods do not come up */
@@ -14,4 +14,4 @@ struct offer {
 };
 
 /* Earlier offers are preferred. What fits nowhere waits for the first pool that is not troubled. */
-void share_divide(int64_t waiting, struct offer *offers, size_t count);
+void share_divide(int64_t waiting, struct pool_offer *offers, size_t count);

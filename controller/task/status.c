@@ -1,3 +1,4 @@
+/* Builds the patch for each change of a Task's status. */
 #include "controller/task/status.h"
 
 #include "base/random.h"
@@ -6,18 +7,18 @@
 #define FIRST_BACKOFF SECOND
 #define LONGEST_BACKOFF (5 * MINUTE)
 
-struct outcome outcome_of_call(const struct call_result *result, instant now)
+struct attempt_outcome attempt_outcome_of_call(const struct call_result *result, instant now)
 {
     cJSON *details = cJSON_CreateObject();
     call_describe(result, details);
-    return (struct outcome){.kind = result->outcome,
-                            .reason = call_outcome_reason(result->outcome),
-                            .message = text_copy(result->message),
-                            .details = details,
-                            .ended_at = now};
+    return (struct attempt_outcome){.kind = result->outcome,
+                                    .reason = call_outcome_reason(result->outcome),
+                                    .message = text_copy(result->message),
+                                    .details = details,
+                                    .ended_at = now};
 }
 
-void outcome_destroy(struct outcome *outcome)
+void attempt_outcome_destroy(struct attempt_outcome *outcome)
 {
     free(outcome->message);
     cJSON_Delete(outcome->details);
@@ -71,23 +72,23 @@ cJSON *task_status_waiting(const struct task *task, const struct cause *obstacle
     return status;
 }
 
-cJSON *task_status_taken(const struct task *task, const struct take *take)
+cJSON *task_status_started(const struct task *task, const struct attempt_start *start)
 {
     static const char *const of_last_attempt[] = {"result",   "resultTruncated", "stderr",   "stderrTruncated",
                                                   "exitCode", "httpStatus",      "location", "retryAt"};
     cJSON *status = in_phase(cJSON_CreateObject(), task, TASK_RUNNING, NULL, NULL);
     for (size_t i = 0; task->status.instance && i < ARRAY_LENGTH(of_last_attempt); i++)
         json_set(status, of_last_attempt[i], cJSON_CreateNull());
-    json_set_integer(status, "attempts", take->attempt);
-    AUTO_FREE char *containers = app_record(take->pod, take->pool);
+    json_set_integer(status, "attempts", start->attempt);
+    AUTO_FREE char *containers = app_record(start->pod, start->pool);
     json_set_string(status, "containers", containers);
-    json_set_string(status, "pool", take->pool->object.name);
-    json_set_string(status, "instance", take->pod->object.name);
-    json_set_string(status, "instanceUID", take->pod->object.uid);
-    json_set_integer(status, "restarts", take->pod->restarts);
-    json_set_integer(status, "epoch", take->epoch);
-    json_set_time(status, "startedAt", take->started_at);
-    set_scheduled(status, task, condition_of(true, "Taken", ""), take->started_at);
+    json_set_string(status, "pool", start->pool->object.name);
+    json_set_string(status, "instance", start->pod->object.name);
+    json_set_string(status, "instanceUID", start->pod->object.uid);
+    json_set_integer(status, "restarts", start->pod->restarts);
+    json_set_integer(status, "epoch", start->epoch);
+    json_set_time(status, "startedAt", start->started_at);
+    set_scheduled(status, task, condition_of(true, "Taken", ""), start->started_at);
     return status;
 }
 
@@ -98,7 +99,7 @@ cJSON *task_status_located(const char *location)
     return status;
 }
 
-cJSON *task_status_ended(const struct process *process, const struct task *task, const struct outcome *outcome,
+cJSON *task_status_ended(const struct process *process, const struct task *task, const struct attempt_outcome *outcome,
                          enum task_sequel sequel)
 {
     cJSON *status = outcome->details ? cJSON_Duplicate(outcome->details, true) : cJSON_CreateObject();
@@ -137,7 +138,7 @@ cJSON *task_status_restored(const struct task *task)
     return finish(status, task, condition, outcome->finished_at);
 }
 
-cJSON *task_status_rejected(const struct task *task, const char *reason, const char *message, instant now)
+cJSON *task_status_rejected(const struct task *task, const struct cause *cause, instant now)
 {
-    return finish(cJSON_CreateObject(), task, condition_of(false, reason, message), now);
+    return finish(cJSON_CreateObject(), task, condition_failing(cause), now);
 }

@@ -7,10 +7,10 @@
 #define MOST 16
 
 static struct process *process;
-static struct slot slots[MOST];
+static struct limiter_slot slots[MOST];
 static struct buffer order;
 
-static void on_granted(struct slot *slot)
+static void on_granted(struct limiter_slot *slot)
 {
     buffer_printf(&order, "%c", (char)('a' + (slot - slots)));
 }
@@ -26,9 +26,9 @@ static size_t request_all(struct limiter *limiter, const char *const *requests)
     size_t count = 0;
     buffer_free(&order);
     for (const char *request; (request = requests[count]); count++) {
-        slot_init(&slots[count], limiter, (char[]){request[0], 0}, (char[]){request[1], 0}, (char[]){request[2], 0},
-                  on_granted);
-        if (slot_acquire(&slots[count], (enum slot_rank)(request[3] - '0')))
+        limiter_slot_init(&slots[count], limiter, (char[]){request[0], 0}, (char[]){request[1], 0},
+                          (char[]){request[2], 0}, on_granted);
+        if (limiter_slot_acquire(&slots[count], (enum limiter_rank)(request[3] - '0')))
             on_granted(&slots[count]);
     }
     return count;
@@ -56,7 +56,7 @@ TEST(slots_are_granted_within_the_limits_and_in_turns)
         buffer_append_text(&order, "|");
         for (size_t next = 0; next < order.length; next++) {
             if (order.data[next] != '|')
-                slot_destroy(&slots[order.data[next] - 'a']);
+                limiter_slot_destroy(&slots[order.data[next] - 'a']);
             settle();
         }
         assert_string_equal(order.data, cases[i].order);
@@ -68,13 +68,13 @@ TEST(a_slot_that_stops_waiting_is_passed_over_and_a_newcomer_does_not_jump_the_q
 {
     struct limiter *limiter = limiter_new(process, (struct limiter_sizes){1, 1, 1, 1});
     size_t count = request_all(limiter, (const char *[]){"npi1", "mpi1", "opi1", NULL});
-    slot_destroy(&slots[1]);
-    slot_release(&slots[0]);
-    assert_false(slot_acquire(&slots[0], RANK_URGENT));
+    limiter_slot_destroy(&slots[1]);
+    limiter_slot_release(&slots[0]);
+    assert_false(limiter_slot_acquire(&slots[0], RANK_URGENT));
     settle();
     assert_string_equal(order.data, "ac");
     for (size_t i = 0; i < count; i++)
-        slot_destroy(&slots[i]);
+        limiter_slot_destroy(&slots[i]);
     limiter_free(limiter);
 }
 

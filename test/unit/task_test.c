@@ -3,9 +3,9 @@
 #include "api/attempt_note.h"
 #include "base/text.h"
 #include "controller/task/backlog.h"
-#include "controller/task/chores.h"
 #include "controller/task/share.h"
 #include "controller/task/status.h"
+#include "controller/task/write_throttle.h"
 #include "test/unit/support/virtual_process.h"
 
 static struct process *process;
@@ -13,7 +13,7 @@ static struct process *process;
 #define NOW ((instant)1800000000000)
 
 struct waiting {
-    struct ticket ticket;
+    struct backlog_item queued;
     const char *submitter;
     int priority;
     size_t backlog;
@@ -25,12 +25,12 @@ static char *order_of(struct waiting *items, size_t count)
     struct backlog backlogs[2] = {0};
     uint64_t turns = 0;
     for (size_t i = 0; i < count; i++) {
-        items[i].ticket.sequence = i;
-        backlog_put(&backlogs[items[i].backlog], &fixed_hash_seed, &items[i].ticket, items[i].priority,
+        items[i].queued.sequence = i;
+        backlog_put(&backlogs[items[i].backlog], &fixed_hash_seed, &items[i].queued, items[i].priority,
                     items[i].submitter, &turns);
     }
     struct buffer order = {0};
-    for (struct ticket *next; (next = backlogs_take((struct backlog *[]){backlogs, backlogs + 1}, 2, &turns));)
+    for (struct backlog_item *next; (next = backlogs_take((struct backlog *[]){backlogs, backlogs + 1}, 2, &turns));)
         buffer_printf(&order, "%d", (int)next->sequence);
     return buffer_take(&order);
 }
@@ -51,7 +51,7 @@ TEST(order_is_priority_then_turns_then_age)
           {.submitter = "b"},
           {.submitter = "b"}}},
         {"120", {{.submitter = "a"}, {.submitter = "b", .priority = 1}, {.submitter = "b", .priority = 1}}},
-        {"102", {{.ticket.created_at = 2}, {.ticket.created_at = 1}, {.ticket.created_at = 2}}},
+        {"102", {{.queued.created_at = 2}, {.queued.created_at = 1}, {.queued.created_at = 2}}},
         /* Two backlogs give a submitter neither a second turn nor a way past its own older Tasks. */
         {"0123", {{.backlog = 0}, {.backlog = 0}, {.backlog = 0}, {.backlog = 1}}},
         {"0213", {{.submitter = "a"}, {.submitter = "a", .backlog = 1}, {.submitter = "b"}, {.submitter = "b"}}},
@@ -74,17 +74,17 @@ TEST(no_submitter_is_served_twice_while_another_waits)
     for (uint64_t step = 0; step < 20000; step++) {
         size_t index = (size_t)rand_r(&seed) % COUNT;
         struct waiting *item = &items[index];
-        if (rand_r(&seed) % 5 < 3 && !item->ticket.flow) {
-            *item = (struct waiting){.ticket.sequence = step, .submitter = names[index % SUBMITTERS]};
-            backlog_put(&backlog, &fixed_hash_seed, &item->ticket, 0, item->submitter, &turns);
+        if (rand_r(&seed) % 5 < 3 && !item->queued.flow) {
+            *item = (struct waiting){.queued.sequence = step, .submitter = names[index % SUBMITTERS]};
+            backlog_put(&backlog, &fixed_hash_seed, &item->queued, 0, item->submitter, &turns);
             continue;
         }
         struct waiting *taken = (struct waiting *)backlogs_take((struct backlog *[]){&backlog}, 1, &turns);
         bool waits[SUBMITTERS] = {0};
         for (size_t i = 0; taken && i < COUNT; i++) {
             bool same = items[i].submitter == taken->submitter;
-            waits[i % SUBMITTERS] |= items[i].ticket.flow && !same;
-            assert_false(items[i].ticket.flow && same && items[i].ticket.sequence < taken->ticket.sequence);
+            waits[i % SUBMITTERS] |= items[i].queued.flow && !same;
+            assert_false(items[i].queued.flow && same && items[i].queued.sequence < taken->queued.sequence);
         }
         for (size_t i = 0; i < SUBMITTERS; i++) {
             passed_over[i] = waits[i] ? passed_over[i] + 1 : 0;
@@ -92,7 +92,7 @@ TEST(no_submitter_is_served_twice_while_another_waits)
         }
     }
     for (size_t i = 0; i < COUNT; i++)
-        backlog_remove(&items[i].ticket);
+        backlog_remove(&items[i].queued);
     assert_int_equal(backlog.count + backlog.flows.count + backlog.flows_by_name.count, 0);
 }
 
@@ -100,7 +100,7 @@ TEST(each_waiting_task_counts_toward_one_pool)
 {
     struct {
         int64_t waiting;
-        struct offer offers[2];
+        struct pool_offer offers[2];
         int64_t shares[2];
     } cases[] = {
         {1, {{{0, 0, 0, 9}}, {{0, 0, 0, 9}}}, {1, 0}},
@@ -137,32 +137,32 @@ static const struct task *task_of(const char *spec, const char *status)
 TEST(steps_follow_from_the_task_and_the_attempt)
 {
     const struct task_view none = {0};
-    const struct task_view seated = {.stage = STAGE_SEATED, .seat_holds = true};
-    const struct task_view taken = {.stage = STAGE_SEATED, .status_is_ours = true};
+    const struct task_view with_slot = {.stage = STAGE_HAS_SLOT, .slot_is_usable = true};
+    const struct task_view taken = {.stage = STAGE_HAS_SLOT, .status_is_ours = true};
     const struct task_view calling = {.stage = STAGE_CALLING, .status_is_ours = true};
     const struct {
         const char *spec, *status;
         struct task_view view;
         struct task_step step;
     } cases[] = {
-        {"", "", none, {TASK_LINE_UP}},
-        {"\"queueTimeout\":\"3s\"", "", none, {TASK_LINE_UP, NOW + 1000}},
+        {"", "", none, {TASK_QUEUE}},
+        {"\"queueTimeout\":\"3s\"", "", none, {TASK_QUEUE, NOW + 1000}},
         {"\"queueTimeout\":\"2s\"", "", none, {TASK_REJECT, 0, "QueueTimeout"}},
-        {"\"queueTimeout\":\"2s\"", "\"retryAt\":" A_SECOND_AGO, none, {TASK_LINE_UP, NOW + 1000}},
-        {"", "\"retryAt\":" IN_A_SECOND, none, {TASK_STAND_BY, NOW + 1000}},
+        {"\"queueTimeout\":\"2s\"", "\"retryAt\":" A_SECOND_AGO, none, {TASK_QUEUE, NOW + 1000}},
+        {"", "\"retryAt\":" IN_A_SECOND, none, {TASK_BACK_OFF, NOW + 1000}},
         {CANCEL, "\"retryAt\":" IN_A_SECOND, none, {TASK_REJECT, 0, "Cancelled"}},
         {"\"args\":[\"a\\u0000\"]", "", none, {TASK_REJECT, 0, "Invalid"}},
-        {"", "", seated, {TASK_TAKE}},
-        {"", "", {.stage = STAGE_SEATED, .seat_holds = true, .lacks_input = true}, {TASK_FETCH}},
-        {CANCEL, "", {.stage = STAGE_SEATED, .seat_holds = true, .lacks_input = true}, {TASK_DROP}},
-        {CANCEL, "", seated, {TASK_DROP}},
-        {"", "", {.stage = STAGE_SEATED}, {TASK_DROP}},
+        {"", "", with_slot, {TASK_START}},
+        {"", "", {.stage = STAGE_HAS_SLOT, .slot_is_usable = true, .lacks_input = true}, {TASK_FETCH}},
+        {CANCEL, "", {.stage = STAGE_HAS_SLOT, .slot_is_usable = true, .lacks_input = true}, {TASK_DROP}},
+        {CANCEL, "", with_slot, {TASK_DROP}},
+        {"", "", {.stage = STAGE_HAS_SLOT}, {TASK_DROP}},
         {"", "", {.stage = STAGE_ENDED}, {TASK_DROP}},
         {"", RUNNING, taken, {TASK_CALL}},
         {CANCEL, RUNNING, taken, {TASK_STOP}},
-        /* An attempt that this leader did not take is never called, whatever seat it has. */
+        /* An attempt that this leader did not start is never called, whatever slot it has. */
         {"", RUNNING, none, {TASK_ATTACH}},
-        {"", RUNNING, seated, {TASK_DROP}},
+        {"", RUNNING, with_slot, {TASK_DROP}},
         {"", RUNNING, calling, {TASK_WAIT}},
         {CANCEL, RUNNING, calling, {TASK_STOP}},
         {"", RUNNING, {.stage = STAGE_CALLING, .status_is_ours = true, .key_closed = true}, {TASK_STOP}},
@@ -201,7 +201,7 @@ TEST(an_outcome_counts_only_for_its_own_task_and_only_without_a_status)
         {OUTCOME_OF("t"), "{" RUNNING "}", TASK_ATTACH},
         {OUTCOME_OF("t"), "{" FAILED "}", TASK_WAIT},
         {OUTCOME_OF("t"), "{\"phase\":\"Succeeded\",\"finishedAt\":" IN_A_SECOND "}", TASK_ANNOTATE},
-        {OUTCOME_OF("other"), "{}", TASK_LINE_UP},
+        {OUTCOME_OF("other"), "{}", TASK_QUEUE},
         {OUTCOME_OF("other"), "{" FAILED "}", TASK_ANNOTATE},
         {"{\"name\":\"t\",\"phase\":\"Running\",\"finishedAt\":" A_SECOND_AGO "}", "{}", TASK_REJECT},
         {"{\"name\":\"t\",\"phase\":\"Failed\"}", "{}", TASK_REJECT},
@@ -292,22 +292,22 @@ TEST(the_backoff_doubles_up_to_five_minutes)
     const duration expected[][2] = {{1, SECOND}, {2, 2 * SECOND}, {5, 16 * SECOND}, {1000, 5 * MINUTE}};
     for (size_t i = 0; i < ARRAY_LENGTH(expected); i++) {
         struct task task = {.status.attempts = (int)expected[i][0]};
-        AUTO_JSON cJSON *status = task_status_ended(process, &task, &(struct outcome){.ended_at = NOW}, SEQUEL_RETRY);
+        AUTO_JSON cJSON *status =
+            task_status_ended(process, &task, &(struct attempt_outcome){.ended_at = NOW}, SEQUEL_RETRY);
         assert_in_range(json_time(json_at(status, "retryAt")) - NOW, expected[i][1], expected[i][1] * 11 / 10);
     }
 }
 
 TEST(writes_beyond_the_limit_are_deferred)
 {
-    struct chores chores = {process};
-    map_init(&chores.lanes, &process->hash_seed);
+    struct write_throttle *throttle = write_throttle_new(process, NULL);
     const struct task *task = task_of("", "");
     int begun = 0;
     for (int i = 0; i < 20; i++)
-        begun += chore_begin(&chores, task, false) != NULL;
+        begun += write_throttle_begin(throttle, task, false) != NULL;
     assert_int_equal(begun, 16);
-    assert_non_null(chore_begin(&chores, task, true));
-    chores_clear(&chores);
+    assert_non_null(write_throttle_begin(throttle, task, true));
+    write_throttle_free(throttle);
     object_release(task);
 }
 
