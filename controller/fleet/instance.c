@@ -116,11 +116,20 @@ bool instance_is_in(const struct instance *instance, enum instance_set set)
     return instance->member && pool_member_is_in(instance->member, set);
 }
 
-bool instance_is_ready(const struct instance *instance)
+static bool passes_probe(const struct instance *instance)
 {
     const struct pod *pod = instance->pod;
     bool probed = pod->awaits_probe && instance->probed == pod->readiness_changed_at;
     return !instance->missing && !instance->app_stopped && (pod->ready || probed);
+}
+
+/* Gateways route by what the Pod shows. Until that says so too, the instance can replace no other. */
+bool instance_is_ready(const struct instance *instance)
+{
+    const struct pod *pod = instance->pod;
+    const struct pool *pool = instance_pool(instance);
+    bool gateways_wait = pool && pool_serves_requests(pool) && !pod_takes_requests(pod) && !pod_is_leaving(pod);
+    return passes_probe(instance) && !gateways_wait;
 }
 
 bool instance_was_ready(const struct instance *instance)
@@ -774,7 +783,7 @@ struct instance_view instance_describe(const struct instance *instance)
         .pool_deleted = state && pool_state_is_deleted(state),
         .missing = instance->missing,
         .copy = instance_is_copy(instance),
-        .ready = instance_is_ready(instance),
+        .ready = passes_probe(instance),
         .unready_for = unready_for(instance),
         .work_waits = figures && (figures->demand[DEMAND_KEYS] || figures->demand[DEMAND_TASKS] || figures->held),
         .cordoned_since = instance->cordoned_since,

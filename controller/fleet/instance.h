@@ -29,7 +29,10 @@ bool instance_is_in(const struct instance *instance, enum instance_set set);
 #define instance_for_each_in(item, state, set) \
     for (struct instance * (item) = pool_state_first_in(state, set); (item); (item) = instance_next_in(item, set))
 
-/* By the kubelet's probe or by Berth's, and with its app running. */
+/*
+ * By the kubelet's probe or by Berth's, and with its app running. In a pool that serves requests, the cached Pod must
+ * also show that it takes them.
+ */
 bool instance_is_ready(const struct instance *instance);
 /* Whether it has been ready at any time. */
 bool instance_was_ready(const struct instance *instance);
