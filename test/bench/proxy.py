@@ -197,20 +197,25 @@ def kib_per_socket(proxy, listener):
         return (memory_mib(proxy.pid) - before) * 1024 / SOCKETS
 
 
+@contextlib.contextmanager
+def listening():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.settimeout(60)
+        yield listener, listener.getsockname()[1]
+
+
 @row("proxy-sockets")
 def proxy_sockets(cluster, repeat):
     """Memory for each of 5,000 idle WebSockets, beside HAProxy."""
     hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
     ours, theirs = [], []
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        listener.settimeout(60)
-        origin = listener.getsockname()[1]
-        for _ in range(repeat):
-            with gateway_to(cluster, origin) as (berth, _):
-                ours.append(kib_per_socket(berth, listener))
-            with serving("haproxy", HAPROXY, PROXY_CORE, origin) as haproxy:
-                theirs.append(kib_per_socket(haproxy, listener))
+    for _ in range(repeat):
+        # A listener each, because the gateway's probe of the port stays in the queue.
+        with listening() as (listener, origin), gateway_to(cluster, origin) as (berth, _):
+            ours.append(kib_per_socket(berth, listener))
+        with listening() as (listener, origin), serving("haproxy", HAPROXY, PROXY_CORE, origin) as haproxy:
+            theirs.append(kib_per_socket(haproxy, listener))
     return [
         Figure("memory per idle WebSocket", "KiB", ours, at_most=4),
         Figure("memory per idle WebSocket", "KiB", ours, "HAProxy", theirs, at_most=1),
