@@ -3,13 +3,6 @@
 #include "api/names.h"
 #include "base/text.h"
 
-static const char *const phase_names[] = {"Queued", "Running", "Succeeded", "Failed"};
-
-const char *task_phase_name(enum task_phase phase)
-{
-    return phase_names[phase];
-}
-
 struct task_outcome task_outcome_of(const struct task *task)
 {
     const struct task_status *status = &task->status;
@@ -27,10 +20,7 @@ struct task_outcome task_outcome_of(const struct task *task)
 static void decode_status(struct task_status *status, const cJSON *object)
 {
     const cJSON *json = json_at(object, "status");
-    for (size_t i = 0; i < ARRAY_LENGTH(phase_names); i++) {
-        if (text_equal(json_string(json_at(json, "phase"), NULL), phase_names[i]))
-            status->phase = (enum task_phase)i;
-    }
+    status->phase = task_phase_named(json_string(json_at(json, "phase"), NULL));
     status->observed_generation = json_integer(json_at(json, "observedGeneration"), 0);
     status->attempts = json_int(json_at(json, "attempts"), 0);
     status->restarts = json_int(json_at(json, "restarts"), 0);

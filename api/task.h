@@ -2,13 +2,12 @@
 #pragma once
 
 #include "api/task_outcome.h"
+#include "api/task_phase.h"
 #include "api/work.h"
 
 #define TASK_DEFAULT_TIMEOUT (30 * MINUTE)
 /* Of the payload and arguments together. */
 #define TASK_CACHED_INPUT_LIMIT ((size_t)4 * 1024)
-
-enum task_phase { TASK_QUEUED, TASK_RUNNING, TASK_SUCCEEDED, TASK_FAILED };
 
 struct task_status {
     enum task_phase phase;
@@ -44,7 +43,6 @@ extern const struct object_type task_type;
 /* Keeps the input, however large it is. */
 extern const struct object_type whole_task_type;
 
-const char *task_phase_name(enum task_phase phase);
 /* What the status of a finished Task says. Borrows from it. */
 struct task_outcome task_outcome_of(const struct task *task);
 

@@ -1,7 +1,7 @@
 #include "api/task_outcome.h"
 
 #include "api/names.h"
-#include "api/task.h"
+#include "api/task_phase.h"
 #include "base/text.h"
 
 /* What a condition's reason may hold. */
@@ -14,17 +14,16 @@ bool task_outcome_decode(struct task_outcome *outcome, const cJSON *object, stru
         return true;
     AUTO_JSON cJSON *json = json_parse(slice_of(text));
     const char *name = json_string(json_at(json, "name"), NULL);
-    const char *phase = json_string(json_at(json, "phase"), NULL);
-    bool succeeded = text_equal(phase, task_phase_name(TASK_SUCCEEDED));
+    enum task_phase phase = task_phase_named(json_string(json_at(json, "phase"), NULL));
     instant finished_at = json_time(json_at(json, "finishedAt"));
     if (name && !text_equal(name, json_string(json_at(object, "metadata", "name"), NULL)))
         return true;
-    if (!name || finished_at <= 0 || (!succeeded && !text_equal(phase, task_phase_name(TASK_FAILED))) ||
+    if (!name || finished_at <= 0 || (phase != TASK_SUCCEEDED && phase != TASK_FAILED) ||
         strlen(json_string(json_at(json, "reason"), "")) > REASON_LIMIT)
         return error_set(error, "the annotation " ANNOTATION_OUTCOME " is malformed, so the Task may have run before");
     *outcome = (struct task_outcome){
         .finished_at = finished_at,
-        .succeeded = succeeded,
+        .succeeded = phase == TASK_SUCCEEDED,
         .reason = json_copy_string(json_at(json, "reason")),
         .attempts = json_int(json_at(json, "attempts"), 0),
         .exited = json_at(json, "exitCode") != NULL,
