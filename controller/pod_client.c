@@ -18,7 +18,7 @@ struct pod_client *pod_client_new(struct process *process, struct socket_driver 
     client->network = network_new(process, sockets);
     client->connections = connection_pool_new(
         client->network, &(struct connection_pool_options){POD_CONNECTION_IDLE_LIMIT, SILENCE, .verify_idle = true});
-    client->http = h1_client_new(client->connections, (struct h1_client_options){.reset_after_answer = true});
+    client->http = h1_client_new(client->connections, (struct h1_client_options){POD_CONNECTION_IDLE_LIMIT});
     return client;
 }
 

@@ -1,7 +1,7 @@
 #include "gateway/gateway.h"
 
 #include "base/metrics.h"
-#include "gateway/proxy/instance_client.h"
+#include "gateway/proxy/http_link.h"
 #include "gateway/proxy/proxy.h"
 #include "gateway/proxy/route_match.h"
 #include "http/h1/client.h"
@@ -40,7 +40,7 @@ struct gateway {
     struct authenticator *authenticator;
     struct router *router;
     struct instance_link *link;
-    struct http_client *client;
+    struct http_client *instances;
     struct connection_pool *connections;
     struct metrics_collector collector;
 
@@ -70,7 +70,8 @@ static void check_start(struct gateway *gateway, bool overdue)
     if (!registered)
         return;
     proxy_begin_serving(gateway->proxy);
-    log_info(gateway->process, "gateway ready", "port", log_number(address_port(listener_address(gateway->listener))).text);
+    log_info(gateway->process, "gateway ready", "port",
+             log_number(address_port(listener_address(gateway->listener))).text);
     enter(gateway, GATEWAY_SERVING, 0);
 }
 
@@ -87,7 +88,8 @@ static void begin_close(struct gateway *gateway)
 {
     size_t busy = h1_server_busy(gateway->server);
     if (busy)
-        log_warn(gateway->process, "cutting requests that outlasted --shutdown-timeout", "count", log_number((int64_t)busy).text);
+        log_warn(gateway->process, "cutting requests that outlasted --shutdown-timeout", "count",
+                 log_number((int64_t)busy).text);
     proxy_interrupt(gateway->proxy, true);
     h1_server_close_unused(gateway->server);
     enter(gateway, GATEWAY_CLOSING, CLOSE_TIMEOUT);
@@ -107,7 +109,8 @@ static void check_flush(struct gateway *gateway, bool overdue)
     if (!overdue && (unrecorded || router_is_registered(gateway->router)))
         return;
     if (unrecorded)
-        log_warn(gateway->process, "leaving without having recorded all activity", "keys", log_number((int64_t)unrecorded).text);
+        log_warn(gateway->process, "leaving without having recorded all activity", "keys",
+                 log_number((int64_t)unrecorded).text);
     gateway->phase = GATEWAY_DONE;
     timer_stop(&gateway->timer);
     gateway->done(gateway->context);
@@ -152,7 +155,8 @@ static void collect(struct metrics_collector *collector)
 {
     struct gateway *gateway = container_of(collector, struct gateway, collector);
     series_set(metric_series(gateway->process, &connections, "client"), (double)h1_server_connections(gateway->server));
-    series_set(metric_series(gateway->process, &connections, "instance"), (double)connection_pool_count(gateway->connections));
+    series_set(metric_series(gateway->process, &connections, "instance"),
+               (double)connection_pool_count(gateway->connections));
 }
 
 static void on_accepted(void *context, struct connection *connection, const union address *peer)
@@ -182,8 +186,8 @@ static size_t affordable_connections(const struct process *process, size_t wante
     size_t affordable = (MAX(descriptors, RESERVED_DESCRIPTORS + 2) - RESERVED_DESCRIPTORS) / 2;
     if (affordable >= wanted)
         return wanted;
-    log_info(process, "the limit on open files lowers --max-connections", "files", log_number((int64_t)descriptors).text,
-             "connections", log_number((int64_t)affordable).text);
+    log_info(process, "the limit on open files lowers --max-connections", "files",
+             log_number((int64_t)descriptors).text, "connections", log_number((int64_t)affordable).text);
     return affordable;
 }
 
@@ -191,16 +195,17 @@ static size_t affordable_connections(const struct process *process, size_t wante
 static void assemble(struct gateway *gateway, const struct gateway_options *options)
 {
     const struct gateway_settings *settings = options->settings;
-    size_t max_connections = affordable_connections(gateway->process, (size_t)settings->max_connections, options->max_descriptors);
+    size_t max_connections =
+        affordable_connections(gateway->process, (size_t)settings->max_connections, options->max_descriptors);
     gateway->connections = connection_pool_new(gateway->network, &(struct connection_pool_options){
-        .idle_timeout = INSTANCE_IDLE_TIMEOUT,
-        .silence = INSTANCE_SILENCE,
-        .limit = max_connections,
-        .dropped = on_idle_drop,
-        .context = gateway,
-    });
-    gateway->client = h1_client_new(gateway->connections, (struct h1_client_options){0});
-    gateway->link = instance_link_new(gateway->process, gateway->client);
+                                                                     .idle_timeout = INSTANCE_IDLE_TIMEOUT,
+                                                                     .silence = INSTANCE_SILENCE,
+                                                                     .limit = max_connections,
+                                                                     .dropped = on_idle_drop,
+                                                                     .context = gateway,
+                                                                 });
+    gateway->instances = h1_client_new(gateway->connections, (struct h1_client_options){H1_SURELY_OPEN});
+    gateway->link = http_link_new(gateway->process, gateway->instances);
     gateway->router = router_new(&(struct router_options){
         .client = options->client,
         .pools = options->pools,
@@ -219,7 +224,7 @@ static void assemble(struct gateway *gateway, const struct gateway_options *opti
         .process = gateway->process,
         .router = gateway->router,
         .authenticator = gateway->authenticator,
-        .instances = gateway->client,
+        .instances = gateway->instances,
         .budget = network_budget(gateway->network),
         .domain = gateway->domain,
         .stall_timeout = settings->stall_timeout,
@@ -229,20 +234,21 @@ static void assemble(struct gateway *gateway, const struct gateway_options *opti
         .context = gateway,
     });
     gateway->server = h1_server_new(gateway->network, &(struct h1_server_options){
-        .max_connections = max_connections,
-        .header_timeout = settings->header_timeout,
-        .idle_timeout = settings->idle_timeout,
-        .stall_timeout = settings->stall_timeout,
-        .handle = proxy_handle,
-        .context = gateway->proxy,
-    });
+                                                          .max_connections = max_connections,
+                                                          .header_timeout = settings->header_timeout,
+                                                          .idle_timeout = settings->idle_timeout,
+                                                          .stall_timeout = settings->stall_timeout,
+                                                          .handle = proxy_handle,
+                                                          .context = gateway->proxy,
+                                                      });
 }
 
 static bool begin_listening(struct gateway *gateway, struct error *error)
 {
     const char *address = gateway->settings->listen;
     struct error cause;
-    gateway->listener = listener_new(gateway->network, &(struct listener_options){address, on_accepted, free_a_descriptor, gateway}, &cause);
+    gateway->listener = listener_new(
+        gateway->network, &(struct listener_options){address, on_accepted, free_a_descriptor, gateway}, &cause);
     return gateway->listener || error_set(error, "cannot listen on %s (--listen): %s", address, cause.message);
 }
 
@@ -281,8 +287,8 @@ void gateway_free(struct gateway *gateway)
         h1_server_free(gateway->server);
         authenticator_free(gateway->authenticator);
         router_free(gateway->router);
-        instance_link_free(gateway->link);
-        h1_client_free(gateway->client);
+        http_link_free(gateway->link);
+        h1_client_free(gateway->instances);
         connection_pool_free(gateway->connections);
     }
     network_free(gateway->network);

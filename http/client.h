@@ -7,14 +7,21 @@ struct http_target {
     const char *peer; /* names the server, because an address can pass to another. NULL for a connection of its own */
     const char *ip;
     int port;
-    duration max_idle; /* of a kept connection that will do; 0 for a new one */
     duration connect_timeout;
+    bool repeatable;     /* the caller would send it again, so it may take a connection that the peer may be closing */
+    bool new_connection; /* no kept one will do */
+    /*
+     * A connection that cannot be kept is reset after a whole answer. An orderly close would hold the local port in
+     * TIME_WAIT for a minute, and a few hundred requests a second to one server use up all ports that way.
+     */
+    bool reset_after_answer;
     bool paced; /* new connections to the peer take turns, so that a burst does not overflow a short accept queue */
 };
 
 /* Each implementation embeds this in a struct of its own. */
 struct http_client {
     struct http_stream *(*open)(struct http_client *client, const struct http_target *target);
+    void (*close_idle)(struct http_client *client, const char *peer);
     void (*forget)(struct http_client *client, const char *peer);
 };
 
@@ -25,6 +32,11 @@ static inline struct http_stream *http_client_open(struct http_client *client, c
     struct http_stream *stream = client->open(client, target);
     http_stream_set_owner(stream, changed, context);
     return stream;
+}
+
+static inline void http_client_close_idle(struct http_client *client, const char *peer)
+{
+    client->close_idle(client, peer);
 }
 
 /* Closes the idle connections to a peer, and fails the streams that are queued for it. */

@@ -8,14 +8,30 @@ static struct slice place(char **cursor, struct slice text)
     return placed;
 }
 
+struct slice http_version_number(enum http_version version)
+{
+    switch (version) {
+    case HTTP_VERSION_1_0:
+        return SLICE("1.0");
+    case HTTP_VERSION_1_1:
+        break;
+    }
+    return SLICE("1.1");
+}
+
+size_t http_head_size(const struct http_head *head)
+{
+    size_t size = sizeof *head + head->method.length + head->authority.length + head->path.length + head->query.length +
+                  head->reason.length;
+    http_for_each_field(field, head)
+        size += sizeof *field + field->name.length + field->value.length;
+    return size;
+}
+
 struct http_head *http_head_copy(const struct http_head *head, size_t spare_fields)
 {
     size_t field_room = head->field_count + spare_fields;
-    size_t text_size =
-        head->method.length + head->authority.length + head->path.length + head->query.length + head->reason.length;
-    http_for_each_field(field, head)
-        text_size += field->name.length + field->value.length;
-    struct http_head *copy = memory_resize(NULL, sizeof *copy + field_room * sizeof(struct http_field) + text_size);
+    struct http_head *copy = memory_resize(NULL, http_head_size(head) + spare_fields * sizeof(struct http_field));
     *copy = *head;
     copy->fields = (struct http_field *)(copy + 1);
     char *cursor = (char *)(copy->fields + field_room);

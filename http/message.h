@@ -54,6 +54,11 @@ struct http_head {
 #define http_for_each_field(field, head) \
     for (const struct http_field *(field) = (head)->fields; (field) < (head)->fields + (head)->field_count; (field)++)
 
+/* Such as "1.1". */
+struct slice http_version_number(enum http_version version);
+
+/* The memory that a copy of it takes. */
+size_t http_head_size(const struct http_head *head);
 /* One allocation, for the caller to free, with room for `spare_fields` more fields. */
 struct http_head *http_head_copy(const struct http_head *head, size_t spare_fields);
 /* The value of the first field of this name, or an empty slice with NULL data. */

@@ -117,20 +117,24 @@ static inline struct http_stream_status http_stream_status(const struct http_str
     return stream->calls->status(stream);
 }
 
-/* Whether all that was written has reached the peer's machine. No event tells of it, and asking costs a system call. */
+/* Only on a client: whether the peer's machine has acknowledged any of the request. No event tells of it, and asking
+ * costs a system call. */
 static inline bool http_stream_delivered(const struct http_stream *stream)
 {
     return stream->calls->delivered(stream);
 }
 
-/* Gives the stream up. If it has not ended, it is reset in a way that the peer cannot take for its end. Takes NULL. */
+/*
+ * Gives the stream up, and leaves its connection to other streams if it can. The peer cannot take a message that is cut
+ * short for a whole one. Takes NULL.
+ */
 static inline void http_stream_close(struct http_stream *stream)
 {
     if (stream)
         stream->calls->close(stream, false);
 }
 
-/* The same, and its connection is not used again. */
+/* The same, for a peer that is going away: the connection takes no new stream. */
 static inline void http_stream_discard(struct http_stream *stream)
 {
     if (stream)

@@ -97,4 +97,3 @@ const union address *listener_address(const struct listener *listener)
 {
     return &listener->address;
 }
-

@@ -134,6 +134,8 @@ static void on_stream(void *context)
         return;
     else if (!request->options.method)
         finish(request, POD_ANSWERED, NULL, NULL);
+    else if (!status.writable)
+        finish(request, POD_NOT_SENT, "", "the connection was reset before anything was sent");
     else if (!send_request(request))
         finish(request, POD_NOT_SENT, "", "this controller is no longer the leader");
     else
@@ -151,11 +153,13 @@ struct pod_request *pod_request_start(const struct runtime *runtime, const struc
     struct pod_request *request = memory_new(struct pod_request);
     *request = (struct pod_request){*options, .callback = callback, .context = context};
     timer_init(&request->first_look, runtime->process, on_first_look);
-    const struct http_target target = {options->keep_for, options->ip, options->port, POD_CONNECTION_IDLE_LIMIT,
-                                       options->connect_timeout};
+    AUTO_FREE char *peer = options->keep_for ? text_format("%s:%d", options->keep_for, options->port) : NULL;
+    /* A pod whose answer is not awaited may still be writing it, and would log a reset as an error. */
+    const struct http_target target = {peer, options->ip, options->port, options->connect_timeout,
+                                       .reset_after_answer = options->body != NULL};
     request->stream = http_client_open(runtime->pod_client, &target, on_stream, request);
     struct http_stream_status status = http_stream_status(request->stream);
-    if (status.phase != HTTP_STREAM_OPEN || !options->method || !send_request(request))
+    if (!status.writable || !options->method || !send_request(request))
         timer_start(&request->first_look, 0);
     return request;
 }

@@ -62,7 +62,7 @@ struct pod_request *pod_request_start(const struct runtime *runtime, const struc
 void pod_request_cancel(struct pod_request *request);
 /* Whether the pod may have seen any of the request. */
 bool pod_request_was_sent(const struct pod_request *request);
-/* Whether the request has reached the pod's listen queue, or got further. */
+/* Whether any of the request has reached the pod's listen queue, or got further. */
 bool pod_request_was_received(const struct pod_request *request);
 /* Whether it went out on a connection that was kept. */
 bool pod_request_reused(const struct pod_request *request);

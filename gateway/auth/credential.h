@@ -8,8 +8,8 @@
 struct slice credential_find(const struct http_head *request);
 bool credential_is_bearer(const struct http_field *field);
 /*
- * Both return their input if it holds no token. Otherwise they append the rest of it to `out` and return that, which may
- * be empty. It is never more than twice as long.
+ * Both return their input if it holds no token. Otherwise they append the rest of it to `out` and return that, which
+ * may be empty. It is never more than twice as long.
  */
 struct slice credential_strip_query(struct slice query, struct buffer *out);
 struct slice credential_strip_cookie(struct slice cookie, struct buffer *out);

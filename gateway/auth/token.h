@@ -22,7 +22,8 @@ size_t token_cache_bytes(const struct token_cache *cache);
 /* The keys that sign for one audience. */
 struct keyring;
 
-/* `pems` ends with NULL. Fails if there is none, or if any is not a usable public key. The cache must outlive its use. */
+/* `pems` ends with NULL. Fails if there is none, or if any is not a usable public key. The cache must outlive its use.
+ */
 struct keyring *keyring_new(struct token_cache *cache, char *const *pems, const char *audience, struct error *error);
 /* Takes NULL. Tokens that were cached for it are never found again. */
 void keyring_free(struct keyring *keyring);

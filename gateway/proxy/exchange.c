@@ -4,8 +4,6 @@
 #include "gateway/proxy/own_answer.h"
 
 #define CONNECT_TIMEOUT (2 * SECOND)
-/* No server closes a connection for idleness this soon, so a request that cannot be repeated may take it. */
-#define SURELY_OPEN 500
 
 struct exchange {
     struct list_node node;
@@ -15,7 +13,7 @@ struct exchange {
     struct relay *relay;
     const struct relay_state *progress;
     struct routed_request *request;
-    const struct routed_state *route;
+    const struct routed_state *routed;
     struct access_entry *access;
     struct timer timer;
     instant client_closed_at; /* see exchange_view */
@@ -25,21 +23,30 @@ struct exchange {
 };
 
 /* Each step says what follows it. After ENDED the exchange is freed. */
-enum sequel { WAIT, AGAIN, ENDED };
+enum next_step { WAIT, AGAIN, ENDED };
 
 static instant now_of(const struct exchange *exchange)
 {
     return clock_cached(exchange->context->process);
 }
 
+static bool instance_stays(const struct exchange *exchange)
+{
+    return exchange->routed->phase == ROUTED_GRANTED && !pool_route_destination(exchange->request).leaving;
+}
+
+/* Call it before the request is routed anew. */
 static void drop_instance(struct exchange *exchange)
 {
-    http_stream_discard(exchange->instance);
+    if (exchange->instance && instance_stays(exchange))
+        http_stream_close(exchange->instance);
+    else
+        http_stream_discard(exchange->instance);
     exchange->instance = NULL;
     exchange->sent = false;
 }
 
-static enum sequel end(struct exchange *exchange, struct request_outcome outcome)
+static enum next_step end(struct exchange *exchange, struct request_outcome outcome)
 {
     drop_instance(exchange);
     pool_route_close(exchange->request, &outcome);
@@ -53,20 +60,21 @@ static enum sequel end(struct exchange *exchange, struct request_outcome outcome
 }
 
 /* Ends it with as much of an answer as the client has had. */
-static enum sequel stop(struct exchange *exchange)
+static enum next_step stop(struct exchange *exchange)
 {
     const struct relay_state *progress = exchange->progress;
     bool long_lived = progress->websocket || progress->event_stream ||
-                      (progress->open_ended && now_of(exchange) - progress->answered_at > STREAM_AFTER);
+                      (progress->open_ended && now_of(exchange) - progress->answered_at > LONG_LIVED_AFTER);
     return end(exchange, (struct request_outcome){progress->status, .long_lived = long_lived});
 }
 
-static enum sequel refuse(struct exchange *exchange, const struct refusal *refusal)
+static enum next_step refuse(struct exchange *exchange, const struct refusal *refusal)
 {
-    return exchange->progress->answered_at ? stop(exchange) : end(exchange, own_answer_refuse(exchange->client, refusal));
+    return exchange->progress->answered_at ? stop(exchange)
+                                           : end(exchange, own_answer_refuse(exchange->client, refusal));
 }
 
-static enum sequel refuse_for_instance(struct exchange *exchange, const char *what, const char *cause)
+static enum next_step refuse_for_instance(struct exchange *exchange, const char *what, const char *cause)
 {
     struct refusal refusal;
     refusal_set(&refusal, REFUSAL_INSTANCE_BROKE_OFF, "%s%s", what, cause);
@@ -74,7 +82,7 @@ static enum sequel refuse_for_instance(struct exchange *exchange, const char *wh
 }
 
 /* Ends an answer that has begun. */
-static enum sequel cut(struct exchange *exchange)
+static enum next_step cut(struct exchange *exchange)
 {
     if (!exchange->progress->websocket)
         return stop(exchange);
@@ -82,27 +90,27 @@ static enum sequel cut(struct exchange *exchange)
     return AGAIN;
 }
 
-static enum sequel wait_unsent(struct exchange *exchange)
+static enum next_step wait_unsent(struct exchange *exchange)
 {
     http_stream_pause(exchange->client, true);
     return WAIT;
 }
 
-static enum sequel after_retry(struct exchange *exchange)
+static enum next_step after_retry(struct exchange *exchange)
 {
-    drop_instance(exchange);
-    if (exchange->route->phase == ROUTED_GRANTED && now_of(exchange) >= exchange->route->hold_until)
+    if (exchange->routed->phase == ROUTED_GRANTED && now_of(exchange) >= exchange->routed->hold_until)
         pool_route_expire(exchange->request);
     return AGAIN;
 }
 
-static enum sequel ask_again(struct exchange *exchange)
+static enum next_step ask_again(struct exchange *exchange)
 {
+    drop_instance(exchange);
     pool_route_retry(exchange->request);
     return after_retry(exchange);
 }
 
-static enum sequel step_when_unconnectable(struct exchange *exchange, const struct http_stream_status *status)
+static enum next_step step_when_unconnectable(struct exchange *exchange, const struct http_stream_status *status)
 {
     if (status->failure == HTTP_FAILURE_OUT_OF_DESCRIPTORS) {
         struct refusal refusal;
@@ -110,10 +118,12 @@ static enum sequel step_when_unconnectable(struct exchange *exchange, const stru
         return refuse(exchange, &refusal);
     }
     if (status->failure == HTTP_FAILURE_NO_SOCKET) {
-        log_warn_throttled(exchange->context->process, exchange->context->warnings, "cannot make a socket for an instance", status->cause);
+        log_warn_throttled(exchange->context->process, exchange->context->warnings,
+                           "cannot make a socket for an instance", status->cause);
         pool_route_note(exchange->request, INSTANCE_NOT_TRIED);
     } else if (status->failure != HTTP_FAILURE_DISMISSED) {
-        pool_route_note(exchange->request, status->failure == HTTP_FAILURE_REFUSED ? INSTANCE_REFUSED : INSTANCE_UNREACHABLE);
+        pool_route_note(exchange->request,
+                        status->failure == HTTP_FAILURE_REFUSED ? INSTANCE_REFUSED : INSTANCE_UNREACHABLE);
     }
     return ask_again(exchange);
 }
@@ -122,19 +132,19 @@ static void on_event(void *context);
 
 static struct http_stream *open_stream(struct exchange *exchange, const struct destination *destination)
 {
-    bool repeatable = exchange->progress->idempotent && exchange->progress->fits_replay;
     const struct http_target target = {
         .peer = destination->endpoint_id,
         .ip = destination->pod->ip,
         .port = destination->port,
-        .max_idle = exchange->needs_new_connection ? 0 : repeatable ? NEVER : SURELY_OPEN,
         .connect_timeout = CONNECT_TIMEOUT,
+        .repeatable = exchange->progress->idempotent && exchange->progress->fits_replay,
+        .new_connection = exchange->needs_new_connection,
         .paced = true,
     };
     return http_client_open(exchange->context->instances, &target, on_event, exchange);
 }
 
-static enum sequel step_when_unsent(struct exchange *exchange)
+static enum next_step step_when_unsent(struct exchange *exchange)
 {
     if (!exchange->instance) {
         struct destination destination = pool_route_destination(exchange->request);
@@ -158,20 +168,20 @@ static enum sequel step_when_unsent(struct exchange *exchange)
     return AGAIN;
 }
 
-static enum sequel step_when_broken_off(struct exchange *exchange, const struct http_stream_status *status)
+static enum next_step step_when_broken_off(struct exchange *exchange, const struct http_stream_status *status)
 {
     bool repeatable = exchange->progress->replayable && (exchange->progress->idempotent || status->unprocessed);
     if (repeatable && !status->reused && !status->sent)
         return step_when_unconnectable(exchange, status);
+    drop_instance(exchange);
     /* A kept connection may only have been idle for too long. */
     if (repeatable && status->reused) {
         exchange->needs_new_connection = true;
-        drop_instance(exchange);
         return AGAIN;
     }
     if (!status->heard)
         pool_route_note(exchange->request, INSTANCE_HUNG_UP);
-    if (repeatable && now_of(exchange) < exchange->route->hold_until && pool_route_retry_elsewhere(exchange->request))
+    if (repeatable && now_of(exchange) < exchange->routed->hold_until && pool_route_retry_elsewhere(exchange->request))
         return after_retry(exchange);
     return refuse_for_instance(exchange, "the instance closed the connection without an answer", "");
 }
@@ -180,12 +190,12 @@ static void note_answer(struct exchange *exchange)
 {
     const struct relay_state *progress = exchange->progress;
     pool_route_note(exchange->request, INSTANCE_ANSWERED);
-    /* A client can ask for a stream again. The streamed answer to a POST is work that would be lost. */
+    /* A client can ask for a WebSocket or for events again. The long answer to a POST is work that would be lost. */
     if ((progress->websocket || progress->event_stream) && progress->idempotent)
-        pool_route_note(exchange->request, INSTANCE_STREAMS);
+        pool_route_note(exchange->request, INSTANCE_LONG_ANSWER);
 }
 
-static enum sequel step_when_client_failed(struct exchange *exchange)
+static enum next_step step_when_client_failed(struct exchange *exchange)
 {
     struct http_stream_status status = http_stream_status(exchange->client);
     if (status.failure == HTTP_FAILURE_BROKEN_OFF)
@@ -195,7 +205,7 @@ static enum sequel step_when_client_failed(struct exchange *exchange)
     return refuse(exchange, &refusal);
 }
 
-static enum sequel step_when_relay_ended(struct exchange *exchange, enum relay_result result, bool instance_stays)
+static enum next_step step_when_relay_ended(struct exchange *exchange, enum relay_result result)
 {
     const struct relay_state *progress = exchange->progress;
     struct http_stream_status status = http_stream_status(exchange->instance);
@@ -204,38 +214,36 @@ static enum sequel step_when_relay_ended(struct exchange *exchange, enum relay_r
     if (result == RELAY_CLIENT_FAILED)
         return step_when_client_failed(exchange);
     /* Most apps just exit when their pod is stopped. */
-    if (progress->websocket && !instance_stays)
+    if (progress->websocket && !instance_stays(exchange))
         return cut(exchange);
     if (result == RELAY_UNASKED_UPGRADE || status.failure == HTTP_FAILURE_MALFORMED)
         return refuse_for_instance(exchange, "the instance's answer is malformed: ",
                                    status.failure ? status.cause : "it switched to a protocol that was not asked for");
     if (result == RELAY_INSTANCE_FAILED)
         return step_when_broken_off(exchange, &status);
-    if (instance_stays) {
-        http_stream_close(exchange->instance);
-        exchange->instance = NULL;
-    }
     return stop(exchange);
 }
 
-static enum sequel step_when_sent(struct exchange *exchange)
+static enum next_step step_when_sent(struct exchange *exchange)
 {
-    bool granted = exchange->route->phase == ROUTED_GRANTED;
+    bool granted = exchange->routed->phase == ROUTED_GRANTED;
     bool was_answered = exchange->progress->answered_at;
     struct destination destination = granted ? pool_route_destination(exchange->request) : (struct destination){0};
-    enum relay_result result = relay_advance(exchange->relay, exchange->instance, (struct stamp){destination.pod, destination.epoch});
+    enum relay_result result =
+        relay_advance(exchange->relay, exchange->instance, (struct stamp){destination.pod, destination.epoch});
     if (!was_answered && exchange->progress->answered_at)
         note_answer(exchange);
-    return result == RELAY_WAITING ? WAIT : step_when_relay_ended(exchange, result, granted && !destination.leaving);
+    return result == RELAY_WAITING ? WAIT : step_when_relay_ended(exchange, result);
 }
 
-static enum sequel step_when_revoked(struct exchange *exchange)
+static enum next_step step_when_revoked(struct exchange *exchange)
 {
     const struct relay_state *progress = exchange->progress;
-    struct http_stream_status status = exchange->sent ? http_stream_status(exchange->instance) : (struct http_stream_status){0};
+    struct http_stream_status status =
+        exchange->sent ? http_stream_status(exchange->instance) : (struct http_stream_status){0};
     if (progress->answered_at) {
         /* The instance has sent all that it ever will, and a slow client may not have it yet. */
-        bool all_sent = (exchange->route->instance_gone && !progress->websocket) || status.peer_closed;
+        bool all_sent = (exchange->routed->instance_gone && !progress->websocket) || status.peer_closed;
         return all_sent ? step_when_sent(exchange) : cut(exchange);
     }
     if (status.sent || !progress->replayable)
@@ -243,18 +251,19 @@ static enum sequel step_when_revoked(struct exchange *exchange)
     return ask_again(exchange);
 }
 
-static enum sequel step(struct exchange *exchange)
+static enum next_step step(struct exchange *exchange)
 {
     if (exchange->progress->closing_at)
-        return relay_advance(exchange->relay, exchange->instance, (struct stamp){0}) == RELAY_WAITING ? WAIT : stop(exchange);
-    switch (exchange->route->phase) {
+        return relay_advance(exchange->relay, exchange->instance, (struct stamp){0}) == RELAY_WAITING ? WAIT
+                                                                                                      : stop(exchange);
+    switch (exchange->routed->phase) {
     case ROUTED_GRANTED:
-        /* A stream that the instance has ended itself is only on its way to a slow client. */
-        if (exchange->route->dismissed && !http_stream_status(exchange->instance).peer_closed)
+        /* An answer that the instance has ended itself is only on its way to a slow client. */
+        if (exchange->routed->dismissed && !http_stream_status(exchange->instance).peer_closed)
             return cut(exchange);
         return exchange->sent ? step_when_sent(exchange) : step_when_unsent(exchange);
     case ROUTED_REFUSED:
-        return refuse(exchange, exchange->route->refusal);
+        return refuse(exchange, exchange->routed->refusal);
     case ROUTED_REVOKED:
         return step_when_revoked(exchange);
     default:
@@ -268,16 +277,16 @@ static struct exchange_deadline next_deadline(const struct exchange *exchange, s
     if (exchange->instance)
         instance = http_stream_status(exchange->instance);
     return exchange_next_deadline(&(struct exchange_view){
-        exchange->progress, exchange->route, client, exchange->instance ? &instance : NULL, exchange->client_closed_at,
+        exchange->progress, exchange->routed, client, exchange->instance ? &instance : NULL, exchange->client_closed_at,
         exchange->context->stall_timeout, exchange->context->answer_timeout});
 }
 
-/* Moves whatever can move, starting with what `sequel` says. May free the exchange. */
-static void advance(struct exchange *exchange, enum sequel sequel)
+/* Moves whatever can move, starting with what `next` says. May free the exchange. */
+static void advance(struct exchange *exchange, enum next_step next)
 {
-    while (sequel == AGAIN)
-        sequel = step(exchange);
-    if (sequel == ENDED)
+    while (next == AGAIN)
+        next = step(exchange);
+    if (next == ENDED)
         return;
     struct http_stream_status client = http_stream_status(exchange->client);
     if (client.failure == HTTP_FAILURE_BROKEN_OFF) {
@@ -294,7 +303,7 @@ static void advance(struct exchange *exchange, enum sequel sequel)
         timer_start_by(&exchange->timer, deadline - clock_monotonic(exchange->context->process));
 }
 
-static enum sequel first_step(struct exchange *exchange)
+static enum next_step first_step(struct exchange *exchange)
 {
     return http_stream_status(exchange->client).failure == HTTP_FAILURE_BROKEN_OFF ? stop(exchange) : AGAIN;
 }
@@ -304,7 +313,7 @@ static void on_event(void *context)
     advance(context, first_step(context));
 }
 
-static enum sequel expire(struct exchange *exchange, enum exchange_limit limit)
+static enum next_step expire(struct exchange *exchange, enum exchange_limit limit)
 {
     struct refusal refusal;
     switch (limit) {
@@ -322,8 +331,8 @@ static enum sequel expire(struct exchange *exchange, enum exchange_limit limit)
         refusal_set(&refusal, REFUSAL_ANSWER_TIMEOUT, "the instance did not begin to answer within %s",
                     duration_format(exchange->context->answer_timeout).text);
         return refuse(exchange, &refusal);
-    case LIMIT_STREAM:
-        pool_route_note(exchange->request, INSTANCE_STREAMS);
+    case LIMIT_LONG_LIVED:
+        pool_route_note(exchange->request, INSTANCE_LONG_ANSWER);
         return AGAIN;
     case LIMIT_LAST_BYTES:
         return cut(exchange);
@@ -359,7 +368,7 @@ void exchange_start(const struct proxy_context *context, struct list *exchanges,
         .relay = parts->relay,
         .progress = relay_state(parts->relay),
         .request = parts->request,
-        .route = routed_request_state(parts->request),
+        .routed = routed_request_state(parts->request),
         .access = parts->access,
     };
     list_append(exchanges, &exchange->node);

@@ -22,7 +22,7 @@ struct exchange_parts {
 /* The exchange is in `exchanges` until it ends, which may be before this returns. */
 void exchange_start(const struct proxy_context *context, struct list *exchanges, const struct exchange_parts *parts);
 /*
- * Ends each exchange with the refusal, or with a cut if its answer has begun. With `gently`, WebSockets get close frames
- * instead, which takes at most a second.
+ * Ends each exchange with the refusal, or with a cut if its answer has begun. With `gently`, WebSockets get close
+ * frames instead, which takes at most a second.
  */
 void exchanges_interrupt(struct list *exchanges, const struct refusal *refusal, bool gently);

@@ -18,10 +18,10 @@ static struct exchange_deadline when_answered(const struct exchange_view *view)
         return (struct exchange_deadline){LIMIT_CLOSE, relay->closing_at + WEBSOCKET_CLOSE_TIMEOUT};
     if (view->client.queued)
         return none;
-    if (view->route->phase == ROUTED_REVOKED)
+    if (view->routed->phase == ROUTED_REVOKED)
         return (struct exchange_deadline){LIMIT_LAST_BYTES, relay->kept_up_since + LAST_BYTES_WAIT};
-    if (relay->open_ended && relay->idempotent && !view->route->long_lived)
-        return (struct exchange_deadline){LIMIT_STREAM, relay->kept_up_since + STREAM_AFTER};
+    if (relay->open_ended && relay->idempotent && !view->routed->long_lived)
+        return (struct exchange_deadline){LIMIT_LONG_LIVED, relay->kept_up_since + LONG_LIVED_AFTER};
     if (!view->client_closed_at || view->instance->queued)
         return none;
     instant moved_at = MAX(view->client.moved_at, view->instance->moved_at);
@@ -34,15 +34,16 @@ struct exchange_deadline exchange_next_deadline(const struct exchange_view *view
     const struct http_stream_status *instance = view->instance;
     if (instance && relay->answered_at)
         return when_answered(view);
-    if (view->route->phase != ROUTED_HELD && view->route->phase != ROUTED_GRANTED)
+    if (view->routed->phase != ROUTED_HELD && view->routed->phase != ROUTED_GRANTED)
         return none;
     if (!instance || instance->phase == HTTP_STREAM_QUEUED)
-        return (struct exchange_deadline){LIMIT_HOLD, view->route->hold_until};
+        return (struct exchange_deadline){LIMIT_HOLD, view->routed->hold_until};
     if (instance->phase == HTTP_STREAM_CONNECTING)
         return none;
     if (relay->awaits_continue)
         return (struct exchange_deadline){LIMIT_CONTINUE, relay->sent_at + CONTINUE_WAIT};
     if (!relay->request_ended && !relay->client_paused)
-        return (struct exchange_deadline){LIMIT_BODY, MAX(view->client.moved_at, instance->moved_at) + view->stall_timeout};
+        return (struct exchange_deadline){LIMIT_BODY,
+                                          MAX(view->client.moved_at, instance->moved_at) + view->stall_timeout};
     return (struct exchange_deadline){LIMIT_ANSWER, instance->moved_at + view->answer_timeout};
 }

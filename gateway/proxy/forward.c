@@ -7,13 +7,15 @@
 
 /* X-Forwarded-For, -Proto, -Host and -Prefix, Via, Berth-Subject and Berth-Key. */
 #define ADDED_FIELDS 7
+#define VIA_NAME " berth"
 
 static struct slice text_since(const struct buffer *text, size_t start)
 {
     return slice_after(buffer_slice(text), start);
 }
 
-static void pass_field(struct http_head *out, const struct http_field *field, const struct request_origin *origin, struct buffer *text)
+static void pass_field(struct http_head *out, const struct http_field *field, const struct request_origin *origin,
+                       struct buffer *text)
 {
     switch (field->kind) {
     case HTTP_FIELD_COOKIE: {
@@ -46,7 +48,8 @@ static void add_forwarded(struct http_head *out, const struct http_head *request
             buffer_append_slice(text, field->value);
             buffer_append_slice(text, SLICE(", "));
         } else if (field->kind == HTTP_FIELD_FORWARDED_PROTO) {
-            secure = slice_begins_nocase(field->value, SLICE("https")) || slice_begins_nocase(field->value, SLICE("wss"));
+            secure =
+                slice_begins_nocase(field->value, SLICE("https")) || slice_begins_nocase(field->value, SLICE("wss"));
         }
     }
     buffer_append_text(text, client_ip);
@@ -56,7 +59,10 @@ static void add_forwarded(struct http_head *out, const struct http_head *request
         http_head_add(out, SLICE("X-Forwarded-Host"), request->authority);
     if (match->prefix.length)
         http_head_add(out, SLICE("X-Forwarded-Prefix"), match->prefix);
-    http_head_add(out, SLICE("Via"), request->version == HTTP_VERSION_1_0 ? SLICE("1.0 berth") : SLICE("1.1 berth"));
+    start = text->length;
+    buffer_append_slice(text, http_version_number(request->version));
+    buffer_append_slice(text, SLICE(VIA_NAME));
+    http_head_add(out, SLICE("Via"), text_since(text, start));
 }
 
 /* Escapes no more than it must, so that an address or a URL stays readable. */
@@ -76,9 +82,12 @@ static struct slice escape_subject(const char *subject, struct buffer *text)
 }
 
 /* An upper bound on the text that is made for the forwarded head. */
-static size_t room_for_text(const struct http_head *request, const struct route_match *match, const struct request_origin *origin)
+static size_t room_for_text(const struct http_head *request, const struct route_match *match,
+                            const struct request_origin *origin)
 {
-    size_t room = 2 * request->query.length + strlen(origin->client_ip) + 3 * (slice_of(origin->subject).length + strlen(match->key));
+    size_t room = 2 * request->query.length + strlen(origin->client_ip) +
+                  3 * (slice_of(origin->subject).length + strlen(match->key));
+    room += http_version_number(request->version).length + strlen(VIA_NAME);
     http_for_each_field(field, request)
         room += 2 * field->value.length + strlen(", ");
     return room;
@@ -115,7 +124,8 @@ struct http_head *forward_request(const struct http_head *request, const struct 
 static void add_epoch(struct stamped_head *out, int64_t epoch)
 {
     if (epoch)
-        http_head_add(&out->head, SLICE("Berth-Epoch"), slice_from_number(out->epoch, sizeof out->epoch, (uint64_t)epoch, 10));
+        http_head_add(&out->head, SLICE("Berth-Epoch"),
+                      slice_from_number(out->epoch, sizeof out->epoch, (uint64_t)epoch, 10));
 }
 
 void forward_stamp_request(struct stamped_head *out, const struct http_head *request, struct stamp stamp)
@@ -127,11 +137,12 @@ void forward_stamp_request(struct stamped_head *out, const struct http_head *req
 
 static bool is_stamp(const struct http_field *field)
 {
-    return field->kind == HTTP_FIELD_BERTH &&
-           (slice_equal_nocase(field->name, SLICE("Berth-Instance")) || slice_equal_nocase(field->name, SLICE("Berth-Epoch")));
+    return field->kind == HTTP_FIELD_BERTH && (slice_equal_nocase(field->name, SLICE("Berth-Instance")) ||
+                                               slice_equal_nocase(field->name, SLICE("Berth-Epoch")));
 }
 
-void forward_response(struct stamped_head *out, struct http_field *fields, const struct http_head *response, struct stamp stamp)
+void forward_response(struct stamped_head *out, struct http_field *fields, const struct http_head *response,
+                      struct stamp stamp)
 {
     out->head = *response;
     out->head.fields = fields;

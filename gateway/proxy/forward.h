@@ -33,4 +33,5 @@ struct stamped_head {
 /* Uses the room that forward_request left in the request. */
 void forward_stamp_request(struct stamped_head *out, const struct http_head *request, struct stamp stamp);
 /* `fields` needs room for FORWARD_STAMP_FIELDS more than the response has. An interim response gets no stamp. */
-void forward_response(struct stamped_head *out, struct http_field *fields, const struct http_head *response, struct stamp stamp);
+void forward_response(struct stamped_head *out, struct http_field *fields, const struct http_head *response,
+                      struct stamp stamp);

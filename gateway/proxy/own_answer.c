@@ -54,7 +54,8 @@ struct request_outcome own_answer_refuse(struct http_stream *stream, const struc
     AUTO_FREE char *body = text_format("%s\n", printed);
 
     struct http_field fields[5];
-    struct http_head head = {.status = forms[refusal->reason].status, .reason = slice_of(forms[refusal->reason].phrase), .fields = fields};
+    struct http_head head = {
+        .status = forms[refusal->reason].status, .reason = slice_of(forms[refusal->reason].phrase), .fields = fields};
     http_head_add(&head, SLICE("Content-Type"), SLICE("application/json"));
     http_head_add(&head, SLICE("Cache-Control"), SLICE("no-store"));
     http_head_add(&head, SLICE("X-Content-Type-Options"), SLICE("nosniff"));
@@ -71,7 +72,8 @@ struct request_outcome own_answer_refuse(struct http_stream *stream, const struc
 void own_answer_readiness(struct http_stream *stream, bool ready)
 {
     struct http_field fields[2];
-    struct http_head head = {.status = ready ? 200 : 503, .reason = slice_of(ready ? "OK" : "Service Unavailable"), .fields = fields};
+    struct http_head head = {
+        .status = ready ? 200 : 503, .reason = slice_of(ready ? "OK" : "Service Unavailable"), .fields = fields};
     http_head_add(&head, SLICE("Content-Type"), SLICE("text/plain"));
     http_head_add(&head, SLICE("Cache-Control"), SLICE("no-store"));
     http_stream_write_whole(stream, &head, slice_of(ready ? "ok\n" : "not ready\n"));

@@ -1,4 +1,5 @@
-/* The answers that the gateway gives itself. Each writes a whole response, and leaves the stream for the caller to close. */
+/* The answers that the gateway gives itself. Each writes a whole response, and leaves the stream for the caller to
+ * close. */
 #pragma once
 
 #include "gateway/routing/pool_metrics.h"

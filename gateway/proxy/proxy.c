@@ -35,12 +35,15 @@ struct parked_request {
     struct http_stream *stream;
     struct http_head *request;
     char *client_ip;
+    size_t charged;
     struct pool_lookup *lookup;
 };
 
 static struct access_entry *begin_access_entry(const struct proxy *proxy, const struct arrival *arrival)
 {
-    return proxy->options.access_log ? access_entry_new(proxy->options.process, arrival->client_ip, arrival->request, arrival->match) : NULL;
+    return proxy->options.access_log
+               ? access_entry_new(proxy->options.process, arrival->client_ip, arrival->request, arrival->match)
+               : NULL;
 }
 
 static void refuse(struct proxy *proxy, const struct arrival *arrival, const struct refusal *refusal)
@@ -69,8 +72,10 @@ static bool find_pool(struct proxy *proxy, struct arrival *arrival, struct refus
         return true;
     }
     if (arrival->lookup == LOOKUP_FAILED)
-        return refusal_set(refusal, REFUSAL_API_UNAVAILABLE, "cannot look the pool up: the Kubernetes API does not answer");
-    return refusal_set(refusal, REFUSAL_NO_SUCH_POOL, "no pool %s is served at this %s", match->pool_key, match->by_host ? "host" : "path");
+        return refusal_set(refusal, REFUSAL_API_UNAVAILABLE,
+                           "cannot look the pool up: the Kubernetes API does not answer");
+    return refusal_set(refusal, REFUSAL_NO_SUCH_POOL, "no pool %s is served at this %s", match->pool_key,
+                       match->by_host ? "host" : "path");
 }
 
 static bool authorize(struct proxy *proxy, const struct arrival *arrival, const char **subject, struct refusal *refusal)
@@ -78,18 +83,21 @@ static bool authorize(struct proxy *proxy, const struct arrival *arrival, const 
     if (!arrival->keyring)
         return true;
     struct error error;
-    enum token_verdict verdict = authenticator_check(proxy->options.authenticator, arrival->keyring,
-                                                     credential_find(arrival->request), arrival->match->key, subject, &error);
+    enum token_verdict verdict =
+        authenticator_check(proxy->options.authenticator, arrival->keyring, credential_find(arrival->request),
+                            arrival->match->key, subject, &error);
     return verdict == TOKEN_GOOD ||
            refusal_set(refusal, verdict == TOKEN_BAD ? REFUSAL_UNAUTHORIZED : REFUSAL_FORBIDDEN, "%s", error.message);
 }
 
-static bool start_exchange(struct proxy *proxy, const struct arrival *arrival, const char *subject, struct refusal *refusal)
+static bool start_exchange(struct proxy *proxy, const struct arrival *arrival, const char *subject,
+                           struct refusal *refusal)
 {
     const struct http_head *request = arrival->request;
     const struct route_match *match = arrival->match;
     const struct request_origin origin = {arrival->client_ip, subject, arrival->keyring != NULL};
-    struct relay *relay = relay_new(&proxy->context, arrival->stream, forward_request(request, match, &origin, &proxy->scratch));
+    struct relay *relay =
+        relay_new(&proxy->context, arrival->stream, forward_request(request, match, &origin, &proxy->scratch));
     if (!relay) {
         struct http_stream_status status = http_stream_status(arrival->stream);
         refusal_of_failure(refusal, &status);
@@ -131,6 +139,7 @@ static void parked_request_free(struct parked_request *parked)
     if (parked->lookup)
         pool_lookup_cancel(parked->lookup);
     list_remove(&parked->node);
+    budget_charge(parked->proxy->options.budget, &parked->charged, 0);
     free(parked->request);
     free(parked->client_ip);
     free(parked);
@@ -140,7 +149,8 @@ static void on_looked_up(void *context, bool fresh)
 {
     struct parked_request *parked = context;
     parked->lookup = NULL;
-    admit(parked->proxy, (struct arrival){parked->stream, parked->request, parked->client_ip, fresh ? LOOKED_UP : LOOKUP_FAILED});
+    admit(parked->proxy,
+          (struct arrival){parked->stream, parked->request, parked->client_ip, fresh ? LOOKED_UP : LOOKUP_FAILED});
     parked_request_free(parked);
 }
 
@@ -164,6 +174,7 @@ static void park(struct proxy *proxy, const struct arrival *arrival)
         .lookup = router_look_up_pools(proxy->options.router, on_looked_up, parked),
     };
     list_append(&proxy->parked, &parked->node);
+    budget_charge(proxy->options.budget, &parked->charged, http_head_size(parked->request));
     http_stream_set_owner(parked->stream, on_parked_event, parked);
     http_stream_pause(parked->stream, true);
 }
@@ -208,8 +219,8 @@ struct proxy *proxy_new(const struct proxy_options *options)
 {
     struct proxy *proxy = memory_new(struct proxy);
     proxy->options = *options;
-    proxy->context = (struct proxy_context){options->process, options->instances, options->budget, options->stall_timeout,
-                                            options->answer_timeout, &proxy->warnings};
+    proxy->context = (struct proxy_context){options->process,       options->instances,      options->budget,
+                                            options->stall_timeout, options->answer_timeout, &proxy->warnings};
     return proxy;
 }
 

@@ -39,21 +39,14 @@ static void drop_replay(struct relay *relay)
     budget_charge(relay->context->budget, &relay->charged, 0);
 }
 
-static size_t size_of(const struct http_head *head)
-{
-    size_t size = head->path.length + head->query.length;
-    http_for_each_field(field, head)
-        size += sizeof *field + field->name.length + field->value.length;
-    return size;
-}
-
 static void keep(struct relay *relay, const struct http_part *part)
 {
     buffer_append_slice(&relay->body, part->data);
     if (part->trailers)
         relay->trailers = http_head_copy(part->trailers, 0);
     budget_charge(relay->context->budget, &relay->charged,
-                  size_of(relay->head) + relay->body.capacity + (relay->trailers ? size_of(relay->trailers) : 0));
+                  http_head_size(relay->head) + relay->body.capacity +
+                      (relay->trailers ? http_head_size(relay->trailers) : 0));
 }
 
 struct relay *relay_new(const struct proxy_context *context, struct http_stream *client, struct http_head *request)
@@ -66,7 +59,8 @@ struct relay *relay_new(const struct proxy_context *context, struct http_stream 
         return NULL;
     }
     struct relay *relay = memory_resize(NULL, sizeof *relay);
-    *relay = (struct relay){.context = context, .client = client, .head = request, .asked_for_websocket = request->websocket};
+    *relay = (struct relay){
+        .context = context, .client = client, .head = request, .asked_for_websocket = request->websocket};
     relay->state = (struct relay_state){
         .idempotent = http_is_idempotent(request),
         .fits_replay = first.end || (request->has_length && request->length <= RELAY_REPLAY_LIMIT),
@@ -94,14 +88,16 @@ void relay_send(struct relay *relay, struct http_stream *instance, struct stamp 
     struct stamped_head stamped;
     forward_stamp_request(&stamped, relay->head, stamp);
     relay->state.sent_at = now_of(relay);
-    http_stream_write(instance, &(struct http_part){&stamped.head, buffer_slice(&relay->body), relay->trailers, relay->state.request_ended});
+    http_stream_write(instance, &(struct http_part){&stamped.head, buffer_slice(&relay->body), relay->trailers,
+                                                    relay->state.request_ended});
 }
 
 void relay_continue(struct relay *relay)
 {
     relay->state.awaits_continue = false;
     relay->continued = true;
-    http_stream_write(relay->client, &(struct http_part){&(struct http_head){.status = 100, .reason = SLICE("Continue")}});
+    http_stream_write(relay->client,
+                      &(struct http_part){&(struct http_head){.status = 100, .reason = SLICE("Continue")}});
 }
 
 static void pass_request(struct relay *relay, struct http_stream *instance)
@@ -112,7 +108,8 @@ static void pass_request(struct relay *relay, struct http_stream *instance)
         return;
     state->awaits_continue = false;
     state->request_ended = part.end;
-    if (state->replayable && !budget_spent(relay->context->budget) && relay->body.length + part.data.length <= RELAY_REPLAY_LIMIT)
+    if (state->replayable && !budget_spent(relay->context->budget) &&
+        relay->body.length + part.data.length <= RELAY_REPLAY_LIMIT)
         keep(relay, &part);
     else
         drop_replay(relay);
@@ -190,12 +187,14 @@ void relay_close_websocket(struct relay *relay, struct http_stream *instance)
 }
 
 /* Ends the present frame, adds a close frame unless the sender has sent its own, and discards the rest. */
-static bool close_direction(struct relay *relay, struct websocket_frames *frames, struct http_stream *from, bool *from_ended, struct http_stream *to, uint32_t mask)
+static bool close_direction(struct relay *relay, struct websocket_frames *frames, struct http_stream *from,
+                            bool *from_ended, struct http_stream *to, uint32_t mask)
 {
     struct http_part part;
     if (http_stream_read(from, &part)) {
         *from_ended = part.end;
-        http_stream_write(to, &(struct http_part){.data = {part.data.data, websocket_frames_finish(frames, part.data)}});
+        http_stream_write(to,
+                          &(struct http_part){.data = {part.data.data, websocket_frames_finish(frames, part.data)}});
     }
     *from_ended |= http_stream_status(from).failure != HTTP_FAILURE_NONE;
     if (websocket_frames_between(frames) && !frames->closed) {
@@ -213,7 +212,8 @@ static enum relay_result advance_close(struct relay *relay, struct http_stream *
 {
     uint32_t mask = (uint32_t)random_number(relay->context->process) | 1;
     bool client_told = close_direction(relay, &relay->to_client, instance, &relay->instance_ended, relay->client, 0);
-    bool instance_told = close_direction(relay, &relay->to_instance, relay->client, &relay->state.request_ended, instance, mask);
+    bool instance_told =
+        close_direction(relay, &relay->to_instance, relay->client, &relay->state.request_ended, instance, mask);
     /* Closing before the instance does would answer its own close frame with a reset. */
     if (client_told && instance_told)
         http_stream_write(instance, &(struct http_part){.end = true});
@@ -228,7 +228,8 @@ enum relay_result relay_advance(struct relay *relay, struct http_stream *instanc
     if (relay->instance_paused)
         state->kept_up_since = now_of(relay);
     /* The answer goes first: a 101 is what lets the client's next bytes through. */
-    enum relay_result result = http_stream_status(relay->client).writable ? pass_response(relay, instance, stamp) : RELAY_WAITING;
+    enum relay_result result =
+        http_stream_status(relay->client).writable ? pass_response(relay, instance, stamp) : RELAY_WAITING;
     struct http_stream_status of_instance = http_stream_status(instance);
     if (of_instance.heard)
         drop_replay(relay);

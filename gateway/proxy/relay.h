@@ -1,9 +1,9 @@
 /*
  * Moves one request and its answer between two streams, in both directions at once.
  *
- * Each side is read only while the other is writable, so no more than a read or two is ever buffered. The request is kept
- * for another try until the answer begins, or until it outgrows RELAY_REPLAY_LIMIT. The streams stay their owner's, and
- * the relay has no callbacks: the owner advances it after each event on either.
+ * Each side is read only while the other is writable, so no more than a read or two is ever buffered. The request is
+ * kept for another try until the answer begins, or until it outgrows RELAY_REPLAY_LIMIT. The streams stay their
+ * owner's, and the relay has no callbacks: the owner advances it after each event on either.
  */
 #pragma once
 
@@ -33,7 +33,8 @@ struct relay_state {
     instant closing_at;       /* when the gateway began to end the WebSocket, or 0 */
 };
 
-/* Takes over the forwarded head, and reads as much of the body as is there. NULL if that has made the client's stream fail. */
+/* Takes over the forwarded head, and reads as much of the body as is there. NULL if that has made the client's stream
+ * fail. */
 struct relay *relay_new(const struct proxy_context *context, struct http_stream *client, struct http_head *request);
 void relay_free(struct relay *relay);
 /* It stays current for as long as the relay lives. */
@@ -54,5 +55,6 @@ enum relay_result {
 enum relay_result relay_advance(struct relay *relay, struct http_stream *instance, struct stamp stamp);
 /* Tells the client to send its body, in place of an instance that does not. */
 void relay_continue(struct relay *relay);
-/* Begins to end a WebSocket with close frames. From then on, relay_advance finishes when there is nothing left to wait for. */
+/* Begins to end a WebSocket with close frames. From then on, relay_advance finishes when there is nothing left to wait
+ * for. */
 void relay_close_websocket(struct relay *relay, struct http_stream *instance);

@@ -52,7 +52,8 @@ void crash_watch_note_drop(struct crash_watch *watch)
 
 static void probe_later(struct crash_watch *watch)
 {
-    timer_start(&watch->timer, random_backoff(watch->routing->process, ++watch->refusals, PROBE_DELAY, LONGEST_PROBE_DELAY));
+    timer_start(&watch->timer,
+                random_backoff(watch->routing->process, ++watch->refusals, PROBE_DELAY, LONGEST_PROBE_DELAY));
 }
 
 void crash_watch_note_refusal(struct crash_watch *watch)

@@ -2,9 +2,9 @@
  * Notices that an instance's app has died before its Pod says so. The kubelet can restart a container at once, and the
  * new process, which knows no key, may listen a second before the Pod's status shows the restart.
  *
- * A dropped connection alone proves nothing, so it only has the port probed a moment later, while requests go on. If the
- * port refuses, the app is in doubt. The doubt ends when the owner frees the watch because the Pod has changed. It also
- * ends when the port has been open again for so long that the Pod would have changed.
+ * A dropped connection alone proves nothing, so it only has the port probed a moment later, while requests go on. If
+ * the port refuses, the app is in doubt. The doubt ends when the owner frees the watch because the Pod has changed. It
+ * also ends when the port has been open again for so long that the Pod would have changed.
  */
 #pragma once
 

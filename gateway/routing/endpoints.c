@@ -9,14 +9,15 @@
 #define SHORTEST_REST 5
 #define LONGEST_REST 50
 #define LISTENS_AFTER_CONSTRUCT (5 * SECOND)
-/* Chance picks the request that tries a suspect. Otherwise a bad request that comes at intervals could be it each time. */
+/* Chance picks the request that tries a suspect. Otherwise a bad request that comes at intervals could be it each time.
+ */
 #define TRIAL_ODDS 4
 
 struct endpoints {
     const struct pool_context *context;
     struct endpoints_listener listener;
     struct map by_uid;
-    struct list troubled;  /* those that are leaving or are suspects */
+    struct list troubled; /* those that are leaving or are suspects */
     struct list suspects;
     struct heap available; /* in a pool without keys: the least loaded first, and suspects last */
     struct pool_health health;
@@ -65,6 +66,12 @@ static void disconnect(const struct endpoint *endpoint)
 {
     struct instance_link *link = context_of(endpoint)->routing->link;
     link->disconnect(link, endpoint->id);
+}
+
+static void close_idle(const struct endpoint *endpoint)
+{
+    struct instance_link *link = context_of(endpoint)->routing->link;
+    link->close_idle(link, endpoint->id);
 }
 
 const struct endpoint_state *endpoint_state(const struct endpoint *endpoint)
@@ -138,7 +145,8 @@ static void follow_health(struct endpoint *endpoint, bool was_failing)
     if (endpoint->health.failing != was_failing)
         report_soon(endpoint);
     if (endpoint->health.failing && !was_failing)
-        log_warn(context_of(endpoint)->process, "an instance fails where others succeed", "pod", endpoint->state.pod->object.key);
+        log_warn(context_of(endpoint)->process, "an instance fails where others succeed", "pod",
+                 endpoint->state.pod->object.key);
     rank(endpoint);
 }
 
@@ -242,7 +250,7 @@ struct endpoint *endpoints_put(struct endpoints *endpoints, const struct pod *po
     if (moved || port_changed)
         forget_app(endpoint);
     else if (state->leaving)
-        disconnect(endpoint);
+        close_idle(endpoint);
     follow_health(endpoint, endpoint->health.failing);
     return endpoint;
 }
@@ -383,7 +391,8 @@ void endpoint_note_failure(struct endpoint *endpoint, const char *key, const str
 {
     bool was_failing = endpoint->health.failing;
     health_note_failure(&endpoint->health, &endpoint->endpoints->health,
-                        (struct health_failure){key, request, endpoint->long_lived > 0}, clock_cached(context_of(endpoint)->process));
+                        (struct health_failure){key, request, endpoint->long_lived > 0},
+                        clock_cached(context_of(endpoint)->process));
     if (health_is_suspect(&endpoint->health) && !has_keys(endpoint))
         pass_over(endpoint);
     follow_health(endpoint, was_failing);
@@ -392,15 +401,16 @@ void endpoint_note_failure(struct endpoint *endpoint, const char *key, const str
 /* Since its container started. */
 static bool has_listened(const struct endpoint *endpoint)
 {
-    return endpoint->listened || (endpoint->state.pod->ready && context_of(endpoint)->pool->probe.port == endpoint->state.port);
+    return endpoint->listened ||
+           (endpoint->state.pod->ready && context_of(endpoint)->pool->probe.port == endpoint->state.port);
 }
 
 /* Without a readiness probe a pod is ready before its app listens, and replacing it would only start that over. */
 static bool may_be_starting(const struct endpoint *endpoint)
 {
     const struct pool_context *context = context_of(endpoint);
-    return !has_listened(endpoint) &&
-           clock_wall(context->process) - endpoint->state.pod->readiness_changed_at < context->pool->rollout.progress_deadline;
+    return !has_listened(endpoint) && clock_wall(context->process) - endpoint->state.pod->readiness_changed_at <
+                                          context->pool->rollout.progress_deadline;
 }
 
 static void on_crash_news(void *context, enum crash_news news)
@@ -416,7 +426,8 @@ static void on_crash_news(void *context, enum crash_news news)
 static struct crash_watch *crash_watch_of(struct endpoint *endpoint)
 {
     if (!endpoint->crash_watch)
-        endpoint->crash_watch = crash_watch_new(context_of(endpoint)->routing, endpoint->state.pod->ip, endpoint->state.port, on_crash_news, endpoint);
+        endpoint->crash_watch = crash_watch_new(context_of(endpoint)->routing, endpoint->state.pod->ip,
+                                                endpoint->state.port, on_crash_news, endpoint);
     return endpoint->crash_watch;
 }
 
@@ -436,7 +447,8 @@ static bool has_constructed_long_ago(const struct endpoint *endpoint, instant co
 
 bool endpoint_note_refusal(struct endpoint *endpoint, const char *key, instant constructed_at)
 {
-    if (key && endpoint_exists(endpoint) && (has_listened(endpoint) || has_constructed_long_ago(endpoint, constructed_at)))
+    if (key && endpoint_exists(endpoint) &&
+        (has_listened(endpoint) || has_constructed_long_ago(endpoint, constructed_at)))
         crash_watch_note_refusal(crash_watch_of(endpoint));
     return !may_be_starting(endpoint);
 }

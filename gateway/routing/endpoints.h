@@ -40,7 +40,8 @@ struct endpoint *endpoints_put(struct endpoints *endpoints, const struct pod *po
 void endpoint_remove(struct endpoint *endpoint);
 void endpoint_free(struct endpoint *endpoint);
 
-/* For a pool without keys. NULL if the request has to wait. `avoid` is the serial of an endpoint that failed it, or 0. */
+/* For a pool without keys. NULL if the request has to wait. `avoid` is the serial of an endpoint that failed it, or 0.
+ */
 struct endpoint *endpoints_choose(struct endpoints *endpoints, bool passive, uint64_t avoid);
 /* Whether a request that this endpoint has failed could go to another. Never in a pool with keys. */
 bool endpoint_has_alternative(const struct endpoint *endpoint);
@@ -73,19 +74,19 @@ bool endpoint_is_failing(const struct endpoint *endpoint);
 
 void endpoint_enter(struct endpoint *endpoint, uint64_t request, bool passive);
 void endpoint_leave(struct endpoint *endpoint, uint64_t request, bool passive);
-/* Counts the sockets and streams among its requests. */
+/* Counts those of its requests that are long-lived. */
 void endpoint_add_long_lived(struct endpoint *endpoint, int change);
 
-/* What its connections show. `key` is NULL in a pool without keys. Returns whether that has ended its rest. */
+/* Returns whether the connection has ended its rest. */
 bool endpoint_note_connected(struct endpoint *endpoint);
 void endpoint_note_answer(struct endpoint *endpoint, const struct fingerprint *request);
-/* `request` is NULL if no connection could be made. */
+/* `key` is NULL in a pool without keys, and `request` is NULL if no connection could be made. */
 void endpoint_note_failure(struct endpoint *endpoint, const char *key, const struct fingerprint *request);
 /* The instance has ended a connection without warning. */
 void endpoint_note_drop(struct endpoint *endpoint);
 /*
- * The port has refused a request of a key that was constructed at `constructed_at`, or of none for 0. Returns whether
- * that counts as a failure, which it does not while the app may still be starting.
+ * The port has refused a request for `key`, which was constructed at `constructed_at`. `key` is NULL in a pool without
+ * keys. Returns whether that counts as a failure, which it does not while the app may still be starting.
  */
 bool endpoint_note_refusal(struct endpoint *endpoint, const char *key, instant constructed_at);
 /* After any connection that could not be made. */

@@ -78,7 +78,7 @@ void health_note_failure(struct health *health, struct pool_health *pool, struct
         health->strikes = MIN(health->strikes + 1, STRIKES);
         health->failing |= health->strikes == STRIKES && others_succeed(health, pool) && health->not_the_path &&
                            (!failure.key || health->keys.count == HEALTH_SEVERAL) &&
-                           !(failure.request && failure.serves_streams);
+                           !(failure.request && failure.serves_long_lived);
     } else {
         return;
     }

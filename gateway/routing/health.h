@@ -10,7 +10,7 @@
  * - Its failures cannot be put down to one bad path: they had several paths, or none reached it, or one was of a
  *   request that has had an answer before.
  * - In a pool with keys, they were of several keys.
- * - If it hangs up on requests, it serves no socket or stream: one client's requests must not end those of others.
+ * - If it hangs up on requests, it serves no long-lived one: one client's requests must not end those of others.
  */
 #pragma once
 
@@ -52,7 +52,7 @@ struct health {
 struct health_failure {
     const char *key;                   /* NULL in a pool without keys */
     const struct fingerprint *request; /* NULL if the connection could not be made */
-    bool serves_streams;               /* sockets or streams are open there all the while */
+    bool serves_long_lived;            /* long-lived requests are open there all the while */
 };
 
 void health_note_answer(struct health *health, struct pool_health *pool, const struct fingerprint *request);

@@ -102,7 +102,8 @@ void key_records_free(struct key_records *records)
 
 void *key_records_observe(struct key_records *records, const struct resource *before, const struct resource *after)
 {
-    struct key_record *record = map_get(&records->by_resource, (after ? after : before)->object.key, struct key_record, node);
+    struct key_record *record =
+        map_get(&records->by_resource, (after ? after : before)->object.key, struct key_record, node);
     if (!record)
         return NULL;
     const struct resource *known = record->resource;
@@ -161,7 +162,8 @@ bool key_record_is_busy(const struct key_record *record)
 
 bool key_record_awaits_api(const struct key_record *record)
 {
-    return record->unanswered && (record->failures || clock_cached(routing_of(record)->process) - record->sent_at > OVERDUE);
+    return record->unanswered &&
+           (record->failures || clock_cached(routing_of(record)->process) - record->sent_at > OVERDUE);
 }
 
 duration key_record_backoff(const struct key_record *record)
@@ -199,7 +201,8 @@ static void note_failure(struct key_record *record, const struct kube_response *
 {
     const struct routing_context *routing = routing_of(record);
     routing_warn(routing, "cannot write a KeyedResource", response->message);
-    record->retry_at = clock_cached(routing->process) + random_backoff(routing->process, ++record->failures, 100, SECOND);
+    record->retry_at =
+        clock_cached(routing->process) + random_backoff(routing->process, ++record->failures, 100, SECOND);
     const char *quota = response->outcome == KUBE_FORBIDDEN ? strstr(response->message, "exceeded quota") : NULL;
     record->failure = memory_new(struct refusal);
     refusal_set(record->failure, REFUSAL_API_UNAVAILABLE, "cannot record the key: %s",
@@ -231,7 +234,8 @@ static bool on_answered(void *context, const struct kube_response *response)
 {
     struct key_record *record = context;
     enum kube_outcome outcome = response->outcome;
-    bool overtaken = record->basis ? outcome == KUBE_CONFLICT || outcome == KUBE_NOT_FOUND : outcome == KUBE_ALREADY_EXISTS;
+    bool overtaken =
+        record->basis ? outcome == KUBE_CONFLICT || outcome == KUBE_NOT_FOUND : outcome == KUBE_ALREADY_EXISTS;
     bool wait = false;
     end_turn(record);
     if (outcome == KUBE_OK)
@@ -268,7 +272,7 @@ static void send_write(struct key_record *record, const struct key_step *step, b
     const struct routing_context *routing = routing_of(record);
     const struct pool *pool = records->context->pool;
     bool create = step->action == KEY_CREATE;
-    AUTO_JSON cJSON *body = create                        ? resource_new_json(pool, record->key, clock_wall(routing->process))
+    AUTO_JSON cJSON *body = create ? resource_new_json(pool, record->key, clock_wall(routing->process))
                             : step->action == KEY_ABANDON ? resource_abandonment_json(record->resource)
                                                           : resource_renewal_json(record->resource, step->renew_to);
     const struct kube_request request = {
@@ -317,7 +321,8 @@ static bool count_as_pending(struct key_record *record, struct refusal *refusal)
     int cached = (int)informer_index_count(routing_of(record)->pending_keys_by_pool, pool->object.key);
     int pending = cached + records->creating - records->deserted;
     if (pending >= pool->keys.max_pending)
-        return refusal_set(refusal, REFUSAL_TOO_MANY_PENDING, "%d keys already wait for an instance of this pool", pending);
+        return refusal_set(refusal, REFUSAL_TOO_MANY_PENDING, "%d keys already wait for an instance of this pool",
+                           pending);
     set_creating(record, true);
     return true;
 }

@@ -1,7 +1,7 @@
 /*
- * A key's KeyedResource as this gateway knows it, and the gateway's calls about it: creating, renewing or abandoning it,
- * and confirming that there is none. A key makes one call at a time. The keys of one pool take turns, so that a flood of
- * new keys in one pool does not queue ahead of another's.
+ * A key's KeyedResource as this gateway knows it, and the gateway's calls about it: creating, renewing or abandoning
+ * it, and confirming that there is none. A key makes one call at a time. The keys of one pool take turns, so that a
+ * flood of new keys in one pool does not queue ahead of another's.
  */
 #pragma once
 

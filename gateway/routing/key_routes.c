@@ -43,10 +43,10 @@ struct key_route {
     int64_t epoch;
     struct heap held;
     struct list granted;
-    int open;             /* granted requests that are not passive */
-    int long_lived;       /* those of them that are sockets or streams */
-    instant active_at;    /* since 1970 */
-    instant wanted_until; /* likewise */
+    int open;               /* granted requests that are not passive */
+    int long_lived;         /* those of them that are long-lived */
+    instant active_at;      /* since 1970 */
+    instant wanted_until;   /* likewise */
     uint64_t looked_up_for; /* the last request that arrived before the key's absence was to be confirmed */
     struct timer timer;
     char key[];
@@ -103,7 +103,8 @@ static uint64_t first_held_number(const struct key_route *route)
 
 static void serve_host(struct key_host *host)
 {
-    for (struct key_route *first; (first = list_first(&host->line, struct key_route, in_line)) && endpoint_has_room(first->endpoint);) {
+    for (struct key_route *first;
+         (first = list_first(&host->line, struct key_route, in_line)) && endpoint_has_room(first->endpoint);) {
         list_for_each(route, &host->line, struct key_route, in_line) {
             if (first_held_number(route) < first_held_number(first))
                 first = route;
@@ -112,7 +113,7 @@ static void serve_host(struct key_host *host)
     }
 }
 
-/* On an instance that is leaving, sockets and streams end after the key's last plain request. */
+/* On an instance that is leaving, long-lived requests end after the key's last plain request. */
 static void dismiss_long_lived(struct key_route *route)
 {
     if (!is_leaving(route) || route->open > route->long_lived)
@@ -227,7 +228,8 @@ static void follow_binding(struct key_route *route)
         return;
     if (route->endpoint) {
         /* A key skips Closing only when its instance has gone, which the cache of Pods may show later. */
-        revoke_granted(route, !endpoint_exists(route->endpoint) || (resource && resource->status.phase == RESOURCE_PENDING));
+        revoke_granted(route,
+                       !endpoint_exists(route->endpoint) || (resource && resource->status.phase == RESOURCE_PENDING));
         serve_host(route->host);
     }
     move_to_host(route, uid);
@@ -307,7 +309,8 @@ static void on_write_failed(void *owner, const struct refusal *refusal)
         refuse_held(route, refusal, UINT64_MAX);
     /* Activity that is older than the idle timeout would keep nothing awake. */
     const struct resource *resource = key_record_resource(route->record);
-    if (resource && clock_wall(route->routes->process) - route->active_at > resource_idle_timeout(resource, route->routes->context->pool))
+    if (resource && clock_wall(route->routes->process) - route->active_at >
+                        resource_idle_timeout(resource, route->routes->context->pool))
         route->active_at = 0;
 }
 
@@ -343,13 +346,15 @@ static void plan_record(struct key_route *route, const struct key_step *step, in
         timer_start_by(&route->timer, delay);
 }
 
-static bool can_go_at_once(const struct key_route *route, bool passive, const struct key_view *view, enum key_verdict verdict)
+static bool can_go_at_once(const struct key_route *route, bool passive, const struct key_view *view,
+                           enum key_verdict verdict)
 {
     if (!route->endpoint)
         return false;
     if (passive)
         return key_is_awake(view) && endpoint_is_reachable(route->endpoint);
-    return verdict == KEY_FORWARD && !route->held.count && !route->host->line.length && endpoint_has_room(route->endpoint);
+    return verdict == KEY_FORWARD && !route->held.count && !route->host->line.length &&
+           endpoint_has_room(route->endpoint);
 }
 
 void key_routes_submit(struct key_routes *routes, struct routed_request *request)
@@ -446,7 +451,8 @@ bool key_route_awaits_api(const struct key_route *route)
     return key_record_awaits_api(route->record);
 }
 
-struct key_routes *key_routes_new(const struct pool_context *context, struct endpoints *endpoints, const struct request_set *requests)
+struct key_routes *key_routes_new(const struct pool_context *context, struct endpoints *endpoints,
+                                  const struct request_set *requests)
 {
     static const struct key_record_listener listener = {review, on_write_failed, on_not_found};
     struct key_routes *routes = memory_new(struct key_routes);

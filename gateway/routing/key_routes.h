@@ -1,7 +1,7 @@
 /*
  * Routes the requests of a pool with keys. A key route is one key as this gateway serves it: its requests, the instance
- * that it is bound to, and the activity that has yet to be recorded. It carries out what key_decide.h decides, and lasts
- * only while there is something to do.
+ * that it is bound to, and the activity that has yet to be recorded. It carries out what key_decide.h decides, and
+ * lasts only while there is something to do.
  */
 #pragma once
 
@@ -12,7 +12,8 @@
 
 struct key_routes;
 
-struct key_routes *key_routes_new(const struct pool_context *context, struct endpoints *endpoints, const struct request_set *requests);
+struct key_routes *key_routes_new(const struct pool_context *context, struct endpoints *endpoints,
+                                  const struct request_set *requests);
 /* Refuses its held requests, and revokes the others. Takes NULL. */
 void key_routes_free(struct key_routes *routes, const struct refusal *refusal);
 size_t key_routes_count(const struct key_routes *routes);
@@ -30,11 +31,12 @@ void key_routes_serve(struct key_routes *routes, const struct endpoint *endpoint
 /* The endpoint cannot be connected to, so the keys that wait for it count as having failed there too. */
 void key_routes_note_unreachable(struct key_routes *routes, struct endpoint *endpoint);
 /* Appends a `struct report_binding` for each key that has something open on the endpoint. */
-void key_routes_list_bindings(const struct key_routes *routes, const struct endpoint *endpoint, struct buffer *bindings);
+void key_routes_list_bindings(const struct key_routes *routes, const struct endpoint *endpoint,
+                              struct buffer *bindings);
 
 /* Takes back one of its held or granted requests. */
 void key_route_release(struct key_route *route, struct routed_request *request);
-/* One of its granted requests has become a socket or a stream. */
+/* One of its granted requests has become long-lived. */
 void key_route_note_long_lived(struct key_route *route, const struct routed_request *request);
 /* NULL if the key has none. */
 const struct resource *key_route_resource(const struct key_route *route);

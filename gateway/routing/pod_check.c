@@ -17,7 +17,8 @@ bool pod_has_moved(const struct pod *before, const struct pod *after, const stru
     return !text_equal(before->ip, after->ip) || before->stopped != after->stopped || app_differs(before, after, pool);
 }
 
-struct pod_check *pod_check_new(const struct pool_context *context, const struct pod *pod, void (*moved)(void *owner), void *owner)
+struct pod_check *pod_check_new(const struct pool_context *context, const struct pod *pod, void (*moved)(void *owner),
+                                void *owner)
 {
     struct pod_check *check = memory_new(struct pod_check);
     *check = (struct pod_check){context, object_retain(pod), moved, owner};

@@ -13,7 +13,8 @@ struct pod_check;
 bool pod_has_moved(const struct pod *before, const struct pod *after, const struct pool *pool);
 
 /* `moved` runs from the loop, if the server's Pod has gone or moved from the one that the cache then holds. */
-struct pod_check *pod_check_new(const struct pool_context *context, const struct pod *pod, void (*moved)(void *owner), void *owner);
+struct pod_check *pod_check_new(const struct pool_context *context, const struct pod *pod, void (*moved)(void *owner),
+                                void *owner);
 /* Takes NULL. */
 void pod_check_free(struct pod_check *check);
 /* Does nothing while the last question is open. */

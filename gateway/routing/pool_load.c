@@ -102,6 +102,7 @@ bool pool_load_report(struct pool_load *load, bool delivered, struct report_pool
         load->totals = (struct request_totals){0};
     }
     load->unreported = false;
-    *entry = (struct report_pool){load->namespace, load->name, load->listed_since, load->totals, load->in_flight, load->held};
+    *entry = (struct report_pool){load->namespace, load->name,      load->listed_since,
+                                  load->totals,    load->in_flight, load->held};
     return load->listed_since;
 }

@@ -80,7 +80,8 @@ struct pool_route *pool_route_new(const struct routing_context *routing, const s
 void pool_route_free(struct pool_route *route)
 {
     struct refusal refusal;
-    refusal_set(&refusal, REFUSAL_NO_SUCH_POOL, "the pool %s has been deleted, or its gateway changed", route->context.pool->object.key);
+    refusal_set(&refusal, REFUSAL_NO_SUCH_POOL, "the pool %s has been deleted, or its gateway changed",
+                route->context.pool->object.key);
     key_routes_free(route->keys, &refusal);
     balancer_free(route->balancer, &refusal);
     request_set_free(route->requests);
@@ -178,7 +179,8 @@ static void release(struct routed_request *request)
         balancer_serve(state->pool->balancer);
 }
 
-struct routed_request *pool_route_open(struct pool_route *route, const char *key, bool passive, struct fingerprint fingerprint)
+struct routed_request *pool_route_open(struct pool_route *route, const char *key, bool passive,
+                                       struct fingerprint fingerprint)
 {
     struct routed_request *request = routed_request_new(route->requests, key, passive, fingerprint);
     submit(request);
@@ -243,8 +245,8 @@ struct destination pool_route_destination(const struct routed_request *request)
 {
     const struct routed_state *state = routed_request_state(request);
     const struct endpoint_state *endpoint = endpoint_state(state->endpoint);
-    return (struct destination){endpoint->pod, endpoint->id, endpoint->port, state->epoch, endpoint->leaving,
-                                endpoint_admits(state->endpoint, state->number)};
+    return (struct destination){endpoint->pod, endpoint->id,      endpoint->port,
+                                state->epoch,  endpoint->leaving, endpoint_admits(state->endpoint, state->number)};
 }
 
 static void note_no_connection(const struct routed_state *state, enum instance_news news)
@@ -279,7 +281,7 @@ void pool_route_note(struct routed_request *request, enum instance_news news)
     case INSTANCE_ANSWERED:
         endpoint_note_answer(state->endpoint, &state->fingerprint);
         break;
-    case INSTANCE_STREAMS:
+    case INSTANCE_LONG_ANSWER:
         routed_request_mark_long_lived(request);
         if (state->key_route)
             key_route_note_long_lived(state->key_route, request);

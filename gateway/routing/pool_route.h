@@ -20,10 +20,12 @@ const struct pool *pool_route_pool(const struct pool_route *route);
 void pool_route_count(struct pool_route *route, const struct request_outcome *outcome);
 
 /* The request may be granted, held or refused already. `key` is NULL in a pool without keys. */
-struct routed_request *pool_route_open(struct pool_route *route, const char *key, bool passive, struct fingerprint fingerprint);
+struct routed_request *pool_route_open(struct pool_route *route, const char *key, bool passive,
+                                       struct fingerprint fingerprint);
 /* Gives back what it has, and asks again. It keeps its place in the order of arrival. */
 void pool_route_retry(struct routed_request *request);
-/* Like pool_route_retry, but for another instance. Returns false, and does nothing, if there is none or it has moved once. */
+/* Like pool_route_retry, but for another instance. Returns false, and does nothing, if there is none or it has moved
+ * once. */
 bool pool_route_retry_elsewhere(struct routed_request *request);
 /* Refuses a request whose time is up, with what it was waiting for. */
 void pool_route_expire(struct routed_request *request);
@@ -49,9 +51,9 @@ enum instance_news {
     INSTANCE_UNREACHABLE, /* no connection, for another cause */
     INSTANCE_NOT_TRIED,   /* no connection, for a cause on this side */
     INSTANCE_ANSWERED,
-    INSTANCE_STREAMS, /* the answer has turned out to be a socket or a stream */
-    INSTANCE_HUNG_UP, /* before any answer */
-    INSTANCE_DROPPED, /* it has closed the connection without warning, before or after its answer */
+    INSTANCE_LONG_ANSWER, /* the answer has turned out to be long-lived */
+    INSTANCE_HUNG_UP,     /* before any answer */
+    INSTANCE_DROPPED,     /* it has closed the connection without warning, before or after its answer */
 };
 
 /* Does nothing unless the request is granted. */
@@ -74,8 +76,8 @@ size_t pool_route_key_count(const struct pool_route *route);
 
 /* Arrays that grow into a GatewayReport. They borrow their texts until the loop runs. */
 struct report_lists {
-    struct buffer pools;    /* of struct report_pool, whose `instances` are the caller's to free */
-    struct buffer bindings; /* of struct report_binding */
+    struct buffer pools;             /* of struct report_pool, whose `instances` are the caller's to free */
+    struct buffer bindings;          /* of struct report_binding */
     struct buffer draining, failing; /* of UIDs */
 };
 

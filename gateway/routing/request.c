@@ -52,7 +52,8 @@ uint64_t request_set_last_number(const struct request_set *set)
     return set->last_number;
 }
 
-struct routed_request *routed_request_new(struct request_set *set, const char *key, bool passive, struct fingerprint fingerprint)
+struct routed_request *routed_request_new(struct request_set *set, const char *key, bool passive,
+                                          struct fingerprint fingerprint)
 {
     size_t key_size = key ? strlen(key) + 1 : 0;
     struct routed_request *request = memory_resize(NULL, sizeof *request + key_size);

@@ -1,6 +1,6 @@
 /*
- * A request as routing sees it: held, granted an instance, or refused. Its owner gets it from pool_route.h, and reads its
- * state after each call there and after each `changed`.
+ * A request as routing sees it: held, granted an instance, or refused. Its owner gets it from pool_route.h, and reads
+ * its state after each call there and after each `changed`.
  *
  * The functions here record a decision and keep the counts of the pool and the endpoint in step. They decide nothing.
  */
@@ -35,7 +35,7 @@ struct routed_state {
     instant hold_until; /* monotonic */
     bool passive;
     bool was_granted;
-    bool long_lived; /* a socket or a stream, which cannot be waited out */
+    bool long_lived; /* a WebSocket or an answer without an end in sight, which cannot be waited out */
     bool dismissed;  /* it is long-lived, and its key is leaving the instance: its owner must end it */
     uint64_t avoid;  /* the serial of an endpoint that has failed it, or 0 */
 
@@ -55,13 +55,15 @@ void routed_request_set_owner(struct routed_request *request, void (*changed)(vo
 /* The rest is for routing itself. First, all requests of one pool. */
 struct request_set;
 
-struct request_set *request_set_new(struct pool_route *pool, const struct pool_context *context, struct pool_load *load);
+struct request_set *request_set_new(struct pool_route *pool, const struct pool_context *context,
+                                    struct pool_load *load);
 /* None may be held or granted. They live on without a pool. */
 void request_set_free(struct request_set *set);
 size_t request_set_count(const struct request_set *set);
 uint64_t request_set_last_number(const struct request_set *set);
 
-struct routed_request *routed_request_new(struct request_set *set, const char *key, bool passive, struct fingerprint fingerprint);
+struct routed_request *routed_request_new(struct request_set *set, const char *key, bool passive,
+                                          struct fingerprint fingerprint);
 /* It must be neither held nor granted. */
 void routed_request_free(struct routed_request *request);
 /* Since it was granted. */
@@ -75,7 +77,7 @@ struct routed_request *request_list_next(const struct list *list, const struct r
 
 /* The body may take `item` out of the list, but no other. */
 #define routed_request_for_each(item, list) \
-    for (struct routed_request *(item) = request_list_next(list, NULL), *item##_next = NULL; \
+    for (struct routed_request * (item) = request_list_next(list, NULL), *item##_next = NULL; \
          (item) && (item##_next = request_list_next(list, item), true); (item) = item##_next)
 
 /* Refuses it instead, and returns false, if it is passive or the pool holds too many. `key_route` may be NULL. */

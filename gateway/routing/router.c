@@ -61,7 +61,8 @@ static void on_pool(void *context, const void *before, const void *after)
     struct served_pool *served = find_served(context, ((const struct object *)(after ? after : before))->key);
     if (!served)
         return;
-    if (!has_gateway(pool) || (!pool->object.error && pool->keys.present != pool_route_pool(served->route)->keys.present)) {
+    if (!has_gateway(pool) ||
+        (!pool->object.error && pool->keys.present != pool_route_pool(served->route)->keys.present)) {
         stop_serving(context, served);
         return;
     }
@@ -108,7 +109,8 @@ static void on_pod(void *context, const void *before_object, const void *after_o
 static void on_resource(void *context, const void *before, const void *after)
 {
     /* Its name begins with its pool's, also when its spec does not decode. */
-    struct served_pool *served = find_served_before(context, ((const struct object *)(after ? after : before))->key, '.');
+    struct served_pool *served =
+        find_served_before(context, ((const struct object *)(after ? after : before))->key, '.');
     if (served)
         pool_route_observe_resource(served->route, before, after);
 }
@@ -169,8 +171,9 @@ struct router *router_new(const struct router_options *options)
         .pods_by_pool = informer_index(options->pods, pod_pool_key),
         .pending_keys_by_pool = informer_index(options->resources, pool_key_if_pending),
         .link = options->link,
-        .reporter = reporter_new(&(struct reporter_options){options->client, options->system_namespace, options->host_name,
-                                                            options->pod_name, options->pod_uid, describe, router}),
+        .reporter =
+            reporter_new(&(struct reporter_options){options->client, options->system_namespace, options->host_name,
+                                                    options->pod_name, options->pod_uid, describe, router}),
         .warnings = &router->warnings,
         .max_requests = options->max_requests,
     };
@@ -263,7 +266,8 @@ static void on_pools_fresh(void *context, const char *failure)
 struct pool_lookup *router_look_up_pools(struct router *router, void (*done)(void *context, bool fresh), void *context)
 {
     struct pool_lookup *lookup = memory_new(struct pool_lookup);
-    *lookup = (struct pool_lookup){router, freshness_wait_now(router->context.pools, FRESHNESS_DEADLINE, on_pools_fresh, lookup), done, context};
+    *lookup = (struct pool_lookup){
+        router, freshness_wait_now(router->context.pools, FRESHNESS_DEADLINE, on_pools_fresh, lookup), done, context};
     return lookup;
 }
 

@@ -39,7 +39,8 @@ void router_withdraw(struct router *router);
 /* Keys that have requests, or activity to record. */
 size_t router_key_count(const struct router *router);
 
-/* NULL unless the cache holds this pool with a gateway. `*invalid` is set to why the Pool does not decode, or to NULL. */
+/* NULL unless the cache holds this pool with a gateway. `*invalid` is set to why the Pool does not decode, or to NULL.
+ */
 struct pool_route *router_find_pool(struct router *router, const char *pool_key, const char **invalid);
 /* For a request that named no known pool. */
 void router_count_unrouted(struct router *router, const struct request_outcome *outcome);

@@ -24,7 +24,7 @@ struct client_stream {
     size_t scanned; /* of the response's head */
     enum http_failure failure;
     char *cause;
-    bool named_peer, head_only;
+    bool named_peer, reset_after_answer, head_only;
     bool begun, request_ended;
     bool heard, answered;
     bool keep_alive; /* the server takes another request on this connection */
@@ -187,10 +187,7 @@ static struct http_stream_status stream_status(const struct http_stream *interfa
 static bool stream_delivered(const struct http_stream *interface)
 {
     const struct client_stream *stream = stream_of(interface);
-    if (!stream->begun)
-        return false;
-    const struct connection_state *state = connection_state(stream->dial->connection);
-    return !state->queued && connection_delivered(stream->dial->connection) == state->sent;
+    return stream->begun && connection_delivered(stream->dial->connection) > stream->sent_before;
 }
 
 static enum pooled_release release_of(const struct client_stream *stream, bool discard)
@@ -201,8 +198,10 @@ static enum pooled_release release_of(const struct client_stream *stream, bool d
     bool clean = !state->input.length && !state->queued && !state->peer_closed && !state->broken;
     if (clean && stream->keep_alive && stream->named_peer && !discard)
         return POOLED_KEEP;
-    return stream->client->options.reset_after_answer && stream_delivered(&stream->interface) ? POOLED_RESET
-                                                                                              : POOLED_CLOSE;
+    /* A reset would drop what the peer has yet to receive. */
+    bool reset =
+        stream->reset_after_answer && !state->queued && connection_delivered(stream->dial->connection) == state->sent;
+    return reset ? POOLED_RESET : POOLED_CLOSE;
 }
 
 static void stream_close(struct http_stream *interface, bool discard)
@@ -225,12 +224,19 @@ static struct http_stream *client_open(struct http_client *interface, const stru
                                                    stream_status, stream_delivered, stream_close};
     struct h1_client *client = container_of(interface, struct h1_client, interface);
     struct client_stream *stream = memory_resize(NULL, sizeof *stream);
-    *stream = (struct client_stream){{&calls}, client, .named_peer = target->peer != NULL};
-    const struct dial_target dial = {target->peer, target->ip, target->port, target->max_idle, target->connect_timeout,
+    *stream = (struct client_stream){
+        {&calls}, client, .named_peer = target->peer != NULL, .reset_after_answer = target->reset_after_answer};
+    duration max_idle = target->new_connection ? 0 : target->repeatable ? NEVER : client->options.surely_open;
+    const struct dial_target dial = {target->peer, target->ip, target->port, max_idle, target->connect_timeout,
                                      target->paced};
     stream->pooled = connection_pool_acquire(client->pool, &dial, on_changed, &stream->interface);
     stream->dial = pooled_connection_state(stream->pooled);
     return &stream->interface;
+}
+
+static void client_close_idle(struct http_client *interface, const char *peer)
+{
+    connection_pool_close_idle(container_of(interface, struct h1_client, interface)->pool, peer);
 }
 
 static void client_forget(struct http_client *interface, const char *peer)
@@ -241,7 +247,7 @@ static void client_forget(struct http_client *interface, const char *peer)
 struct http_client *h1_client_new(struct connection_pool *pool, struct h1_client_options options)
 {
     struct h1_client *client = memory_new(struct h1_client);
-    *client = (struct h1_client){{client_open, client_forget}, pool, options, h1_workspace_new()};
+    *client = (struct h1_client){{client_open, client_close_idle, client_forget}, pool, options, h1_workspace_new()};
     return &client->interface;
 }
 

@@ -4,12 +4,15 @@
 #include "http/client.h"
 #include "net/connection_pool.h"
 
+/* No server closes a connection for idleness this soon. */
+#define H1_SURELY_OPEN 500
+
 struct h1_client_options {
     /*
-     * A connection that cannot be kept is reset after its answer. An orderly close would hold the local port in
-     * TIME_WAIT for a minute, and a few hundred requests a second to one server use up all ports that way.
+     * A request that crosses the server's closing of an idle connection is lost. So one that is not repeatable takes no
+     * connection that has been idle for longer than this.
      */
-    bool reset_after_answer;
+    duration surely_open;
 };
 
 /* The pool must outlive it. */

@@ -35,9 +35,9 @@ struct server_connection {
     const struct connection_state *state;
     struct h1_server_stream *stream; /* or NULL */
     struct timer timer;
-    enum h1_sequel sequel; /* of its last stream */
-    size_t scanned;        /* of the head that is arriving */
-    instant head_began_at; /* monotonic; 0 before its first byte */
+    enum h1_disposition disposition; /* of its last stream */
+    size_t scanned;                  /* of the head that is arriving */
+    instant head_began_at;           /* monotonic; 0 before its first byte */
     instant idle_since, read_at;
     uint64_t delivered; /* as of the last check for a stall */
     bool awaits_chunk;
@@ -51,7 +51,7 @@ static void close_connection(struct server_connection *client)
 {
     timer_stop(&client->timer);
     list_remove(&client->node);
-    connection_close(client->connection, client->sequel == H1_RESET || client->state->queued);
+    connection_close(client->connection, client->disposition == H1_RESET || client->state->queued);
     free(client);
 }
 
@@ -154,12 +154,12 @@ static bool wind_down(struct server_connection *client)
 {
     const struct connection_state *state = client->state;
     if (state->input.length)
-        client->sequel = H1_LINGER_CLOSE;
+        client->disposition = H1_LINGER_CLOSE;
     connection_consume(client->connection, SLICE(""));
     connection_pause(client->connection, false);
     if (state->queued)
         return true;
-    if (state->ended || client->sequel == H1_CLOSE)
+    if (state->ended || client->disposition == H1_CLOSE)
         return false;
     if (!client->lingering) {
         client->lingering = true;
@@ -173,9 +173,9 @@ static bool serve(struct server_connection *client, int turns)
 {
     const struct connection_state *state = client->state;
     for (; !client->stream; turns--) {
-        if (state->broken || client->sequel == H1_RESET)
+        if (state->broken || client->disposition == H1_RESET)
             return false;
-        if (client->sequel != H1_NEXT_REQUEST)
+        if (client->disposition != H1_NEXT_REQUEST)
             return wind_down(client);
         bool out_of_turns = !turns && state->input.length;
         connection_pause(client->connection, state->queued || out_of_turns);
@@ -218,11 +218,11 @@ static void on_event(void *context)
     advance(client, REQUESTS_PER_TURN);
 }
 
-static void on_stream_closed(void *context, enum h1_sequel sequel)
+static void on_stream_closed(void *context, enum h1_disposition disposition)
 {
     struct server_connection *client = context;
     client->stream = NULL;
-    client->sequel = sequel;
+    client->disposition = disposition;
     /* The next request waits for the loop, because the caller may be deep inside its own work. */
     if (!client->advancing)
         advance(client, 0);

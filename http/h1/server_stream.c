@@ -106,13 +106,7 @@ static struct http_stream_status stream_status(const struct http_stream *interfa
     };
 }
 
-static bool stream_delivered(const struct http_stream *interface)
-{
-    const struct h1_server_stream *stream = stream_of(interface);
-    return !stream->state->queued && connection_delivered(stream->connection) == stream->state->sent;
-}
-
-static enum h1_sequel sequel_of(const struct h1_server_stream *stream, bool discard)
+static enum h1_disposition disposition_of(const struct h1_server_stream *stream, bool discard)
 {
     if (stream->failure == HTTP_FAILURE_BROKEN_OFF ||
         (!stream->ended && !stream->tunnel && stream->response_framing == H1_FRAMING_UNTIL_CLOSE))
@@ -127,17 +121,17 @@ static void stream_close(struct http_stream *interface, bool discard)
     struct h1_server_stream *stream = stream_of(interface);
     const struct h1_server_stream_host *host = stream->host;
     void *context = stream->context;
-    enum h1_sequel sequel = sequel_of(stream, discard);
+    enum h1_disposition disposition = disposition_of(stream, discard);
     free(stream->cause);
     free(stream);
-    host->closed(context, sequel);
+    host->closed(context, disposition);
 }
 
 static struct h1_server_stream *stream_new(const struct h1_server_stream_host *host, void *context,
                                            struct connection *connection)
 {
-    static const struct http_stream_calls calls = {stream_read,   stream_write,     stream_pause,
-                                                   stream_status, stream_delivered, stream_close};
+    static const struct http_stream_calls calls = {stream_read, stream_write, stream_pause, stream_status,
+                                                   .close = stream_close};
     struct h1_server_stream *stream = memory_resize(NULL, sizeof *stream);
     *stream =
         (struct h1_server_stream){{&calls}, host, context, connection, connection_state(connection), .paused = true};

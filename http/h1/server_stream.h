@@ -6,7 +6,7 @@
 struct h1_server_stream;
 
 /* What becomes of the connection after the stream. */
-enum h1_sequel {
+enum h1_disposition {
     H1_NEXT_REQUEST,
     H1_CLOSE,        /* the client has promised to send nothing more */
     H1_LINGER_CLOSE, /* it may still be sending */
@@ -21,7 +21,7 @@ struct h1_server_stream_host {
     /* Output has been queued. */
     void (*congested)(void *context);
     /* The owner has closed the stream, which is freed. */
-    void (*closed)(void *context, enum h1_sequel sequel);
+    void (*closed)(void *context, enum h1_disposition disposition);
 };
 
 /* The request's head must have been consumed. */

@@ -52,6 +52,20 @@ TEST(a_token_is_found_and_removed)
     }
 }
 
+TEST(via_names_the_version_that_the_request_came_in)
+{
+    const char *versions[] = {"1.0", "1.1"};
+    for (size_t i = 0; i < ARRAY_LENGTH(versions); i++) {
+        AUTO_FREE char *text = text_format("GET / HTTP/%s\r\nHost: a\r\n\r\n", versions[i]);
+        AUTO_FREE char *via = text_format("%s berth", versions[i]);
+        AUTO_BUFFER struct buffer scratch = {0};
+        parse(text);
+        AUTO_FREE struct http_head *forwarded = forward_request(head, &(struct route_match){.path = head->path},
+                                                                &(struct request_origin){.client_ip = "::1"}, &scratch);
+        assert_true(slice_equal(http_head_find(forwarded, SLICE("Via")), slice_of(via)));
+    }
+}
+
 static char *describe_route(const char *host, const char *path, struct pool_gateway gateway)
 {
     AUTO_FREE char *text =
@@ -122,6 +136,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_token_is_found_and_removed),
+        cmocka_unit_test(via_names_the_version_that_the_request_came_in),
         cmocka_unit_test(routes),
         cmocka_unit_test(an_answer_carries_only_the_gateways_own_stamp),
     };

@@ -2,6 +2,7 @@
 #include "api/report.h"
 #include "api/resource.h"
 #include "base/text.h"
+#include "gateway/proxy/proxy.h"
 #include "gateway/routing/router.h"
 #include "informer/informer.h"
 #include "test/unit/support/stub_api.h"
@@ -23,6 +24,7 @@ static struct {
     struct informer *pools, *pods, *resources;
     struct instance_link link;
     struct port_probe probe;
+    int idle_closes, disconnects;
     struct router *router;
     struct routed_request *requests[MAX_REQUESTS];
     size_t request_count;
@@ -41,8 +43,14 @@ static void cancel_probe(struct port_probe *probe)
     probe->done = NULL;
 }
 
+static void close_idle(UNUSED struct instance_link *link, UNUSED const char *endpoint_id)
+{
+    world.idle_closes++;
+}
+
 static void disconnect(UNUSED struct instance_link *link, UNUSED const char *endpoint_id)
 {
+    world.disconnects++;
 }
 
 /* Lets time pass, and has the server take the gateway's reports and answer its questions about Pods. */
@@ -70,7 +78,7 @@ static int set_up(UNUSED void **state)
     world.pools = informer_start(client, &(struct informer_options){&pool_type});
     world.pods = informer_start(client, &(struct informer_options){&pod_type});
     world.resources = informer_start(client, &(struct informer_options){&resource_type});
-    world.link = (struct instance_link){start_probe, cancel_probe, disconnect};
+    world.link = (struct instance_link){start_probe, cancel_probe, close_idle, disconnect};
     world.router = router_new(&(struct router_options){client, world.pools, world.pods, world.resources, &world.link,
                                                        1000, .system_namespace = "berth", .host_name = "gateway"});
     pass(0);
@@ -304,7 +312,7 @@ TEST(a_leaving_key_holds_new_requests_and_ends_its_streams_last)
     put_pod("a", "busy", 0);
     bind_key("ann", "a", 1, 0, 0);
     struct routed_request *plain = ask("ann"), *stream = ask("ann");
-    pool_route_note(stream, INSTANCE_STREAMS);
+    pool_route_note(stream, INSTANCE_LONG_ANSWER);
     put_pod("a", "draining", 0);
     struct routed_request *late = ask("ann");
     pass(2 * SECOND);
@@ -403,6 +411,51 @@ TEST(withdrawing_records_the_last_activity)
     assert_false(router_is_registered(world.router));
 }
 
+TEST(requests_that_wait_to_connect_to_a_draining_instance_keep_their_turn)
+{
+    put_pool("", 0);
+    put_pod("a", "idle", 0);
+    ask(NULL);
+    world.disconnects = 0;
+    put_pod("a", "draining", 0);
+    assert_int_equal(world.idle_closes, 1);
+    assert_int_equal(world.disconnects, 0);
+    put_pod("a", "draining", 1);
+    assert_int_equal(world.disconnects, 1);
+}
+
+static void ignore_pause(UNUSED struct http_stream *stream, UNUSED bool paused)
+{
+}
+
+static void ignore_close(UNUSED struct http_stream *stream, UNUSED bool discard)
+{
+}
+
+static struct http_stream_status broken_off(UNUSED const struct http_stream *stream)
+{
+    return (struct http_stream_status){.failure = HTTP_FAILURE_BROKEN_OFF};
+}
+
+TEST(a_request_that_waits_for_a_pool_lookup_is_charged_to_the_budget)
+{
+    struct budget budget = {1000};
+    struct proxy *proxy = proxy_new(&(struct proxy_options){world.process, world.router, .budget = &budget});
+    proxy_begin_serving(proxy);
+    AUTO_FREE char *filler = text_format("%2000s", "x");
+    struct http_field field = {SLICE("Filler"), slice_of(filler)};
+    struct http_stream stream = {
+        &(struct http_stream_calls){.pause = ignore_pause, .status = broken_off, .close = ignore_close}};
+    proxy_handle(
+        proxy, &stream,
+        &(struct http_head){SLICE("GET"), SLICE("a"), SLICE("/team/unknown/"), .fields = &field, .field_count = 1},
+        "::1");
+    assert_true(budget_spent(&budget));
+    stream.changed(stream.context);
+    assert_int_equal(budget.used, 0);
+    proxy_free(proxy);
+}
+
 #define ROUTING_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -421,6 +474,8 @@ int main(void)
         ROUTING_TEST(a_port_that_reopens_in_an_unchanged_pod_keeps_its_epoch),
         ROUTING_TEST(requests_outlive_their_pod_and_their_pool),
         ROUTING_TEST(withdrawing_records_the_last_activity),
+        ROUTING_TEST(requests_that_wait_to_connect_to_a_draining_instance_keep_their_turn),
+        ROUTING_TEST(a_request_that_waits_for_a_pool_lookup_is_charged_to_the_budget),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

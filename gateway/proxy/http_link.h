@@ -5,6 +5,6 @@
 #include "gateway/routing/instance_link.h"
 #include "http/client.h"
 
-struct instance_link *instance_link_new(struct process *process, struct http_client *client);
+struct instance_link *http_link_new(struct process *process, struct http_client *client);
 /* Its probes must have ended. */
-void instance_link_free(struct instance_link *link);
+void http_link_free(struct instance_link *link);

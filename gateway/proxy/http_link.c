@@ -1,8 +1,8 @@
-#include "gateway/proxy/instance_client.h"
+#include "gateway/proxy/http_link.h"
 
 #define PROBE_TIMEOUT 500
 
-struct instance_client {
+struct http_link {
     struct instance_link link;
     struct process *process;
     struct http_client *client;
@@ -56,29 +56,35 @@ static void on_first_look(struct timer *timer)
 static struct port_probe *start_probe(struct instance_link *link, const char *ip, int port,
                                       void (*done)(void *context, enum port_probe_result result), void *context)
 {
-    struct instance_client *instances = container_of(link, struct instance_client, link);
+    struct http_link *http = container_of(link, struct http_link, link);
     struct port_probe *probe = memory_new(struct port_probe);
     probe->done = done;
     probe->context = context;
-    probe->stream = http_client_open(instances->client, &(struct http_target){.ip = ip, .port = port, .connect_timeout = PROBE_TIMEOUT}, look, probe);
-    timer_init(&probe->first_look, instances->process, on_first_look);
+    probe->stream = http_client_open(
+        http->client, &(struct http_target){.ip = ip, .port = port, .connect_timeout = PROBE_TIMEOUT}, look, probe);
+    timer_init(&probe->first_look, http->process, on_first_look);
     timer_start(&probe->first_look, 0);
     return probe;
 }
 
+static void close_idle(struct instance_link *link, const char *endpoint_id)
+{
+    http_client_close_idle(container_of(link, struct http_link, link)->client, endpoint_id);
+}
+
 static void disconnect(struct instance_link *link, const char *endpoint_id)
 {
-    http_client_forget(container_of(link, struct instance_client, link)->client, endpoint_id);
+    http_client_forget(container_of(link, struct http_link, link)->client, endpoint_id);
 }
 
-struct instance_link *instance_link_new(struct process *process, struct http_client *client)
+struct instance_link *http_link_new(struct process *process, struct http_client *client)
 {
-    struct instance_client *instances = memory_new(struct instance_client);
-    *instances = (struct instance_client){{start_probe, cancel_probe, disconnect}, process, client};
-    return &instances->link;
+    struct http_link *http = memory_new(struct http_link);
+    *http = (struct http_link){{start_probe, cancel_probe, close_idle, disconnect}, process, client};
+    return &http->link;
 }
 
-void instance_link_free(struct instance_link *link)
+void http_link_free(struct instance_link *link)
 {
-    free(container_of(link, struct instance_client, link));
+    free(container_of(link, struct http_link, link));
 }
