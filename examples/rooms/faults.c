@@ -87,6 +87,7 @@ bool faults_apply(struct request *request, const char *directives)
 {
     if (!directives || !*directives)
         return true;
+    request->last |= query_number(directives, "last", 0) != 0;
     AUTO_FREE char *body = query_text(directives, "body");
     int64_t status = query_number(directives, "status", body ? 200 : 0);
     duration delay = query_number(directives, "hang", 0) ? NEVER : query_number(directives, "delay", 0);

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import json
 import statistics
 import subprocess
@@ -233,6 +234,35 @@ def cycles(_, repeat):
         ),
         Figure("the same, p50", "ms", medians, "bare timer loop", peer[0], difference=True),
         Figure("CPU per cycle", "µs", cpu),
+    ]
+
+
+def call_rate(controller, seconds):
+    def calls():
+        return controller.metric("berth_handler_calls_total", outcome="Succeeded")
+
+    began, before = time.monotonic(), calls()
+    time.sleep(seconds)
+    return (calls() - before) / (time.monotonic() - began)
+
+
+@row("cycle-close", repeat=1)
+def cycle_close(cluster, repeat):
+    """A 1 ms CycleJob of 16 shards whose app closes each connection: its rate after 30 s, beside that before."""
+    early, late, stalls = [], [], []
+    for _ in range(repeat):
+        with cluster.namespace("bench") as kube, Launcher(kube) as berth:
+            controller = start_workers(kube, berth, slots=1)
+            kube.create(cycle_job("fast", delay="1ms", mode="Sharding", shards=[{}] * 16, payload="?last=1"))
+            eventually(functools.partial(controller.metric, "berth_cycles_total"))
+            # Sockets in TIME_WAIT would pile up for a minute, and use up the ports within half of that.
+            rates = [call_rate(controller, 10) for _ in range(6)]
+            early += rates[:3]
+            late += rates[3:]
+            stalls.append(controller.metric("berth_loop_longest_stall_seconds") * 1000)
+    return [
+        Figure("calls at 1 ms that each need a connection, after 30 s", "/s", late, "before", early, at_least=0.8),
+        Figure("longest loop stall in that minute", "ms", stalls, at_most=20),
     ]
 
 
