@@ -1,11 +1,12 @@
 import argparse
 import importlib
 import pkgutil
+import subprocess
 import sys
 import traceback
 from pathlib import Path
 
-from harness import Cluster, eventually
+from harness import ROOT, Cluster, eventually
 
 from .frame import ROWS
 from .report import publish, table
@@ -13,6 +14,16 @@ from .report import publish, table
 
 def is_empty(cluster):
     return all(namespace["status"]["phase"] == "Active" for namespace in cluster.kube.list("namespaces"))
+
+
+def current_commit():
+    """With a plus sign if anything but the manual differs from it."""
+
+    def git(*arguments):
+        return subprocess.run(["git", *arguments], cwd=ROOT, capture_output=True, text=True).stdout.strip()
+
+    changed = git("status", "--porcelain", "--", ".", ":!docs", ":!*.md")
+    return (git("rev-parse", "--short", "HEAD") or "unknown") + "+" * bool(changed)
 
 
 def main():
@@ -37,6 +48,7 @@ def main():
     cluster = Cluster.current()
     cluster.install_crds()
     kubernetes = cluster.kube.request("GET", "/version")["gitVersion"].lstrip("v")
+    commit = current_commit()
     broken = 0
     for name in options.rows or [name for name, row in ROWS.items() if not row.long]:
         eventually(lambda: is_empty(cluster), "the last row's namespaces to go", timeout=300)
@@ -47,6 +59,7 @@ def main():
             broken += 1
             continue
         for figure in figures:
+            figure.commit = commit
             figure.berth, figure.peer = ([round(value, 4) for value in side] for side in (figure.berth, figure.peer))
         print(table({name: figures}), end="\n\n", flush=True)
         if options.publish:

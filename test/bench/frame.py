@@ -29,6 +29,7 @@ class Figure:
     at_most: float | None = None
     at_least: float | None = None
     difference: bool = False
+    commit: str = ""
 
     @property
     def result(self):
@@ -37,6 +38,11 @@ class Figure:
             return ours
         theirs = statistics.median(self.peer)
         return ours - theirs if self.difference else ours / theirs
+
+    @property
+    def level(self):
+        """Whether the two ranges overlap, so that the turns do not show which side is ahead."""
+        return bool(self.peer) and min(self.berth) <= max(self.peer) and min(self.peer) <= max(self.berth)
 
     @property
     def met(self):

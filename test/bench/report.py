@@ -27,12 +27,13 @@ def cells(name, figure):
     unit = "×" if figure.peer and not figure.difference else f" {figure.unit}".rstrip()
     bound = figure.at_least if figure.at_most is None else figure.at_most
     target = "" if bound is None else f"{'≥' if figure.at_most is None else '≤'} {number(bound)}{unit}"
+    ratio = f"{'+' * (figure.difference and figure.result > 0)}{number(figure.result)}{unit}"
     return [
         f"`{name}`",
         figure.what,
         spread(figure.berth, figure.unit),
         f"{figure.peer_name}: {spread(figure.peer, figure.unit)}" if figure.peer else "",
-        f"{'+' * (figure.difference and figure.result > 0)}{number(figure.result)}{unit}" if figure.peer else "",
+        f"level ({ratio})" if figure.level else ratio if figure.peer else "",
         target + {True: ", met", False: ", **missed**", None: ""}[figure.met],
     ]
 
@@ -72,6 +73,14 @@ def chart(results):
     return "\n".join([*parts, "</svg>\n"])
 
 
+def commits(results):
+    rows = {}
+    for name, figures in results.items():
+        rows.setdefault(figures[0].commit, []).append(f"`{name}`")
+    lines = [f"| {commit} | {', '.join(names)} |" for commit, names in rows.items()]
+    return "\n".join(["| measured at commit | rows |", "| --- | --- |", *lines])
+
+
 def publish(results, kubernetes):
     """The samples are kept beside the page, so that one row can be measured again by itself."""
     store = DOCS / "performance.json"
@@ -85,6 +94,6 @@ def publish(results, kubernetes):
     store.write_text("{\n" + ",\n".join(lines) + "\n}\n")
     (DOCS / "performance.svg").write_text(chart(everything))
     page = DOCS / "performance.md"
-    section = f"Measured on {hardware()}, with Kubernetes {kubernetes}.\n\n{table(everything)}"
+    section = f"Measured on {hardware()}, with Kubernetes {kubernetes}.\n\n{table(everything)}\n\n{commits(everything)}"
     markers = r"(?s)(<!-- hack/bench begins -->\n).*(<!-- hack/bench ends -->)"
     page.write_text(re.sub(markers, lambda match: f"{match[1]}{section}\n{match[2]}", page.read_text()))
