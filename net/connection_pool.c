@@ -334,22 +334,22 @@ static void dismiss_undialed(struct list *list)
     }
 }
 
-void connection_pool_close_idle(struct connection_pool *pool, const char *name)
+void connection_pool_close_idle(struct connection_pool *pool, const char *peer_name)
 {
-    struct peer *peer = join_peer(pool, name);
+    struct peer *peer = join_peer(pool, peer_name);
     list_for_each(pooled, &peer->idle, struct pooled_connection, in_peer)
         destroy(pooled, false);
     leave_peer(pool, peer);
 }
 
-void connection_pool_forget(struct connection_pool *pool, const char *name)
+void connection_pool_forget(struct connection_pool *pool, const char *peer_name)
 {
-    struct peer *peer = join_peer(pool, name);
+    struct peer *peer = join_peer(pool, peer_name);
     dismiss_undialed(&peer->unsettled);
     dismiss_undialed(&peer->queue);
     timer_stop(&peer->settle_check);
     leave_peer(pool, peer);
-    connection_pool_close_idle(pool, name);
+    connection_pool_close_idle(pool, peer_name);
 }
 
 size_t connection_pool_count(const struct connection_pool *pool)

@@ -29,9 +29,9 @@ void connection_pool_free(struct connection_pool *pool);
 size_t connection_pool_count(const struct connection_pool *pool);
 /* Closes the connection that has been idle for longest, if there is one. */
 bool connection_pool_shed(struct connection_pool *pool);
-void connection_pool_close_idle(struct connection_pool *pool, const char *peer);
+void connection_pool_close_idle(struct connection_pool *pool, const char *peer_name);
 /* Closes the peer's idle connections, and dismisses those who wait for their turn to dial it. */
-void connection_pool_forget(struct connection_pool *pool, const char *peer);
+void connection_pool_forget(struct connection_pool *pool, const char *peer_name);
 
 struct dial_target {
     const char *peer; /* names what listens there, because an address can pass to another. NULL keeps nothing */

@@ -26,7 +26,7 @@ static void begin_waiting(struct queue *queue, struct item *item)
     if (dot)
         *dot = '\0';
     fair_queue_add(&queue->scheduler, &item->waiting,
-                  (struct fair_queue_share){slash ? parts.text : NULL, dot ? slash + 1 : NULL});
+                   (struct fair_queue_share){slash ? parts.text : NULL, dot ? slash + 1 : NULL});
 }
 
 void queue_init(struct queue *queue, const struct hash_seed *seed)

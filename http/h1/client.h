@@ -18,4 +18,4 @@ struct h1_client_options {
 /* The pool must outlive it. */
 struct http_client *h1_client_new(struct connection_pool *pool, struct h1_client_options options);
 /* Its streams must have been closed. */
-void h1_client_free(struct http_client *client);
+void h1_client_free(struct http_client *interface);
