@@ -155,6 +155,11 @@ const struct object_type resource_type = {
     BERTH_API_VERSION, "KeyedResource", "keyedresources", sizeof(struct resource), decode, destroy,
 };
 
+struct object_key resource_cache_key(const struct pool *pool, const char *key)
+{
+    return object_key(pool->object.namespace, resource_name(pool->object.name, key).text);
+}
+
 duration resource_idle_timeout(const struct resource *resource, const struct pool *pool)
 {
     return resource->idle_timeout ? resource->idle_timeout : pool->keys.idle_timeout;

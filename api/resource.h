@@ -4,6 +4,8 @@
 #include "api/pool.h"
 
 #define KEY_MAX_LENGTH 256
+/* Gateways record activity as soon as they see a shorter idleTimeout. This is the longest that they get for it. */
+#define IDLE_EDIT_GRACE_LIMIT MINUTE
 
 /* Reasons of the Ready condition that a gateway acts on: waiting will not help. */
 #define REASON_CONSTRUCT_FAILED "ConstructFailed"
@@ -54,6 +56,8 @@ struct resource_name {
 };
 
 struct resource_name resource_name(const char *pool, const char *key);
+/* The `namespace/name` under which a cache holds this key's resource. */
+struct object_key resource_cache_key(const struct pool *pool, const char *key);
 duration resource_idle_timeout(const struct resource *resource, const struct pool *pool);
 const char *resource_phase_name(enum resource_phase phase);
 /* The body that creates a key's resource on demand: owned by its Pool, and deleted when idle. */

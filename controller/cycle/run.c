@@ -13,8 +13,6 @@
 #define DEATH_NOTICE (3 * SECOND)
 /* A suspended job's cycle gets this long to end by itself, so that most do not count as failed. */
 #define STOP_GRACE 250
-/* A pod without a readiness probe is ready before its app listens. Only a young pod gets this patience. */
-#define START_PATIENCE (10 * SECOND)
 
 struct cycle_run {
     const struct runtime *runtime;
@@ -173,10 +171,11 @@ static void send_call(struct step_call *call, const struct pod *pod)
                   .job = job->object.name,
                   .serial = run->request.serial},
         .timeout = cycle_call_timeout(job, handler),
-        .patience = pod->readiness_changed_at + START_PATIENCE - clock_wall(run->runtime->process),
+        /* Only a pod that has just become ready gets any. */
+        .patience = pod->readiness_changed_at + CALL_START_PATIENCE - clock_wall(run->runtime->process),
         .keep_connection = true,
     };
-    request.patience = MIN(request.patience, START_PATIENCE);
+    request.patience = MIN(request.patience, CALL_START_PATIENCE);
     script_prepare(&run->script, call->index, &request);
     target_count_calls(&run->targets, call->target, +1);
     list_append(&run->in_flight, &call->node);

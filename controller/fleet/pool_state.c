@@ -1,10 +1,9 @@
 /* Files each instance of a pool in lists and heaps, and keeps the sums over them. */
 #include "controller/fleet/pool_state.h"
 
+#include "api/resource.h"
 #include "base/text.h"
 
-/* Gateways record their keys' activity as soon as they see a shorter idleTimeout. This is the time that they get. */
-#define LONGEST_IDLE_GRACE MINUTE
 #define LONGEST_START_BACKOFF (5 * MINUTE)
 /* Failed starts are forgotten this long after their backoff has ended, unless a pod is still starting. */
 #define FAILURES_FORGOTTEN_AFTER (30 * SECOND)
@@ -178,7 +177,8 @@ bool pool_state_update(struct pool_state *state, const struct pool *pool)
     const struct pool *old = state->pool;
     bool changed = !old || old->object.generation != pool->object.generation;
     if (may_have_lowered_idle_timeout(old, pool))
-        state->idle_grace_until = clock_wall(state->table->process) + MIN(pool->keys.idle_timeout, LONGEST_IDLE_GRACE);
+        state->idle_grace_until =
+            clock_wall(state->table->process) + MIN(pool->keys.idle_timeout, IDLE_EDIT_GRACE_LIMIT);
     if (old && !text_equal(old->revision, pool->revision))
         state->starts[AGE_CURRENT].count = state->starts[AGE_OLD].count = 0;
     state->pool = object_retain(pool);

@@ -14,6 +14,8 @@
 /* With no controller to stop it, an exec that is not `direct` ends at most this long after its timeout and stopGrace.
  */
 #define CALL_EXEC_OVERRUN 2500
+/* The usual `patience`. A pod without a readiness probe is ready before its app listens. */
+#define CALL_START_PATIENCE (10 * SECOND)
 #define CALL_DEFAULT_OUTPUT_LIMIT ((size_t)16 * 1024)
 
 struct call;

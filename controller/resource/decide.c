@@ -8,8 +8,6 @@
 #define UNREADY_WORTH_TELLING (10 * SECOND)
 /* How long a failing `close` is retried when replacing the pod would cost no key its state. */
 #define PATIENCE_WITH_NOTHING_TO_LOSE (2 * SECOND)
-/* Gateways record activity as soon as they see a shorter idleTimeout. This is the time that they get. */
-#define LONGEST_EDIT_GRACE MINUTE
 
 static struct resource_step step(enum resource_action action)
 {
@@ -288,7 +286,7 @@ static bool needs_grace_for_edit(const struct resource_view *view, instant now)
 {
     const struct resource *resource = view->resource;
     return resource->status.observed_generation != resource->object.generation &&
-           expires_at(view) < now + MIN(resource_idle_timeout(resource, view->pool), LONGEST_EDIT_GRACE);
+           expires_at(view) < now + MIN(resource_idle_timeout(resource, view->pool), IDLE_EDIT_GRACE_LIMIT);
 }
 
 static struct resource_step step_when_ready(const struct resource_view *view, instant now)

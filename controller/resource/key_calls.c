@@ -3,9 +3,6 @@
 
 #include "base/text.h"
 
-/* A pod without a readiness probe is ready before its app listens. */
-#define CONSTRUCT_PATIENCE (10 * SECOND)
-
 struct key_calls {
     const struct runtime *runtime;
     struct fleet *fleet;
@@ -119,7 +116,7 @@ static void construct(struct key_call *call, const struct pool *pool, struct sli
     struct call_request request = {.handler = &pool->keys.construct,
                                    .facts.call = "construct",
                                    .payload = payload,
-                                   .patience = CONSTRUCT_PATIENCE};
+                                   .patience = CALL_START_PATIENCE};
     call->by_http = pool->keys.construct.kind == HANDLER_HTTP;
     call->first_touch = binding_touch(call->binding);
     begin(call, request, on_constructed);

@@ -70,8 +70,7 @@ static const struct resource *resource_of(const struct held_key *held)
 struct key_hold *key_hold_acquire(struct key_holds *holds, const struct pool *pool, const char *key,
                                   void (*changed)(void *context), void *context)
 {
-    struct held_key *held =
-        held_for(holds, object_key(pool->object.namespace, resource_name(pool->object.name, key).text).text);
+    struct held_key *held = held_for(holds, resource_cache_key(pool, key).text);
     struct key_hold *hold = memory_new(struct key_hold);
     *hold = (struct key_hold){.held = held, .changed = changed, .context = context};
     if (!held->holds.length) {

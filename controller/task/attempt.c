@@ -7,9 +7,6 @@
 
 #include <inttypes.h>
 
-/* A pod without a readiness probe is ready before its app listens. */
-#define START_PATIENCE (10 * SECOND)
-
 struct attempts {
     const struct scheduling_context *context;
     struct process *process;
@@ -210,8 +207,7 @@ static bool key_has_closed(const struct attempt *attempt)
     const struct task *task = attempt->task;
     if (!task->order.key || !attempt->pool)
         return false;
-    struct object_key key =
-        object_key(task->object.namespace, resource_name(attempt->pool->object.name, task->order.key).text);
+    struct object_key key = resource_cache_key(attempt->pool, task->order.key);
     return binding_has_ended(informer_get(attempt->attempts->context->runtime->caches.resources, key.text),
                              attempt->start.epoch);
 }
@@ -357,7 +353,7 @@ static struct call_request prepare_call(struct attempt *attempt, struct attempt_
                   .task = identity.task,
                   .attempt = identity.attempt},
         .timeout = timeout ? timeout : TASK_DEFAULT_TIMEOUT,
-        .patience = START_PATIENCE,
+        .patience = CALL_START_PATIENCE,
         .trace = {.id = attempt->record, .location = identity.location, .accepted = on_accepted},
     };
 }

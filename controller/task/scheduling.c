@@ -79,9 +79,7 @@ static const struct pool *pool_for_key(const struct scheduling *scheduling, cons
 {
     const struct pool *const *pools = waiting_task_pools(scheduling->waiting);
     for (const struct pool *const *pool = pools; *pool; pool++) {
-        const struct object *object = &(*pool)->object;
-        struct object_key resource_key = object_key(object->namespace, resource_name(object->name, key).text);
-        if (informer_get(scheduling->context->runtime->caches.resources, resource_key.text))
+        if (informer_get(scheduling->context->runtime->caches.resources, resource_cache_key(*pool, key).text))
             return *pool;
     }
     return pools[0];
