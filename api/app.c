@@ -33,7 +33,7 @@ static bool will_restart(const cJSON *pod_spec, const cJSON *spec, int exit_code
 static void decode_status(struct container *container, const cJSON *pod_spec, const cJSON *spec, const cJSON *status)
 {
     const cJSON *exit = json_at(status, "state", "terminated");
-    /* The count is the lesser witness: a node's reboot can set it back. */
+    /* The ID is preferred to the restart count, because a node's reboot can set the count back. */
     const char *id = strstr(json_string(json_at(status, "containerID"), ""), "://");
     if (id && id[3])
         snprintf(container->run, RUN_ID_SIZE, "%s", id + 3);

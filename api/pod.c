@@ -38,7 +38,7 @@ static void note_problem(struct pod *pod, const char *reason, char *message)
 static void note_exit(struct pod *pod, const char *container, const cJSON *exit)
 {
     const char *reason = member_text(exit, "reason");
-    /* Otherwise the message is the app's own last words, which may be a tenant's data. */
+    /* Only the runtime's message is passed on. Any other is the app's last output, which may hold users' data. */
     bool from_runtime = text_equal(reason, "StartError") || text_equal(reason, "ContainerCannotRun");
     note_problem(pod, text_equal(reason, "Error") || text_equal(reason, "Completed") ? "ContainerExited" : reason,
                  text_format("container %s exited with code %d%s%s", container, json_int(json_at(exit, "exitCode"), 0),

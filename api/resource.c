@@ -127,7 +127,7 @@ static bool decode(struct object *object, const cJSON *json, struct error *error
     if (!resource->payload_omitted)
         json_bytes(json_at(spec, "payload"), &resource->payload);
     decode_status(&resource->status, json);
-    /* The mark can land just as the key is bound. */
+    /* A gateway may give a key up just as it is bound. That mark counts only for a key that has never been bound. */
     resource->abandoned &= !resource->status.epoch;
 
     if (!key_valid(slice_of(resource->key), error))
@@ -195,7 +195,7 @@ cJSON *resource_abandonment_json(const struct resource *resource)
     cJSON *json = cJSON_CreateObject();
     cJSON *metadata = json_member(json, "metadata");
     json_set_string(metadata, "resourceVersion", resource->object.version);
-    /* The activity that it answers, so that any later renewal takes it back. */
+    /* The mark holds the last activity that the gateway saw, so any later activity cancels it. */
     json_set_time(json_member(metadata, "annotations"), ANNOTATION_ABANDONED, resource->last_active);
     return json;
 }

@@ -4,20 +4,9 @@
  */
 #pragma once
 
-#include "controller/fleet/binding.h"
-#include "controller/fleet/outliers.h"
+#include "controller/fleet/parts.h"
 
 struct gateway_reports;
-
-/* The fleet's parts, for the modules that work on all of them. */
-struct fleet_parts {
-    const struct runtime *runtime;
-    struct notifier *notifier;
-    struct pool_table *pools;
-    struct instance_table *instances;
-    struct binding_table *bindings;
-    struct outliers *outliers;
-};
 
 struct gateway_reports *gateway_reports_start(struct fleet_parts fleet);
 void gateway_reports_stop(struct gateway_reports *reports);

@@ -98,7 +98,7 @@ static void on_run_granted(struct limiter_slot *slot)
     admission_request(container_of(slot, struct admission, running), false);
 }
 
-/* The new slot is made first, so that what is known of the instance stays. */
+/* The new slot is made before the old one goes. The limiter forgets an instance with its last slot. */
 static void assign(const struct admission *admission, struct limiter_slot *slot, enum lane lane,
                    void (*granted)(struct limiter_slot *))
 {

@@ -135,7 +135,7 @@ static void begin_stopping(struct call *call)
     admission_end_start(&call->admission);
 }
 
-/* The timeout runs only while the call may have started, so one that has not is here because it was cancelled. */
+/* Runs at the timeout, or after a cancel. A call that has not started has no timeout, so it was cancelled. */
 static void on_deadline(struct timer *timer)
 {
     struct call *call = container_of(timer, struct call, deadline);
@@ -196,7 +196,7 @@ void call_begin(struct call *call, const struct runtime *runtime, struct call_li
     timer_init(&call->next_step, runtime->process, on_next_step);
     timer_init(&call->deadline, runtime->process, on_deadline);
     admission_init(&call->admission, limits, call->pod, request->handler->kind, call->kind, on_admitted);
-    /* A call that ended in time while nobody watched gets the moment that it needs to say so. */
+    /* The call may have ended in time while no leader watched. So an attach always gets time to read the result. */
     if (attach)
         timer_start(&call->deadline, MAX(call->timeout - request->trace.elapsed, 2 * SECOND));
     call_step(call);

@@ -94,7 +94,8 @@ static void finish_halted(struct exec_call *exec, bool may_still_run)
         call_finish_stopped(&exec->call, may_still_run);
 }
 
-/* A cycle goes to another instance or comes again, and those who call `close` and `idleCheck` repeat them. */
+/* How long to wait for a kubelet that cannot be reached. Cycles, `close` and `idleCheck` wait less: their callers
+ * retry. */
 static duration kubelet_patience(const struct call *call)
 {
     if (text_equal(call->kind, "cycle"))
@@ -140,7 +141,7 @@ static void on_interrupted(struct exec_call *exec, const char *why)
         call_note_stopping(call);
         begin_stop(exec);
     } else {
-        /* An exec that lasted was attached, so the failures begin with this one. */
+        /* A try that lasted a minute had attached successfully. So the time to give up counts anew from here. */
         if (!exec->give_up_at || now - call->tried_at > MINUTE)
             exec->give_up_at = now + ATTACH_PATIENCE;
         exec->mode = WRAPPER_ATTACH;
@@ -201,7 +202,7 @@ static struct command wrapped_command(const struct exec_call *exec)
         exec->mode, &(struct wrapper_run){call->pod->object.uid, exec->id, exec->keep, old, exec->stop_grace});
     if (exec->mode != WRAPPER_START)
         return command;
-    /* The wrapper's own limit is for when no controller is there. One byte more than is kept shows a cut. */
+    /* The wrapper's timeout is for when no controller is there. It sends one byte too many, to show cut output. */
     command_add(&command, log_number(call->timeout / SECOND + 2).text);
     command_add(&command, log_number((int64_t)call->output.limit + 1).text);
     command_add(&command, log_number((int64_t)call->errors.limit + 1).text);

@@ -58,7 +58,7 @@ static void hold(struct limiter_slot *slot)
     struct limiter_node *share = slot->instance;
     slot->held = true;
     list_remove(&slot->node);
-    /* Each has had its turn, and goes to the back. */
+    /* The instance, its pool and its namespace have had their turn, and go to the back. */
     do {
         share->held++;
         list_remove(&share->ready_node);

@@ -43,7 +43,7 @@ char *output_text(const struct output *output, size_t limit, bool *truncated)
     *truncated = bytes.length < output->total;
     AUTO_BUFFER struct buffer repaired = {0};
     utf8_repair(&repaired, *truncated ? from_next_character(bytes) : bytes);
-    /* Each repair has made three bytes of one. */
+    /* The repair can exceed the limit, because it replaces each invalid byte by three bytes. */
     *truncated |= repaired.length > limit;
     return text_from_slice(from_next_character(last_bytes(buffer_slice(&repaired), limit)));
 }

@@ -25,7 +25,7 @@ struct pod_creator {
     struct fleet *fleet;
     struct fleet_listener listener;
     struct fair_queue turns;
-    struct list batches, unsettled;
+    struct list batches, unconfirmed;
     struct map refusals; /* by the Pool's UID, which they borrow from the fleet */
     int unanswered;
 };
@@ -43,7 +43,7 @@ struct pool_refusals {
 };
 
 /* The name of a pod whose create has had no clear answer. */
-struct unsettled_name {
+struct unconfirmed_name {
     struct list_node node;
     const struct pool *pool;
     char *name;
@@ -70,7 +70,7 @@ struct pod_create {
     struct fair_queue_entry entry;
     struct timer stall;
     char *name;
-    bool name_was_unsettled;
+    bool name_was_unconfirmed;
 };
 
 static struct pool_refusals *find_refusals(const struct pod_creator *creator, const struct pool_state *state)
@@ -128,12 +128,12 @@ static void on_pool_gone(void *context, struct pool_state *state)
     refusals_free(context, find_refusals(context, state));
 }
 
-static void unsettled_free(struct unsettled_name *unsettled)
+static void unconfirmed_free(struct unconfirmed_name *unconfirmed)
 {
-    list_remove(&unsettled->node);
-    object_release(unsettled->pool);
-    free(unsettled->name);
-    free(unsettled);
+    list_remove(&unconfirmed->node);
+    object_release(unconfirmed->pool);
+    free(unconfirmed->name);
+    free(unconfirmed);
 }
 
 static void release_turn(struct pod_create *create)
@@ -160,18 +160,17 @@ static void batch_free(struct create_batch *batch)
     free(batch);
 }
 
-/* Call it only right after the pods of `counted` were counted. A pod that the cache shows later is not in that count.
- */
-static void forget_settled_names(const struct pod_creator *creator, const struct pool *counted)
+/* Call it right after counting the pods of `counted`. A pod that the cache shows later is not in that count. */
+static void forget_confirmed_names(const struct pod_creator *creator, const struct pool *counted)
 {
     const struct caches *caches = &creator->runtime->caches;
-    list_for_each(unsettled, &creator->unsettled, struct unsettled_name, node) {
-        const struct object *owner = &unsettled->pool->object;
+    list_for_each(unconfirmed, &creator->unconfirmed, struct unconfirmed_name, node) {
+        const struct object *owner = &unconfirmed->pool->object;
         const struct object *current = informer_get(caches->pools, owner->key);
         if (!current || !text_equal(current->uid, owner->uid) ||
             (text_equal(owner->uid, counted->object.uid) &&
-             informer_get(caches->pods, object_key(owner->namespace, unsettled->name).text)))
-            unsettled_free(unsettled);
+             informer_get(caches->pods, object_key(owner->namespace, unconfirmed->name).text)))
+            unconfirmed_free(unconfirmed);
     }
 }
 
@@ -179,11 +178,11 @@ static void choose_name(struct pod_create *create, cJSON *pod)
 {
     const struct create_batch *batch = create->batch;
     cJSON *metadata = json_member(pod, "metadata");
-    list_for_each(unsettled, &batch->creator->unsettled, struct unsettled_name, node) {
-        if (text_equal(unsettled->pool->object.uid, batch->pool->object.uid)) {
-            json_set_string(metadata, "name", unsettled->name);
-            create->name_was_unsettled = true;
-            unsettled_free(unsettled);
+    list_for_each(unconfirmed, &batch->creator->unconfirmed, struct unconfirmed_name, node) {
+        if (text_equal(unconfirmed->pool->object.uid, batch->pool->object.uid)) {
+            json_set_string(metadata, "name", unconfirmed->name);
+            create->name_was_unconfirmed = true;
+            unconfirmed_free(unconfirmed);
             break;
         }
     }
@@ -191,14 +190,15 @@ static void choose_name(struct pod_create *create, cJSON *pod)
 }
 
 /* A refusal answers only the last try. An earlier try under the same name may still commit. */
-static void keep_name_if_unsettled(const struct pod_create *create, const struct kube_response *response)
+static void keep_name_if_unconfirmed(const struct pod_create *create, const struct kube_response *response)
 {
     bool exists = response->outcome == KUBE_OK || response->outcome == KUBE_ALREADY_EXISTS;
-    if (exists || !(response->repeated || create->name_was_unsettled))
+    if (exists || !(response->repeated || create->name_was_unconfirmed))
         return;
-    struct unsettled_name *unsettled = memory_new(struct unsettled_name);
-    *unsettled = (struct unsettled_name){.pool = object_retain(create->batch->pool), .name = text_copy(create->name)};
-    list_append(&create->batch->creator->unsettled, &unsettled->node);
+    struct unconfirmed_name *unconfirmed = memory_new(struct unconfirmed_name);
+    *unconfirmed =
+        (struct unconfirmed_name){.pool = object_retain(create->batch->pool), .name = text_copy(create->name)};
+    list_append(&create->batch->creator->unconfirmed, &unconfirmed->node);
 }
 
 /* NULL once the Pool that the batch was ordered for has changed or gone. */
@@ -279,7 +279,7 @@ static void on_answered(void *context, const struct kube_response *response)
     batch->unanswered--;
     batch->creator->unanswered--;
     release_turn(create);
-    keep_name_if_unsettled(create, response);
+    keep_name_if_unconfirmed(create, response);
     if (state && response->outcome == KUBE_OK) {
         struct pool_refusals *refusals = find_refusals(batch->creator, state);
         if (refusals)
@@ -356,7 +356,7 @@ void pod_creator_start(struct pod_creator *creator, const struct pool_state *sta
     };
     list_append(&creator->batches, &batch->node);
     pod_creator_clear_refusal(creator, state, order.earlier ? AGE_OLD : AGE_CURRENT);
-    forget_settled_names(creator, batch->pool);
+    forget_confirmed_names(creator, batch->pool);
     ask_for_turn(batch);
     take_turns(creator);
 }
@@ -389,8 +389,8 @@ void pod_creator_free(struct pod_creator *creator)
     fleet_unlisten(&creator->listener);
     list_for_each(batch, &creator->batches, struct create_batch, node)
         batch_free(batch);
-    list_for_each(unsettled, &creator->unsettled, struct unsettled_name, node)
-        unsettled_free(unsettled);
+    list_for_each(unconfirmed, &creator->unconfirmed, struct unconfirmed_name, node)
+        unconfirmed_free(unconfirmed);
     map_for_each(refusals, &creator->refusals, struct pool_refusals, node)
         refusals_free(creator, refusals);
     free(creator);

@@ -8,52 +8,52 @@
 
 const struct cause status_pool_full = {"PoolFull", "the pool is full: it has reached maxInstances"};
 
-static struct condition judge_readiness(const struct pool_report *report, const struct pool_view *view,
+static struct condition judge_readiness(const struct pool_summary *summary, const struct pool_view *view,
                                         const struct plan *plan, const struct cause *problem)
 {
     const struct pool_scaling *scaling = &view->pool->scaling;
     int promised = MAX(1, MAX(scaling->min_instances, scaling->warm_min));
     if (problem)
         return condition_failing(problem);
-    if (report->counts.ready < MIN(plan->desired, promised))
+    if (summary->counts.ready < MIN(plan->desired, promised))
         return condition_of(false, "Starting", "waiting for instances to be ready");
     if (plan->full)
         return condition_of(true, status_pool_full.reason, status_pool_full.message);
-    return condition_of(true, report->counts.instances ? "Ready" : "ScaledToZero", "");
+    return condition_of(true, summary->counts.instances ? "Ready" : "ScaledToZero", "");
 }
 
-static void judge_rollout(struct pool_report *report, const struct pool_view *view, const struct cause *problem)
+static void judge_rollout(struct pool_summary *summary, const struct pool_view *view, const struct cause *problem)
 {
     const struct pool_rollout *rollout = &view->pool->rollout;
-    report->stalls_in = NEVER;
-    if (!report->rollout_started_at) {
-        report->progressing = condition_of(false, "Complete", "every instance has the current template");
+    summary->stalls_in = NEVER;
+    if (!summary->rollout_started_at) {
+        summary->progressing = condition_of(false, "Complete", "every instance has the current template");
         return;
     }
     if (view->proven && !view->old.free) {
-        report->progressing = condition_of(true, "WaitingForOldInstances", "old instances go when they are empty");
+        summary->progressing = condition_of(true, "WaitingForOldInstances", "old instances go when they are empty");
         return;
     }
     duration left = view->since_step < view->since_rollout
                         ? rollout->delay + rollout->progress_deadline - view->since_step
                         : rollout->progress_deadline - view->since_rollout;
     if (left <= 0 && (problem || view->current.starting)) {
-        report->progressing = condition_of(false, "ProgressDeadlineExceeded",
-                                           problem ? problem->message : "new instances have not become ready");
+        summary->progressing = condition_of(false, "ProgressDeadlineExceeded",
+                                            problem ? problem->message : "new instances have not become ready");
         return;
     }
-    report->stalls_in = left > 0 ? left : NEVER;
-    report->progressing = condition_of(true, "RollingOut", "replacing old instances");
+    summary->stalls_in = left > 0 ? left : NEVER;
+    summary->progressing = condition_of(true, "RollingOut", "replacing old instances");
 }
 
-void status_judge(struct pool_report *report, const struct pool_view *view, const struct plan *plan,
+void status_judge(struct pool_summary *summary, const struct pool_view *view, const struct plan *plan,
                   const struct cause *problem)
 {
-    report->ready = judge_readiness(report, view, plan, problem);
-    report->available = report->counts.ready ? condition_of(true, "InstancesReady", "")
-                        : plan->desired      ? condition_of(false, "NoInstanceReady", "no instance is ready")
-                                             : condition_of(true, "ScaledToZero", "");
-    judge_rollout(report, view, problem);
+    summary->ready = judge_readiness(summary, view, plan, problem);
+    summary->available = summary->counts.ready ? condition_of(true, "InstancesReady", "")
+                         : plan->desired       ? condition_of(false, "NoInstanceReady", "no instance is ready")
+                                               : condition_of(true, "ScaledToZero", "");
+    judge_rollout(summary, view, problem);
 }
 
 static struct condition kept_or_invalid(const struct condition *condition)
@@ -61,10 +61,10 @@ static struct condition kept_or_invalid(const struct condition *condition)
     return condition->present ? *condition : condition_of(false, "Invalid", "");
 }
 
-struct pool_report status_of_invalid(const struct pool *pool)
+struct pool_summary status_of_invalid(const struct pool *pool)
 {
     const struct pool_status *status = &pool->status;
-    return (struct pool_report){
+    return (struct pool_summary){
         .counts = status->counts,
         .load = status->load,
         .revision = status->revision,
@@ -84,30 +84,31 @@ static double shown_load(double load)
     return load < 10 ? round(load * 10) / 10 : round(fmin(load, 1e9));
 }
 
-enum status_change status_compare(const struct pool *pool, const struct pool_report *report)
+enum status_change status_compare(const struct pool *pool, const struct pool_summary *summary)
 {
     const struct pool_status *status = &pool->status;
-    if (report->disruption_ready.reason ? !condition_says(&status->disruption_ready, report->disruption_ready)
-                                        : status->disruption_ready.present)
+    if (summary->disruption_ready.reason ? !condition_says(&status->disruption_ready, summary->disruption_ready)
+                                         : status->disruption_ready.present)
         return STATUS_CONDITIONS;
-    if (status->observed_generation != pool->object.generation || !condition_says(&status->ready, report->ready) ||
-        !condition_says(&status->available, report->available) ||
-        !condition_says(&status->progressing, report->progressing) || !text_equal(status->revision, report->revision) ||
-        !text_equal(status->ready_revision, report->ready_revision) ||
-        status->rollout_started_at != report->rollout_started_at ||
-        status->rollout_stepped_at != report->rollout_stepped_at)
+    if (status->observed_generation != pool->object.generation || !condition_says(&status->ready, summary->ready) ||
+        !condition_says(&status->available, summary->available) ||
+        !condition_says(&status->progressing, summary->progressing) ||
+        !text_equal(status->revision, summary->revision) ||
+        !text_equal(status->ready_revision, summary->ready_revision) ||
+        status->rollout_started_at != summary->rollout_started_at ||
+        status->rollout_stepped_at != summary->rollout_stepped_at)
         return STATUS_CONDITIONS;
-    if (memcmp(&status->counts, &report->counts, sizeof status->counts) != 0)
+    if (memcmp(&status->counts, &summary->counts, sizeof status->counts) != 0)
         return STATUS_COUNTS;
-    return fabs(status->load - shown_load(report->load)) > 0.01 ? STATUS_LOAD : STATUS_SAME;
+    return fabs(status->load - shown_load(summary->load)) > 0.01 ? STATUS_LOAD : STATUS_SAME;
 }
 
-cJSON *status_json(const struct pool *pool, const struct pool_report *report, instant wall)
+cJSON *status_json(const struct pool *pool, const struct pool_summary *summary, instant wall)
 {
-    const struct pool_counts *counts = &report->counts;
+    const struct pool_counts *counts = &summary->counts;
     int64_t generation = pool->object.generation;
     char load[32];
-    snprintf(load, sizeof load, "%.10g", shown_load(report->load));
+    snprintf(load, sizeof load, "%.10g", shown_load(summary->load));
     cJSON *json = cJSON_CreateObject();
     json_set_integer(json, "observedGeneration", generation);
     json_set_integer(json, "instances", counts->instances);
@@ -118,19 +119,19 @@ cJSON *status_json(const struct pool *pool, const struct pool_report *report, in
     json_set_integer(json, "resources", counts->resources);
     json_set_integer(json, "desired", counts->desired);
     json_set_string(json, "load", load);
-    json_set_string(json, "revision", report->revision);
-    json_set_string(json, "readyRevision", *report->ready_revision ? report->ready_revision : NULL);
-    if (report->rollout_started_at) {
-        json_set_time(json_member(json, "rollout"), "startedAt", report->rollout_started_at);
-        json_set_time(json_member(json, "rollout"), "lastStepAt", report->rollout_stepped_at);
+    json_set_string(json, "revision", summary->revision);
+    json_set_string(json, "readyRevision", *summary->ready_revision ? summary->ready_revision : NULL);
+    if (summary->rollout_started_at) {
+        json_set_time(json_member(json, "rollout"), "startedAt", summary->rollout_started_at);
+        json_set_time(json_member(json, "rollout"), "lastStepAt", summary->rollout_stepped_at);
     } else {
         json_set_string(json, "rollout", NULL);
     }
-    condition_append(json, "Ready", report->ready, &pool->status.ready, generation, wall);
-    condition_append(json, "Available", report->available, &pool->status.available, generation, wall);
-    condition_append(json, "Progressing", report->progressing, &pool->status.progressing, generation, wall);
-    if (report->disruption_ready.reason)
-        condition_append(json, "DisruptionReady", report->disruption_ready, &pool->status.disruption_ready, generation,
+    condition_append(json, "Ready", summary->ready, &pool->status.ready, generation, wall);
+    condition_append(json, "Available", summary->available, &pool->status.available, generation, wall);
+    condition_append(json, "Progressing", summary->progressing, &pool->status.progressing, generation, wall);
+    if (summary->disruption_ready.reason)
+        condition_append(json, "DisruptionReady", summary->disruption_ready, &pool->status.disruption_ready, generation,
                          wall);
     return json;
 }

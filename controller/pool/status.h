@@ -5,7 +5,7 @@
 #include "controller/pool/plan.h"
 
 /* Borrows its strings. */
-struct pool_report {
+struct pool_summary {
     struct pool_counts counts;
     double load;
     const char *revision, *ready_revision;
@@ -17,14 +17,14 @@ struct pool_report {
 
 extern const struct cause status_pool_full;
 
-/* Fills the conditions of a report whose other fields are set. `problem` is NULL if there is none. */
-void status_judge(struct pool_report *report, const struct pool_view *view, const struct plan *plan,
+/* Fills the conditions of a summary whose other fields are set. `problem` is NULL if there is none. */
+void status_judge(struct pool_summary *summary, const struct pool_view *view, const struct plan *plan,
                   const struct cause *problem);
 /* For a Pool that does not decode: all stays as it is, and Ready says why. */
-struct pool_report status_of_invalid(const struct pool *pool);
+struct pool_summary status_of_invalid(const struct pool *pool);
 
 enum status_change { STATUS_SAME, STATUS_LOAD, STATUS_COUNTS, STATUS_CONDITIONS };
 
-/* The weightiest way in which the report differs from what the Pool says. */
-enum status_change status_compare(const struct pool *pool, const struct pool_report *report);
-cJSON *status_json(const struct pool *pool, const struct pool_report *report, instant wall);
+/* The weightiest way in which the summary differs from what the Pool says. */
+enum status_change status_compare(const struct pool *pool, const struct pool_summary *summary);
+cJSON *status_json(const struct pool *pool, const struct pool_summary *summary, instant wall);

@@ -61,11 +61,11 @@ static struct condition judge_disruption(const struct pool *pool, const struct p
     return condition_of(true, "WatchingNodes", "");
 }
 
-static struct pool_report compose_report(const struct pool_state *state, const struct pool_findings *findings,
-                                         const struct cause *problem)
+static struct pool_summary summarize(const struct pool_state *state, const struct pool_findings *findings,
+                                     const struct cause *problem)
 {
     const struct pool_view *view = findings->view;
-    struct pool_report report = {
+    struct pool_summary summary = {
         .counts = {.instances = pool_state_instance_count(state) - pool_state_total(state, PHASE_TERMINATING),
                    .ready = pool_state_set_size(state, SET_SERVING),
                    .idle = pool_state_total(state, PHASE_FREE),
@@ -80,20 +80,20 @@ static struct pool_report compose_report(const struct pool_state *state, const s
         .rollout_stepped_at = findings->rollout.stepped_at,
         .disruption_ready = judge_disruption(view->pool, findings),
     };
-    status_judge(&report, view, findings->plan, problem);
-    return report;
+    status_judge(&summary, view, findings->plan, problem);
+    return summary;
 }
 
-static void write_status(const struct runtime *runtime, const struct pool *pool, const struct pool_report *report,
+static void write_status(const struct runtime *runtime, const struct pool *pool, const struct pool_summary *summary,
                          struct work *work)
 {
-    const struct condition *ready = &report->ready;
-    const struct condition *progressing = &report->progressing;
+    const struct condition *ready = &summary->ready;
+    const struct condition *progressing = &summary->progressing;
     if (!ready->holds && !text_equal(ready->reason, "Starting") && !condition_says(&pool->status.ready, *ready))
         kube_event(runtime->events, &pool->object, EVENT_WARNING, ready->reason, "%s", ready->message);
     if (text_equal(progressing->reason, "ProgressDeadlineExceeded") && pool->status.progressing.holds)
         kube_event(runtime->events, &pool->object, EVENT_WARNING, progressing->reason, "%s", progressing->message);
-    cJSON *status = status_json(pool, report, clock_wall(runtime->process));
+    cJSON *status = status_json(pool, summary, clock_wall(runtime->process));
     write_and_finish(runtime, (struct write){WRITE_STATUS, runtime->caches.pools, pool, status}, work);
 }
 
@@ -120,13 +120,13 @@ void status_writer_report(struct status_writer *writer, const struct pool_findin
     const struct plan *plan = findings->plan;
     instant now = clock_monotonic(writer->runtime->process);
     AUTO_FREE struct cause *problem = find_problem(writer->state, findings);
-    struct pool_report report = compose_report(writer->state, findings, problem);
+    struct pool_summary summary = summarize(writer->state, findings, problem);
     tell_waiting_keys(writer, problem || !plan->full ? problem : &status_pool_full, now, work);
     bool growing = !problem && !plan->full && (plan->create || view->current.starting);
     pool_state_set_overflowing(writer->state, view->waiting && !growing);
-    work_after(work, "progress", report.stalls_in);
+    work_after(work, "progress", summary.stalls_in);
 
-    enum status_change change = status_compare(view->pool, &report);
+    enum status_change change = status_compare(view->pool, &summary);
     duration pause = change == STATUS_SAME ? NEVER : writer->written_at + pauses[change] - now;
     work_after(work, "status", pause > 0 ? pause : NEVER);
     if (pause > 0) {
@@ -134,14 +134,14 @@ void status_writer_report(struct status_writer *writer, const struct pool_findin
         return;
     }
     writer->written_at = now;
-    write_status(writer->runtime, view->pool, &report, work);
+    write_status(writer->runtime, view->pool, &summary, work);
 }
 
 void status_report_invalid(const struct runtime *runtime, const struct pool *pool, struct work *work)
 {
-    struct pool_report report = status_of_invalid(pool);
-    if (status_compare(pool, &report) == STATUS_CONDITIONS)
-        write_status(runtime, pool, &report, work);
+    struct pool_summary summary = status_of_invalid(pool);
+    if (status_compare(pool, &summary) == STATUS_CONDITIONS)
+        write_status(runtime, pool, &summary, work);
     else
         work_done(work);
 }

@@ -1,4 +1,4 @@
-/* Keeps one item for each key that waits, runs or has failed, and leaves their order to the scheduler. */
+/* Keeps one item for each key that waits, runs or has failed, and leaves their order to a fair queue. */
 #include "controller/runtime/queue.h"
 
 #include "base/object.h"
@@ -25,19 +25,19 @@ static void begin_waiting(struct queue *queue, struct item *item)
         *slash = '\0';
     if (dot)
         *dot = '\0';
-    fair_queue_add(&queue->scheduler, &item->waiting,
+    fair_queue_add(&queue->order, &item->waiting,
                    (struct fair_queue_share){slash ? parts.text : NULL, dot ? slash + 1 : NULL});
 }
 
 void queue_init(struct queue *queue, const struct hash_seed *seed)
 {
     map_init(&queue->items, seed);
-    fair_queue_init(&queue->scheduler, seed, (struct fair_queue_limits){0});
+    fair_queue_init(&queue->order, seed, (struct fair_queue_limits){0});
 }
 
 size_t queue_depth(const struct queue *queue)
 {
-    return queue->scheduler.waiting;
+    return queue->order.waiting;
 }
 
 void queue_add(struct queue *queue, const char *key)
@@ -56,18 +56,18 @@ void queue_add(struct queue *queue, const char *key)
 
 const char *queue_take(struct queue *queue)
 {
-    struct fair_queue_entry *entry = fair_queue_take(&queue->scheduler);
+    struct fair_queue_entry *entry = fair_queue_take(&queue->order);
     if (!entry)
         return NULL;
     struct item *item = container_of(entry, struct item, waiting);
-    fair_queue_remove(&queue->scheduler, &item->waiting);
+    fair_queue_remove(&queue->order, &item->waiting);
     item->running = true;
     return item->key;
 }
 
 static void drop(struct queue *queue, struct item *item)
 {
-    fair_queue_remove(&queue->scheduler, &item->waiting);
+    fair_queue_remove(&queue->order, &item->waiting);
     map_remove(&queue->items, &item->node);
     free(item);
 }

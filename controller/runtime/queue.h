@@ -10,7 +10,7 @@
 
 struct queue {
     struct map items;
-    struct fair_queue scheduler;
+    struct fair_queue order;
 };
 
 void queue_init(struct queue *queue, const struct hash_seed *seed);

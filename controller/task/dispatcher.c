@@ -394,7 +394,7 @@ static bool settle_one(struct dispatcher *dispatcher, struct list *pass)
     struct worker *worker = workers_first_dirty(dispatcher->workers);
     struct task_pool *pool = list_first(&dispatcher->dirty_pools, struct task_pool, dirty_node);
     struct task_class *class = list_first(&dispatcher->dirty_classes, struct task_class, dirty_node);
-    if (worker && pod_notes_are_read(dispatcher->options.notes, worker_pool_key(worker))) {
+    if (worker && pod_notes_are_known(dispatcher->options.notes, worker_pool_key(worker))) {
         review_worker(dispatcher, worker);
     } else if (worker) {
         /* Without a review it offers no slot and gives none back. */
@@ -427,7 +427,7 @@ static void dispatch(struct timer *timer)
     for (struct task_pool *pool; (pool = list_first(&pass, struct task_pool, pass_node));) {
         struct pool_state *state = state_of(dispatcher, pool);
         list_remove(&pool->pass_node);
-        if (state && pod_notes_are_read(dispatcher->options.notes, pool->key))
+        if (state && pod_notes_are_known(dispatcher->options.notes, pool->key))
             provide(dispatcher, pool, state);
         else if (!state && !pool->pool)
             pool_free(dispatcher, pool);

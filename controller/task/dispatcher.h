@@ -18,7 +18,7 @@ struct waiting_task;
 struct dispatcher_options {
     const struct runtime *runtime;
     struct fleet *fleet;
-    const struct pod_notes *notes; /* a pool is passed over while its notes are read */
+    const struct pod_notes *notes; /* a pool is passed over until its notes are known */
     struct reconciler *tasks;      /* gets a waiting Task's key when it should choose anew where to wait */
     /* From the loop: the Task of this key is no longer queued, and has this slot. Call task_slot_watch on it. */
     void (*granted)(void *context, const char *key, struct task_slot *slot);

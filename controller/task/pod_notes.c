@@ -8,7 +8,7 @@
 #define LASTING (2 * SECOND)
 #define WRITE_INTERVAL SECOND
 #define RETRY_DELAY (30 * SECOND)
-/* No Task starts in a pool while its notes are read, so that cannot go on without end. */
+/* No Task starts in a pool until its notes are known, so reading them has a time limit. */
 #define READ_PATIENCE (30 * SECOND)
 /* A Pod's annotations end at 256 KiB, of which its claims may take half. */
 #define SIZE_LIMIT ((size_t)64 * 1024)
@@ -128,7 +128,7 @@ static void review(struct timer *timer)
 {
     struct noted_pod *pod = container_of(timer, struct noted_pod, timer);
     const struct instance *instance = fleet_instance(pod->notes->fleet, pod->uid);
-    if (instance && !pod_notes_are_read(pod->notes, instance_pod(instance)->pool_key)) {
+    if (instance && !pod_notes_are_known(pod->notes, instance_pod(instance)->pool_key)) {
         timer_start(timer, WRITE_INTERVAL);
         return;
     }
@@ -290,7 +290,7 @@ void pod_notes_free(struct pod_notes *notes)
     free(notes);
 }
 
-bool pod_notes_are_read(const struct pod_notes *notes, const char *pool_key)
+bool pod_notes_are_known(const struct pod_notes *notes, const char *pool_key)
 {
     return !map_find(&notes->readings, pool_key);
 }

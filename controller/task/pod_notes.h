@@ -27,7 +27,7 @@ struct pod_notes *pod_notes_new(const struct runtime *runtime, struct fleet *fle
 /* Every note must have been removed. Writes nothing more. */
 void pod_notes_free(struct pod_notes *notes);
 /* False until `all_found` for that pool, and true from the start if there is nothing to read. */
-bool pod_notes_are_read(const struct pod_notes *notes, const char *pool_key);
+bool pod_notes_are_known(const struct pod_notes *notes, const char *pool_key);
 /* From now on no note waits before it is written. Returns whether no write is left to wait for. */
 bool pod_notes_flush(struct pod_notes *notes);
 
