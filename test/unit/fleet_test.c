@@ -383,6 +383,23 @@ TEST(a_pod_that_loses_its_owner_leaves_its_pool_and_keeps_its_keys)
     assert_ptr_equal(binding_instance(binding("k1")), instance("a"));
 }
 
+TEST(a_pod_that_loses_its_label_gets_it_back_and_keeps_its_keys)
+{
+    put_pool("p", "v1", KEYED);
+    put_ready_pod("p", "a");
+    claim("k1");
+    settle();
+    stub_api_patch(api, &pod_type, "n/a", "{'metadata': {'labels': {'" LABEL_POOL "': null}}}");
+    virtual_process_advance(process, 0);
+    assert_true(instance_is_missing(instance("a")));
+    assert_null(pool_state_pick(pool()));
+    settle();
+    assert_non_null(cached_pod("a"));
+    assert_false(has_heard("unbound:k1"));
+    assert_true(binding_status(binding("k1")).recorded);
+    assert_ptr_equal(pool_state_pick(pool()), instance("a"));
+}
+
 #define FLEET_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -400,6 +417,7 @@ int main(void)
         FLEET_TEST(listeners_never_run_inside_a_call_into_the_fleet),
         FLEET_TEST(bindings_go_before_their_instance_and_instances_before_their_pool),
         FLEET_TEST(a_pod_that_loses_its_owner_leaves_its_pool_and_keeps_its_keys),
+        FLEET_TEST(a_pod_that_loses_its_label_gets_it_back_and_keeps_its_keys),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

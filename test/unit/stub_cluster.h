@@ -36,8 +36,10 @@ static inline void cluster_up(void)
         .process = process, .client = stub_api_client(api), .system_namespace = "berth", .fence = &fence};
     runtime.events = kube_events_new(runtime.client, "test", &fence);
     runtime.writer = writer_new();
-    for (size_t i = 0; i < CACHE_COUNT; i++)
-        runtime.caches.all[i] = informer_start(runtime.client, &(struct informer_options){types[i]});
+    for (size_t i = 0; i < CACHE_COUNT; i++) {
+        struct informer_options options = {types[i], .label_selector = types[i] == &pod_type ? LABEL_POOL : NULL};
+        runtime.caches.all[i] = informer_start(runtime.client, &options);
+    }
     virtual_process_advance(process, 0);
 }
 
