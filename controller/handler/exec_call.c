@@ -94,8 +94,7 @@ static void finish_halted(struct exec_call *exec, bool may_still_run)
         call_finish_stopped(&exec->call, may_still_run);
 }
 
-/* How long to wait for a kubelet that cannot be reached. Cycles, `close` and `idleCheck` wait less: their callers
- * retry. */
+/* How long to wait for a kubelet that cannot be reached. Calls that their callers repeat wait less. */
 static duration kubelet_patience(const struct call *call)
 {
     if (text_equal(call->kind, "cycle"))
