@@ -31,7 +31,7 @@ def shared_pool(name, pods, port):
 
 
 def measure_flood(kube, berth, proxy, app):
-    """Returns the milliseconds that the small pool's new keys took: when quiet, during the binds, and the closes."""
+    """Returns when each of the small pool's new keys began and ended: when quiet, during the binds, and the closes."""
     sizes = {"big": FLOOD // 100, "small": 5}
     controller = berth.controller("--leader-elect=false", kubeconfig=proxy.kubeconfig)
     gateway = berth.gateway(kubeconfig=proxy.kubeconfig)
@@ -44,11 +44,11 @@ def measure_flood(kube, berth, proxy, app):
     def new_key():
         time.sleep(0.2)
         small_keys.append(f"key-{len(small_keys)}")
-        began = time.perf_counter()
+        began = time.monotonic()
         # A refusal counts as waiting: the client asks again.
         path = f"/{kube.namespace}/small/{small_keys[-1]}/"
         eventually(lambda: gateway.get(path, timeout=120).status, equals=200, timeout=300)
-        return (time.perf_counter() - began) * 1000
+        return began, time.monotonic()
 
     def new_keys_until_all_are(phase):
         def reached():
@@ -73,13 +73,25 @@ def measure_flood(kube, berth, proxy, app):
     return quiet, binding, new_keys_until_all_are("Released")
 
 
+def outside_writes(proxy, began, ended):
+    """The milliseconds of that span in which no write for the small pool's keys was at the proxy or the server."""
+    outside, covered_until = 0, began
+    for write in proxy.seen(since=began, verb="write", resource=("keyedresources", "pods")):
+        if write.name.startswith("small") and write.at < ended:
+            outside += max(write.at - covered_until, 0)
+            covered_until = max(covered_until, write.ended)
+    return (outside + max(ended - covered_until, 0)) * 1000
+
+
 @row("fairness")
 def fairness(_, repeat):
     """A new key's first answer while 2,000 keys of another pool bind and go idle, at 50 ms a write."""
-    turns = []
+    turns, own = [], []
     for _ in range(repeat):
         with empty_cluster() as kube, FaultProxy(kube) as proxy, App() as app, Launcher(kube) as berth:
-            turns.append(measure_flood(kube, berth, proxy, app))
+            phases = measure_flood(kube, berth, proxy, app)
+        turns.append([[(ended - began) * 1000 for began, ended in spans] for spans in phases])
+        own.append([outside_writes(proxy, *span) for span in phases[1] + phases[2]])
     quiet = [statistics.median(turn[0]) for turn in turns]
     return [
         Figure(
@@ -92,4 +104,7 @@ def fairness(_, repeat):
         )
         for index, what in [(1, "bind"), (2, "go idle")]
         for which, pick in [("the median", statistics.median), ("the slowest", max)]
+    ] + [
+        Figure("of their time, outside their own writes: the median", "ms", list(map(statistics.median, own))),
+        Figure("the same: the most", "ms", list(map(max, own))),
     ]
