@@ -26,6 +26,7 @@ include(kube/layers.cmake)
 berth_layer(informer USES base kube)
 include(controller/layers.cmake)
 include(gateway/layers.cmake)
+berth_layer(cmd/roles USES base net http api kube informer controller controller/runtime gateway)
 
 file(GLOB cmd_sources CONFIGURE_DEPENDS cmd/*.c)
 add_executable(berth ${cmd_sources})

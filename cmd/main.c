@@ -1,16 +1,9 @@
-/* Wires the roles to one loop, one client and one set of caches, and takes them down in order. */
-#include "api/cycle.h"
-#include "api/names.h"
-#include "api/pod.h"
-#include "api/policy.h"
-#include "api/report.h"
-#include "api/resource.h"
-#include "api/task.h"
+/* Puts the roles on the real loop, sockets and API server, and takes them down in order. */
 #include "base/log.h"
 #include "cmd/admin.h"
 #include "cmd/options.h"
 #include "cmd/process_metrics.h"
-#include "controller/controller.h"
+#include "cmd/roles/roles.h"
 #include "kube/config/load.h"
 #include "kube/transport/curl/transport.h"
 #include "net/kernel.h"
@@ -30,43 +23,15 @@ struct program {
     struct kube_config config;
     struct kube_transport *transport;
     struct kube_client *client;
-    struct caches caches;
     struct admin *admin;
-    struct controller *controller;
-    struct gateway *gateway;
+    struct roles *roles;
     bool stopping;
 };
 
 static const char *not_ready(void *context)
 {
     const struct program *program = context;
-    if (program->stopping)
-        return "shutting down";
-    for (size_t i = 0; i < CACHE_COUNT; i++) {
-        if (program->caches.all[i] && !informer_synced(program->caches.all[i]))
-            return "the caches have not synced; the log says why";
-    }
-    return program->gateway && !gateway_ready(program->gateway) ? "the gateway has not written its report" : NULL;
-}
-
-static struct informer *watch(const struct program *program, const struct object_type *type, const char *selector)
-{
-    const char *namespace = type == &report_type ? program->options.system_namespace : program->options.namespace;
-    return informer_start(program->client, &(struct informer_options){type, namespace, selector});
-}
-
-static void start_caches(struct program *program)
-{
-    struct caches *caches = &program->caches;
-    caches->pools = watch(program, &pool_type, NULL);
-    caches->pods = watch(program, &pod_type, LABEL_POOL);
-    caches->resources = watch(program, &resource_type, NULL);
-    if (!program->options.controller)
-        return;
-    caches->tasks = watch(program, &task_type, NULL);
-    caches->cycles = watch(program, &cycle_type, NULL);
-    caches->reports = watch(program, &report_type, NULL);
-    caches->policies = watch(program, &policy_type, LABEL_POOL);
+    return program->stopping ? "shutting down" : roles_not_ready(program->roles);
 }
 
 /* NULL if it is unset or empty. */
@@ -90,45 +55,26 @@ static bool start(struct program *program, struct error *error)
         options->system_namespace = program->config.own_namespace;
     if (!options->system_namespace)
         options->system_namespace = "berth-system";
-    start_caches(program);
-    if (options->gateway) {
-        struct gateway_options gateway = {
-            .settings = &options->gateway_settings,
-            .sockets = program->sockets,
-            .max_descriptors = program->max_descriptors,
-            .client = program->client,
-            .pools = program->caches.pools,
-            .pods = program->caches.pods,
-            .resources = program->caches.resources,
-            .namespace = options->namespace,
-            .system_namespace = options->system_namespace,
-            .host_name = program->host_name,
-            .pod_name = variable("POD_NAME"),
-            .pod_uid = variable("POD_UID"),
-        };
-        if (!(program->gateway = gateway_start(&gateway, error)))
-            return false;
-    }
-    if (options->controller)
-        program->controller = controller_start(&(struct controller_options){
-            program->client, program->caches, options->namespace, options->system_namespace, options->leader_elect,
-            program->host_name, program->sockets});
-    return true;
+    struct roles_options roles = {
+        .controller = options->controller,
+        .leader_elect = options->leader_elect,
+        .gateway = options->gateway ? &options->gateway_settings : NULL,
+        .client = program->client,
+        .sockets = program->sockets,
+        .max_descriptors = program->max_descriptors,
+        .namespace = options->namespace,
+        .system_namespace = options->system_namespace,
+        .host_name = program->host_name,
+        .pod_name = variable("POD_NAME"),
+        .pod_uid = variable("POD_UID"),
+    };
+    program->roles = roles_start(&roles, error);
+    return program->roles != NULL;
 }
 
-static void on_controller_done(void *context)
+static void on_shut_down(void *context)
 {
     loop_stop(((struct program *)context)->loop);
-}
-
-/* The controller goes last, because the requests that the gateway still holds need it. */
-static void on_gateway_done(void *context)
-{
-    struct program *program = context;
-    if (program->controller)
-        controller_shut_down(program->controller, on_controller_done, program);
-    else
-        on_controller_done(program);
 }
 
 static void on_signal(uv_signal_t *handle, int number)
@@ -142,10 +88,7 @@ static void on_signal(uv_signal_t *handle, int number)
     }
     program->stopping = true;
     log_info(loop_process(program->loop), "shutting down", "signal", number == SIGINT ? "SIGINT" : "SIGTERM");
-    if (program->gateway)
-        gateway_shut_down(program->gateway, on_gateway_done, program);
-    else
-        on_gateway_done(program);
+    roles_shut_down(program->roles, on_shut_down, program);
 }
 
 static void handle_signals(struct program *program)
@@ -171,10 +114,7 @@ static size_t raise_descriptor_limit(void)
 static void take_down(struct program *program)
 {
     program->stopping = true;
-    controller_free(program->controller);
-    gateway_free(program->gateway);
-    for (size_t i = 0; i < CACHE_COUNT; i++)
-        informer_free(program->caches.all[i]);
+    roles_free(program->roles);
     admin_free(program->admin);
     kube_client_free(program->client);
     kube_curl_transport_free(program->transport);
