@@ -21,7 +21,11 @@ if(BERTH_FUZZ)
 endif()
 
 # An image is built without test/.
-include(test/sim/layers.cmake OPTIONAL)
+include(test/sim/layers.cmake OPTIONAL RESULT_VARIABLE has_simulation)
+if(has_simulation)
+  berth_programs(test/sim/tools/*.c sim_tools)
+  target_sources(api_driver PRIVATE test/unit/support/virtual_process.c)
+endif()
 
 if(BERTH_SANITIZE)
   enable_testing()
@@ -39,8 +43,6 @@ if(BERTH_SANITIZE)
   add_test(NAME structure COMMAND ${PROJECT_SOURCE_DIR}/test/structure.sh ${layers})
   # Programs that end-to-end tests drive.
   berth_programs(test/tools/*.c test_tools)
-  berth_programs(test/sim/tools/*.c sim_tools)
-  target_sources(api_driver PRIVATE test/unit/support/virtual_process.c)
   # Other presets build these. Here they only get their compile commands, which hack/lint reads.
   file(GLOB linted_sources CONFIGURE_DEPENDS test/fuzz/*.c test/bench/*.c)
   add_library(linted OBJECT EXCLUDE_FROM_ALL ${linted_sources})

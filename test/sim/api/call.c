@@ -56,6 +56,8 @@ static bool parse_parameter(struct api_call *call, const char *name, const char 
         return text_to_integer(value, &call->limit);
     else if (text_equal(name, "timeoutSeconds"))
         return text_to_integer(value, &call->timeout_seconds);
+    else if (text_equal(name, "resourceVersion") && text_equal(value, "0"))
+        call->version = API_ANY_VERSION;
     else if (text_equal(name, "resourceVersion"))
         return text_to_integer(value, &call->version) && call->version > 0;
     else

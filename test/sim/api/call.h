@@ -9,6 +9,9 @@
 #include "test/sim/api/draft.h"
 #include "test/sim/api/storage.h"
 
+/* What resourceVersion=0 asks for. */
+#define API_ANY_VERSION (-1)
+
 struct api_call {
     struct process *process;
     struct api_storage *storage;

@@ -74,6 +74,13 @@ static void replay(void *context, const struct api_change *change)
     offer(context, change);
 }
 
+static bool offer_existing(void *context, const struct api_object *object)
+{
+    if (shows(context, object))
+        push(context, QUEUED_ADDED, object, object->version);
+    return true;
+}
+
 void api_watch_dispatch(const struct list *peers, const struct api_change *change)
 {
     list_for_each(watch, peers, struct api_watch, node) {
@@ -133,6 +140,10 @@ struct api_watch *api_watch_open(const struct api_call *call, const struct api_w
     };
     timer_init(&watch->timeout, call->process, on_timeout);
     timer_init(&watch->bookmark, call->process, on_bookmark_due);
+    if (call->version == API_ANY_VERSION) {
+        watch->from = api_storage_version(call->storage);
+        api_storage_walk(call->storage, (struct api_range){call->kind, .version = watch->from}, offer_existing, watch);
+    }
     if (watch->from < api_storage_oldest(call->storage)) {
         push(watch, QUEUED_ERROR, NULL, api_storage_oldest(call->storage));
         return watch;

@@ -3,7 +3,7 @@
  *
  * An object that enters the selector is ADDED, and one that leaves it is DELETED. Bookmarks come each minute and 2 s
  * before the timeout, but only with a version later than the kind's last change before the watch opened. A version from
- * before the last compaction gives one ERROR event with 410, and then the end.
+ * before the last compaction gives one ERROR event with 410, and then the end. Version 0 begins with what exists.
  *
  * Left out: watches without a version, streaming lists, the jitter of bookmarks, and the closing of a watch that is
  * read too slowly. Events are watched like any other kind, although the real server has no cache for them.

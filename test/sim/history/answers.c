@@ -1,0 +1,86 @@
+#include "test/sim/history/answers.h"
+
+#include "base/text.h"
+#include "test/sim/core/trouble.h"
+
+/* The effects of a fault may last this long: pauses between tries, a Lease, a silent watch, a pod's grace. */
+#define AFTERMATH (2 * MINUTE)
+/* Starts that fail are tried up to 5 minutes apart, and a silent watch is given up after as long. */
+#define LONG_AFTERMATH (11 * MINUTE)
+#define HOLD_SLACK (4 * SECOND)
+
+#define KINDS_REPLACEMENT (KIND(ROLLOUT) | KIND(BAD_TEMPLATE) | KIND(POOL_DELETION) | KIND(KEY_DELETION))
+
+/* Whether the pool has had no room for another pod at some time since then. */
+static bool was_full(struct records *records, const struct pool_record *pool, instant since)
+{
+    int64_t count = 0;
+    map_for_each(pod, &records->pods.map, struct pod_record, node)
+        count += pod->pool == pool && (!pod->deleted_at || pod->deleted_at >= since);
+    return count >= json_integer(pool_spec(pool, "scaling", "maxInstances"), 0) ||
+           troubled(records->world, KIND(POOL_EDIT), pool->node.key, since - AFTERMATH);
+}
+
+static bool may_be_cut(struct records *records, const struct pool_record *pool, const struct answer *answer)
+{
+    instant since = answer->asked_at - AFTERMATH;
+    uint64_t anywhere = KINDS_POD | KINDS_CALL | KINDS_REPLACEMENT;
+    /* A pool without keys ends a long stream when it shrinks and drainTimeout passes. */
+    bool deadline = pool_spec(pool, "keys") ? pool_spec(pool, "keys", "maxLifetime") != NULL
+                                            : records->world->now - answer->asked_at + records_skew(records) >=
+                                                  duration_or_zero(pool_spec(pool, "scaling", "drainTimeout"));
+    return deadline || troubled(records->world, anywhere, NULL, since) ||
+           troubled(records->world, KINDS_CONTROL, pool_spec(pool, "keys", "close") ? NULL : answer->gateway, since);
+}
+
+static bool has_cause(struct records *records, const struct pool_record *pool, const struct answer *answer)
+{
+    struct world *world = records->world;
+    uint64_t stalls = KINDS_CONTROL | KINDS_CALL | KINDS_POD | KINDS_START | KIND(POOL_DELETION);
+    switch (answer->status) {
+    case 0:
+        return troubled(world, KINDS_DOWN | KIND(FREEZE), answer->gateway, answer->asked_at);
+    case 404:
+        return !pool->present || pool->created_at >= answer->asked_at;
+    case 421: /* the app's own, for another pod's UID */
+        return troubled(world, KINDS_CONTROL | KINDS_POD, NULL, answer->asked_at - LONG_AFTERMATH);
+    case 429:
+        return troubled(world, KIND(FLOOD), answer->pool, 0);
+    case 503:
+        return troubled(world, stalls, NULL, answer->asked_at - AFTERMATH) ||
+               troubled(world, KIND(SILENT_WATCH), NULL, answer->asked_at - LONG_AFTERMATH);
+    case 504:
+        if (!was_full(records, pool, answer->asked_at))
+            return troubled(world, stalls, NULL, answer->asked_at - LONG_AFTERMATH);
+        tally(world, FULL_POOLS);
+        return true;
+    case 101:
+    case 200:
+    case 502:
+        return may_be_cut(records, pool, answer);
+    default:
+        return false;
+    }
+}
+
+bool answers_judge(struct records *records, const struct answer *answer)
+{
+    struct world *world = records->world;
+    const struct pool_record *pool = records_pool(records, answer->pool);
+    int id = answer->script.id;
+    tally(world, REQUESTS);
+    /* A GET may be made twice. */
+    duration limit = duration_or_zero(pool_spec(pool, "gateway", "holdTimeout")) + 2 * answer->script.takes + HOLD_SLACK;
+    if (world->now > answer->asked_at + limit && !troubled(world, KIND(FREEZE) | KINDS_POD | KIND(CUT_CONNECTION), NULL, answer->asked_at))
+        violate(world, "G8", "the request %d took %s", id, duration_format(world->now - answer->asked_at).text);
+    if (!answer->whole || (answer->status != 200 && answer->status != 101)) {
+        if (!has_cause(records, pool, answer))
+            violate(world, answer->status >= 503 ? "G9" : "G4", "the request %d got %s%d without a cause: %s", id,
+                    answer->whole ? "" : "a cut ", answer->status, answer->body);
+        return false;
+    }
+    if (answer->status == 200 && !text_equal(answer->body, script_result(id, 0).text))
+        violate(world, "HTTP", "the request %d got another's answer: %s", id, answer->body);
+    tally(world, SERVED);
+    return true;
+}

@@ -1,0 +1,162 @@
+/* G1: no two running apps have one key, epochs rise, and an orderly stop closes each key before the app ends. */
+#include "test/sim/history/check.h"
+
+#include <inttypes.h>
+
+struct key {
+    struct map_node node;
+    struct list tenures;
+    int64_t epoch; /* the highest, and where and when it first showed */
+    const struct pod_record *epoch_pod;
+    instant epoch_at;
+};
+
+/* A key in one life of one app. */
+struct tenure {
+    struct map_node node;
+    struct list_node of_key;
+    const char *key;
+    const struct pod_record *pod;
+    int life;
+    int64_t epoch;
+    int constructing;
+    bool built, closed;
+};
+
+struct owner_check {
+    struct check check;
+    struct table keys, tenures;
+};
+
+static struct owner_check *own(struct check *check)
+{
+    return container_of(check, struct owner_check, check);
+}
+
+static struct tenure *tenure_of(struct check *check, const char *name, const struct pod_record *pod)
+{
+    struct tenure *tenure = table_at(&own(check)->tenures, "%s %d %s", pod->node.key, pod->life, name);
+    if (!tenure->pod) {
+        struct key *key = table_at(&own(check)->keys, "%s", name);
+        *tenure = (struct tenure){tenure->node, .key = key->node.key, .pod = pod, .life = pod->life};
+        list_append(&key->tenures, &tenure->of_key);
+    }
+    return tenure;
+}
+
+static bool holds(const struct tenure *tenure)
+{
+    return tenure->life && tenure->life == tenure->pod->life && (tenure->built || tenure->constructing);
+}
+
+static bool may_have_failed_over(const struct pod_record *pod)
+{
+    return pod->turned_unready && pool_spec(pod->pool, "keys", "failoverAfter");
+}
+
+/* The app of such a pool is never told that a key has left. */
+static bool lets_go_at_once(const struct pool_record *pool)
+{
+    return json_is_true(pool_spec(pool, "reuse")) && !pool_spec(pool, "keys", "close");
+}
+
+static void take(struct check *check, struct tenure *tenure, int64_t epoch, instant decided_at)
+{
+    struct key *key = table_at(&own(check)->keys, "%s", tenure->key);
+    const struct pod_record *pod = tenure->pod;
+    list_for_each(other, &key->tenures, struct tenure, of_key) {
+        if (other->pod == pod || !holds(other) || !pod->life)
+            continue;
+        if (may_have_failed_over(other->pod) || may_have_failed_over(pod))
+            tally(check->world, FAILOVERS);
+        else
+            violate(check->world, "G1", "%s is given to %s while %s has it", tenure->key, pod->name, other->pod->name);
+    }
+    if (epoch > key->epoch) {
+        key->epoch = epoch;
+        key->epoch_pod = pod;
+        key->epoch_at = check->world->now;
+    } else if ((epoch < key->epoch || pod != key->epoch_pod) && decided_at > key->epoch_at) {
+        violate(check->world, "G1", "%s gets the epoch %" PRId64 " on %s after %" PRId64 " on %s", tenure->key, epoch,
+                pod->name, key->epoch, key->epoch_pod->name);
+    }
+    tenure->epoch = MAX(tenure->epoch, epoch);
+}
+
+static void began(struct check *check, const struct work *work)
+{
+    if (work->kind != WORK_CONSTRUCT)
+        return;
+    struct tenure *tenure = tenure_of(check, work->key, work->pod);
+    if (tenure->epoch == work->epoch)
+        tally(check->world, REPEATED_CONSTRUCTS);
+    take(check, tenure, work->epoch, work->sent_at);
+    tenure->constructing++;
+    tenure->closed = false;
+}
+
+static void ended(struct check *check, const struct work *work)
+{
+    if (work->kind != WORK_CONSTRUCT && work->kind != WORK_CLOSE)
+        return;
+    struct tenure *tenure = tenure_of(check, work->key, work->pod);
+    if (work->kind == WORK_CONSTRUCT) {
+        tenure->constructing--;
+        tenure->built |= work->succeeded && !lets_go_at_once(work->pod->pool);
+        if (tenure->closed && work->succeeded)
+            tally(check->world, LATE_CONSTRUCTS);
+    } else if (work->succeeded && work->epoch >= tenure->epoch) {
+        tenure->built = false;
+        tenure->closed = true;
+        if (work->pod->deleted_at)
+            tally(check->world, ORDERLY_CLOSES);
+    }
+}
+
+static struct tenure *tenure_in_status(struct check *check, const struct api_object *resource)
+{
+    if (!stored_phase_is(resource, "Ready"))
+        return NULL;
+    AUTO_FREE char *key =
+        text_format("%s/%s", stored_text(resource, "spec", "pool"), stored_text(resource, "spec", "key"));
+    return tenure_of(check, key, records_pod(check->records, stored_text(resource, "status", "instanceUID")));
+}
+
+static void changed(struct check *check, const struct api_change *change, const struct api_object *object)
+{
+    if (!stored_is(object, "keyedresources"))
+        return;
+    struct tenure *before = tenure_in_status(check, change->before);
+    struct tenure *after = tenure_in_status(check, change->after);
+    int64_t epoch = stored_number(change->after, "status", "epoch");
+    if (before && after && epoch == stored_number(change->before, "status", "epoch"))
+        return;
+    if (before && lets_go_at_once(before->pod->pool))
+        before->built = false;
+    if (!after)
+        return;
+    tally(check->world, BINDINGS);
+    take(check, after, epoch, check->world->now);
+    after->built |= !pool_spec(after->pod->pool, "keys", "construct") || lets_go_at_once(after->pod->pool);
+}
+
+static void stopping(struct check *check, const struct pod_record *pod, bool crashed)
+{
+    uint64_t excuses = KINDS_CONTROL | KINDS_CALL | KIND(LOST_NODE) | KIND(ADMISSION);
+    if (crashed || !pool_spec(pod->pool, "keys", "close") || pod->crashed_at ||
+        troubled(check->world, excuses, NULL, pod->deleted_at - MINUTE))
+        return;
+    map_for_each(tenure, &own(check)->tenures.map, struct tenure, node) {
+        if (tenure->pod == pod && holds(tenure))
+            violate(check->world, "G4", "%s is stopped before %s was closed", pod->name, tenure->key);
+    }
+}
+
+struct check *owner_check_new(struct records *records)
+{
+    struct owner_check *check = world_new(records->world, struct owner_check);
+    check->check = (struct check){.changed = changed, .began = began, .ended = ended, .stopping = stopping};
+    table_init(&check->keys, records->world, sizeof(struct key));
+    table_init(&check->tenures, records->world, sizeof(struct tenure));
+    return &check->check;
+}

@@ -1,0 +1,145 @@
+#include "test/sim/history/records.h"
+
+#include "base/text.h"
+#include "test/sim/core/trouble.h"
+
+static void release_objects(void *context)
+{
+    struct records *records = context;
+    map_for_each(pool, &records->pools.map, struct pool_record, node)
+        api_object_release(pool->object);
+    map_for_each(pod, &records->pods.map, struct pod_record, node)
+        api_object_release(pod->object);
+}
+
+void records_init(struct records *records, struct world *world)
+{
+    records->world = world;
+    table_init(&records->pools, world, sizeof(struct pool_record));
+    table_init(&records->pods, world, sizeof(struct pod_record));
+    world_defer(world, release_objects, records);
+}
+
+struct pool_record *records_pool(struct records *records, const char *name)
+{
+    return table_at(&records->pools, "%s", name);
+}
+
+struct pod_record *records_pod(struct records *records, const char *uid)
+{
+    return table_at(&records->pods, "%s", uid);
+}
+
+static void keep_version(const struct api_object **place, const struct api_object *object)
+{
+    api_object_retain(object);
+    api_object_release(*place);
+    *place = object;
+}
+
+static void pool_changed(struct records *records, const struct api_change *change, const struct api_object *object)
+{
+    struct pool_record *pool = records_pool(records, object->name);
+    keep_version(&pool->object, object);
+    pool->present = change->after && !stored_deleting(object);
+    if (!change->before)
+        pool->created_at = records->world->now;
+    pool->most_instances = MAX(pool->most_instances, json_integer(pool_spec(pool, "scaling", "maxInstances"), 0));
+    duration idle = duration_or_zero(pool_spec(pool, "keys", "idleTimeout"));
+    pool->shortest_idle = pool->shortest_idle ? MIN(pool->shortest_idle, idle) : idle;
+    if (change->author || cJSON_Compare(stored_at(change->before, "spec", "template"), pool_spec(pool, "template"), true))
+        return;
+    map_for_each(pod, &records->pods.map, struct pod_record, node) {
+        if (pod->pool == pool && !pod->outdated_at)
+            pod->outdated_at = records->world->now;
+    }
+}
+
+static void pod_changed(struct records *records, const struct api_change *change, const struct api_object *object)
+{
+    struct pod_record *pod = records_pod(records, object->uid);
+    keep_version(&pod->object, object);
+    if (!change->before) {
+        pod->pool = records_pool(records, json_string(json_at(object->labels, "berth.dev/pool"), ""));
+        pod->name = world_copy(records->world, object->name);
+        pod->created_at = records->world->now;
+        const cJSON *wanted = json_at(pool_spec(pod->pool, "template", "spec", "containers")->child, "image");
+        if (!cJSON_Compare(json_at(stored_at(object, "spec", "containers")->child, "image"), wanted, true))
+            pod->outdated_at = WORLD_BEGINS;
+        tally(records->world, PODS);
+    }
+    if (!pod->deleted_at && (!change->after || stored_deleting(object)))
+        pod->deleted_at = records->world->now;
+    bool ready = text_equal(stored_condition(object, "Ready", "status"), "True");
+    pod->turned_unready |= !ready && (pod->was_ready || json_at(object->metadata, "annotations", "berth.dev/probed"));
+    pod->was_ready |= ready;
+}
+
+void records_change(struct records *records, const struct api_change *change)
+{
+    const struct api_object *object = change->after ? change->after : change->before;
+    const struct author *author = change->author;
+    if (stored_is(object, "pools")) {
+        pool_changed(records, change, object);
+    } else if (stored_is(object, "pods")) {
+        pod_changed(records, change, object);
+    } else if (stored_is(object, "leases")) {
+        struct host *leader = author && *stored_text(change->after, "spec", "holderIdentity") ? author->host : NULL;
+        if (leader && leader != records->leader)
+            tally(records->world, LEADERS);
+        records->leader = leader;
+    }
+}
+
+void records_app_began(struct records *records, struct pod_record *pod)
+{
+    pod->life = ++pod->lives;
+    pod->began_at = records->world->now;
+}
+
+void records_app_stopped(struct records *records, struct pod_record *pod, bool crashed)
+{
+    pod->life = 0;
+    if (crashed)
+        pod->crashed_at = records->world->now;
+}
+
+void records_work_began(struct records *records, struct work *work)
+{
+    work->began_at = records->world->now;
+    list_append(&work->pod->open, &work->node);
+}
+
+void records_work_left(struct records *records, struct work *work)
+{
+    if (!work->left_at)
+        work->left_at = records->world->now;
+}
+
+void records_work_ended(struct records *records, struct work *work, bool succeeded)
+{
+    records_work_left(records, work);
+    work->over = true;
+    work->succeeded = succeeded;
+    list_remove(&work->node);
+}
+
+duration records_skew(const struct records *records)
+{
+    return troubled(records->world, KIND(SKEW), NULL, 0) ? 2 * SKEW_LIMIT : 0;
+}
+
+bool stored_phase_is(const struct api_object *object, const char *phase)
+{
+    return text_equal(stored_text(object, "status", "phase"), phase);
+}
+
+size_t records_count_on(const struct records *records, const struct pod_record *pod, const char *plural,
+                        const char *phase)
+{
+    AUTO_SNAPSHOT struct snapshot all = store_list(records->world, plural);
+    size_t count = 0;
+    snapshot_for_each(object, all)
+        count += stored_phase_is(object, phase) && text_equal(stored_text(object, "status", "instanceUID"), pod->node.key);
+    return count;
+}

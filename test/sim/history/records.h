@@ -1,0 +1,78 @@
+/* The facts that all checks read: each Pool and pod as the API and the apps have shown it, and the work done there. */
+#pragma once
+
+#include "test/sim/core/store.h"
+#include "test/sim/core/table.h"
+#include "test/sim/history/script.h"
+
+/* No two namespaces of a run have a Pool of the same name. */
+struct pool_record {
+    struct map_node node; /* its key is the name */
+    const struct api_object *object; /* the last version, also after a deletion */
+    bool present;
+    instant created_at;
+    int64_t most_instances; /* these two are the most lenient that it has had */
+    duration shortest_idle;
+};
+
+struct pod_record {
+    struct map_node node; /* its key is the UID */
+    struct pool_record *pool;
+    const char *name;
+    const struct api_object *object; /* the last version */
+    instant created_at, deleted_at;
+    instant outdated_at; /* when its Pool's template first changed */
+    bool was_ready, turned_unready;
+
+    int life; /* of the app's process, from 1; 0 while none runs */
+    int lives;
+    instant began_at; /* that life */
+    instant crashed_at;
+    struct list open; /* work */
+};
+
+enum work_kind { WORK_CONSTRUCT, WORK_CLOSE, WORK_IDLE_CHECK, WORK_TASK, WORK_CYCLE, WORK_REQUEST };
+
+/* A handler call or a request, as its app saw it. */
+struct work {
+    enum work_kind kind;
+    struct pod_record *pod;
+    const char *key; /* POOL/KEY, or NULL */
+    int64_t epoch, attempt, serial;
+    struct script script;
+    bool survives;   /* the caller's crash: an exec, or a call that was answered with 202 */
+    bool repeatable; /* a request with an idempotent method */
+    struct host *sender;
+    instant sent_at;
+
+    /* The records fill in the rest. */
+    struct list_node node;
+    instant began_at;
+    instant left_at; /* when it ended, or its caller hung up */
+    bool over, succeeded;
+};
+
+struct records {
+    struct world *world;
+    struct table pools, pods;
+    struct host *leader; /* whose name is in the Lease */
+};
+
+void records_init(struct records *records, struct world *world);
+struct pool_record *records_pool(struct records *records, const char *name);
+struct pod_record *records_pod(struct records *records, const char *uid);
+
+void records_change(struct records *records, const struct api_change *change);
+void records_app_began(struct records *records, struct pod_record *pod);
+void records_app_stopped(struct records *records, struct pod_record *pod, bool crashed);
+void records_work_began(struct records *records, struct work *work);
+void records_work_left(struct records *records, struct work *work);
+void records_work_ended(struct records *records, struct work *work, bool succeeded);
+
+#define pool_spec(pool, ...) stored_at((pool)->object, "spec", __VA_ARGS__)
+/* How far apart two of Berth's clocks may be in this run. */
+duration records_skew(const struct records *records);
+bool stored_phase_is(const struct api_object *object, const char *phase);
+/* The KeyedResources or Tasks that are in that phase on the pod. */
+size_t records_count_on(const struct records *records, const struct pod_record *pod, const char *plural,
+                        const char *phase);

@@ -1,0 +1,61 @@
+#include "test/sim/history/traffic.h"
+
+#include "base/text.h"
+#include "test/sim/core/host.h"
+
+#define LEASE_PACE (2 * SECOND)
+#define REPORT_PACE (10 * SECOND)
+/* All the watches of all processes, each of which the server ends every five to ten minutes. */
+#define WATCH_LIMIT 40
+
+struct traffic {
+    struct records *records;
+    instant noise_at;
+    struct error noise;
+    int64_t renewals, reports, watches; /* since then */
+};
+
+struct traffic *traffic_new(struct records *records)
+{
+    struct traffic *traffic = world_new(records->world, struct traffic);
+    traffic->records = records;
+    return traffic;
+}
+
+void traffic_note(struct traffic *traffic, struct host *host, const char *method, const char *plural,
+                  const char *target)
+{
+    bool reads = text_equal(method, "GET");
+    tally(traffic->records->world, API_CALLS);
+    /* A standby reads the Lease between two watches. */
+    if (strstr(target, "watch=") || (reads && text_equal(plural, "leases"))) {
+        traffic->watches++;
+    } else if (text_equal(plural, "leases") && host == traffic->records->leader) {
+        traffic->renewals++;
+    } else if (text_equal(plural, "gatewayreports") && !reads) {
+        traffic->reports++;
+    } else {
+        traffic->noise_at = traffic->records->world->now;
+        traffic->renewals = traffic->reports = traffic->watches = 0;
+        error_set(&traffic->noise, "%s sends %s %s", host_name(host), method, target);
+    }
+}
+
+duration traffic_quiet_for(const struct traffic *traffic)
+{
+    return traffic->records->world->now - traffic->noise_at;
+}
+
+const char *traffic_last_noise(const struct traffic *traffic)
+{
+    return traffic->noise.message;
+}
+
+void traffic_check_heartbeats(const struct traffic *traffic, size_t gateways)
+{
+    duration length = traffic_quiet_for(traffic);
+    if (llabs(traffic->renewals - length / LEASE_PACE) > 1 ||
+        traffic->reports > (int64_t)gateways * (length / REPORT_PACE + 2) || traffic->watches > WATCH_LIMIT)
+        violate(traffic->records->world, "G7", "%s at rest had %d renewals, %d reports and %d watches",
+                duration_format(length).text, (int)traffic->renewals, (int)traffic->reports, (int)traffic->watches);
+}

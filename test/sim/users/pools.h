@@ -1,0 +1,34 @@
+/* The Pools of a run, and the platform engineer who edits them. */
+#pragma once
+
+#include "test/sim/users/users.h"
+
+/* Only pools.c changes it. */
+struct pool_plan {
+    struct world *world;
+    const char *name, *namespace;
+    int keys_per_instance; /* 0 without keys */
+    int key_count;         /* how many keys its users have */
+    bool has_gateway, has_tasks;
+    int max_instances;
+    duration idle_timeout;
+    int version; /* of the image */
+    bool bad, away;
+    const char *pod, *scaling, *keys, *rest; /* the parts of the spec that never change */
+};
+
+/* Each creates the Pool. */
+struct pool_plan *pools_invent(struct world *world, int number);
+/* One with keys, a gateway and ready spares, and nothing else. */
+struct pool_plan *pools_plain(struct world *world, const char *name, int keys_per_instance);
+
+/* Some of them are no DNS labels. */
+const char *pools_key(const struct pool_plan *pool, int number);
+const char *pools_resource_name(const struct pool_plan *pool, const char *key);
+
+/* Each records its fault, and does nothing while the Pool is away. A bad template is mended after `length`. */
+void pools_roll_out(struct pool_plan *pool);
+void pools_spoil(struct pool_plan *pool, duration length);
+void pools_edit(struct pool_plan *pool);
+void pools_recreate(struct pool_plan *pool);
+void pools_delete_key(struct pool_plan *pool);
