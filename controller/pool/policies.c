@@ -32,6 +32,14 @@ static cJSON *difference(const cJSON *from, const cJSON *to)
     return patch;
 }
 
+/* An integer that was set is raw text, which cJSON never takes for the number that was parsed. */
+static bool prints_as(const cJSON *built, const cJSON *parsed)
+{
+    AUTO_FREE char *text = json_print(built);
+    AUTO_JSON cJSON *copy = json_parse(slice_of(text));
+    return cJSON_Compare(copy, parsed, true);
+}
+
 static const struct policy *policy_of(const struct policies *policies, const struct pool *pool)
 {
     return informer_get(policies->cache, manifest_policy_key(&pool->object).text);
@@ -58,7 +66,7 @@ static void reconcile(void *context, const char *key, struct work *work)
         return;
     }
     AUTO_JSON cJSON *spec = policy ? json_parse(slice_of(policy->spec)) : NULL;
-    if (owned && cJSON_Compare(spec, json_at(wanted, "spec"), true)) {
+    if (owned && prints_as(json_at(wanted, "spec"), spec)) {
         cJSON_Delete(wanted);
         work_done(work);
         return;
