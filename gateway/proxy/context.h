@@ -11,4 +11,5 @@ struct proxy_context {
     struct budget *budget; /* of buffered bytes */
     duration stall_timeout, answer_timeout;
     struct log_throttle *warnings;
+    struct router *router;
 };

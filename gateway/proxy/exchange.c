@@ -2,6 +2,7 @@
 
 #include "gateway/proxy/exchange_limit.h"
 #include "gateway/proxy/own_answer.h"
+#include "gateway/routing/router.h"
 
 #define CONNECT_TIMEOUT (2 * SECOND)
 
@@ -14,6 +15,8 @@ struct exchange {
     const struct relay_state *progress;
     struct routed_request *request;
     const struct routed_state *routed;
+    const struct pool *pool;
+    struct pool_lookup *lookup; /* while it asks whether that Pool is really gone */
     struct access_entry *access;
     struct timer timer;
     instant client_closed_at; /* see exchange_view */
@@ -51,6 +54,9 @@ static enum next_step end(struct exchange *exchange, struct request_outcome outc
     drop_instance(exchange);
     pool_route_close(exchange->request, &outcome);
     access_entry_finish(exchange->access, &outcome);
+    if (exchange->lookup)
+        pool_lookup_cancel(exchange->lookup);
+    object_release(exchange->pool);
     relay_free(exchange->relay);
     timer_stop(&exchange->timer);
     list_remove(&exchange->node);
@@ -251,6 +257,30 @@ static enum next_step step_when_revoked(struct exchange *exchange)
     return ask_again(exchange);
 }
 
+/* A late cache can show a deletion after the Pool has been created again. A 404 would tell the client to give up. */
+static void on_looked_up(void *context, bool fresh)
+{
+    struct exchange *exchange = context;
+    const char *key = exchange->pool->object.key;
+    const char *invalid;
+    struct refusal refusal = *exchange->routed->refusal;
+    exchange->lookup = NULL;
+    if (router_find_pool(exchange->context->router, key, &invalid))
+        refusal_set(&refusal, REFUSAL_POOL_REPLACED, "the pool %s was replaced while the request waited", key);
+    else if (!fresh)
+        refusal_set(&refusal, REFUSAL_API_UNAVAILABLE, "cannot look the pool up: the Kubernetes API does not answer");
+    refuse(exchange, &refusal);
+}
+
+static enum next_step step_when_refused(struct exchange *exchange)
+{
+    if (exchange->routed->refusal->reason != REFUSAL_NO_SUCH_POOL)
+        return refuse(exchange, exchange->routed->refusal);
+    if (!exchange->lookup)
+        exchange->lookup = router_look_up_pools(exchange->context->router, on_looked_up, exchange);
+    return wait_unsent(exchange);
+}
+
 static enum next_step step(struct exchange *exchange)
 {
     if (exchange->progress->closing_at)
@@ -263,7 +293,7 @@ static enum next_step step(struct exchange *exchange)
             return cut(exchange);
         return exchange->sent ? step_when_sent(exchange) : step_when_unsent(exchange);
     case ROUTED_REFUSED:
-        return refuse(exchange, exchange->routed->refusal);
+        return step_when_refused(exchange);
     case ROUTED_REVOKED:
         return step_when_revoked(exchange);
     default:
@@ -369,6 +399,7 @@ void exchange_start(const struct proxy_context *context, struct list *exchanges,
         .progress = relay_state(parts->relay),
         .request = parts->request,
         .routed = routed_request_state(parts->request),
+        .pool = parts->pool,
         .access = parts->access,
     };
     list_append(exchanges, &exchange->node);

@@ -15,6 +15,7 @@
 struct exchange_parts {
     struct http_stream *client;
     struct relay *relay;
+    const struct pool *pool; /* a reference */
     struct routed_request *request;
     struct access_entry *access; /* or NULL */
 };

@@ -106,6 +106,7 @@ static bool start_exchange(struct proxy *proxy, const struct arrival *arrival, c
     const struct exchange_parts parts = {
         .client = arrival->stream,
         .relay = relay,
+        .pool = object_retain(pool_route_pool(arrival->pool)),
         .access = begin_access_entry(proxy, arrival),
         .request = pool_route_open(arrival->pool, match->key[0] ? match->key : NULL, match->passive,
                                    fingerprint_of(request->method, match->own_path, request->query)),
@@ -220,7 +221,7 @@ struct proxy *proxy_new(const struct proxy_options *options)
     struct proxy *proxy = memory_new(struct proxy);
     proxy->options = *options;
     proxy->context = (struct proxy_context){options->process,       options->instances,      options->budget,
-                                            options->stall_timeout, options->answer_timeout, &proxy->warnings};
+                                            options->stall_timeout, options->answer_timeout, &proxy->warnings, options->router};
     return proxy;
 }
 

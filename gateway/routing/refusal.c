@@ -33,6 +33,7 @@ const char *refusal_name(enum refusal_reason reason)
         [REFUSAL_ASLEEP] = "Asleep",
         [REFUSAL_CONSTRUCT_FAILED] = "ConstructFailed",
         [REFUSAL_INVALID] = "Invalid",
+        [REFUSAL_POOL_REPLACED] = "PoolReplaced",
         [REFUSAL_API_UNAVAILABLE] = "APIUnavailable",
         [REFUSAL_OVERLOADED] = "Overloaded",
         [REFUSAL_SHUTTING_DOWN] = "ShuttingDown",
