@@ -21,10 +21,10 @@ void *table_at(struct table *table, const char *format, ...)
     va_start(arguments, format);
     buffer_vprintf(&name, format, arguments);
     va_end(arguments);
-    struct map_node *record = map_find(&table->map, name.data);
+    struct map_node *record = map_find(&table->map, buffer_slice(&name).data);
     if (!record) {
         record = world_keep(table->world, memory_zeroed(table->record_size));
-        map_insert(&table->map, record, world_copy(table->world, name.data));
+        map_insert(&table->map, record, world_copy(table->world, buffer_slice(&name).data));
     }
     return record;
 }

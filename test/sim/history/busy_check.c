@@ -59,8 +59,9 @@ static void changed(struct check *check, const struct api_change *change, const 
         return;
     if (pod->deleted_at)
         check_requests(check, pod);
-    if (!records_count_on(check->records, pod, "keyedresources", "Ready") &&
-        !records_count_on(check->records, pod, "tasks", "Running"))
+    /* A Task on a key ends with that key's binding. */
+    if (!(pool_spec(pod->pool, "keys") ? records_count_on(check->records, pod, "keyedresources", "Ready")
+                                       : records_count_on(check->records, pod, "tasks", "Running")))
         return;
     if (is_past_a_deadline(check, pod))
         tally(check->world, DEADLINE_DRAINS);

@@ -74,6 +74,8 @@ void settle(struct cast *cast)
     struct settling *settling = world_new(world, struct settling);
     settling->cast = cast;
     await(settling, "G9", faults_are_over);
+    if (*world->violation)
+        return;
 
     trace(world, "CALM", "the faults are over, and each user asks once more");
     settling->calm_since = world_wall(world);
