@@ -35,6 +35,7 @@ struct key_record {
     struct refusal *failure;      /* between a failed write's answer and its end */
     instant sent_at, retry_at;    /* monotonic */
     unsigned failures;
+    unsigned stillborn; /* its resources in a row that were deleted before they were bound */
     bool unanswered; /* the write takes one of the pool's turns */
     bool routine;    /* it is housekeeping */
     bool creating;   /* the key counts toward maxPending, and the cache does not show it yet */
@@ -100,6 +101,26 @@ void key_records_free(struct key_records *records)
     free(records);
 }
 
+static void on_pools_fresh(void *context, UNUSED const char *failure)
+{
+    struct key_record *record = context;
+    record->lookup = NULL;
+    record->records->listener->changed(record->owner);
+}
+
+/* A resource goes at once if its owner is a Pool that only this gateway's late cache still has. */
+static void note_removal(struct key_record *record, const struct resource *removed)
+{
+    const struct routing_context *routing = routing_of(record);
+    record->stillborn = removed->status.epoch || removed->abandoned ? 0 : record->stillborn + 1;
+    if (record->stillborn < 2)
+        return;
+    record->retry_at =
+        clock_cached(routing->process) + random_backoff(routing->process, record->stillborn, 100, 2 * SECOND);
+    if (!record->lookup)
+        record->lookup = freshness_wait_now(routing->pools, FRESHNESS_DEADLINE, on_pools_fresh, record);
+}
+
 void *key_records_observe(struct key_records *records, const struct resource *before, const struct resource *after)
 {
     struct key_record *record =
@@ -113,6 +134,8 @@ void *key_records_observe(struct key_records *records, const struct resource *be
         return NULL;
     if (known && !after && !text_equal(before->object.uid, known->object.uid))
         return NULL;
+    if (!after)
+        note_removal(record, before);
     adopt(record, after);
     return record->owner;
 }
