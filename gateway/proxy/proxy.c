@@ -220,8 +220,9 @@ struct proxy *proxy_new(const struct proxy_options *options)
 {
     struct proxy *proxy = memory_new(struct proxy);
     proxy->options = *options;
-    proxy->context = (struct proxy_context){options->process,       options->instances,      options->budget,
-                                            options->stall_timeout, options->answer_timeout, &proxy->warnings, options->router};
+    proxy->context =
+        (struct proxy_context){options->process,        options->instances, options->budget, options->stall_timeout,
+                               options->answer_timeout, &proxy->warnings,   options->router};
     return proxy;
 }
 

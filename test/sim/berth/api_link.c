@@ -27,6 +27,7 @@ struct transfer {
     bool crashes; /* its process, once it has reached the server */
 
     struct api_watch *watch;
+    struct trouble *silenced_by;
     bool pumping;
     instant last_due; /* of its parcels, which keeps them in order */
 };
@@ -95,7 +96,9 @@ static void pump(void *context)
     transfer->pumping = false;
     if (!transfer->watch)
         return;
-    if (strikes(transfer, TROUBLE_SILENT_WATCH, 100)) {
+    transfer->silenced_by = strikes(transfer, TROUBLE_SILENT_WATCH, 100);
+    if (transfer->silenced_by) {
+        transfer->silenced_by->victims++;
         stop_watch(transfer);
         return;
     }
@@ -235,7 +238,8 @@ static void send_request(void *context)
 
     duration usual = transfer->writes ? link->options.write_latency : 2;
     bool late = transfer->writes && !transfer->crashes && strikes(transfer, TROUBLE_LATE_COMMIT, 30);
-    later(world->host, late ? roll(world, usual, LATEST_COMMIT) : roll(world, usual / 2, usual * 3 / 2), arrive, transfer);
+    later(world->host, late ? roll(world, usual, LATEST_COMMIT) : roll(world, usual / 2, usual * 3 / 2), arrive,
+          transfer);
 }
 
 static struct kube_transfer *start(struct kube_transport *transport, const struct kube_transfer_request *request)
@@ -255,6 +259,10 @@ static void close_transfer(struct kube_transfer *handle)
     transfer->closed = true;
     list_remove(&transfer->node);
     stop_watch(transfer);
+    if (transfer->silenced_by) {
+        transfer->silenced_by->victims--;
+        transfer->silenced_by->last_victim_at = transfer->link->world->now;
+    }
 }
 
 /* Each transfer fails or goes silent by itself, so there is no shared connection to replace. */

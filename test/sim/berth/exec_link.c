@@ -96,11 +96,12 @@ static void on_exit_code(struct shell_session *session, int code)
     struct exec *exec = container_of(session, struct exec, session);
     if (is_connected(exec))
         post_status(exec, 1,
-                    code ? world_format(exec->link->world,
-                                        "{\"status\":\"Failure\",\"reason\":\"NonZeroExitCode\",\"details\":{\"causes\":"
-                                        "[{\"reason\":\"ExitCode\",\"message\":\"%d\"}]}}",
-                                        code)
-                         : "{\"status\":\"Success\"}");
+                    code
+                        ? world_format(exec->link->world,
+                                       "{\"status\":\"Failure\",\"reason\":\"NonZeroExitCode\",\"details\":{\"causes\":"
+                                       "[{\"reason\":\"ExitCode\",\"message\":\"%d\"}]}}",
+                                       code)
+                        : "{\"status\":\"Success\"}");
 }
 
 static void arrive(void *context)
@@ -108,7 +109,8 @@ static void arrive(void *context)
     struct exec *exec = context;
     struct world *world = exec->link->world;
     exec->placement = cluster_find(exec->link->options.cluster, exec->request.namespace, exec->request.pod);
-    trace(world, host_name(exec->session.sender), "execs %s in %s", exec->session.words[SCRIPT_WORD + 1], exec->request.pod);
+    trace(world, host_name(exec->session.sender), "execs %s in %s", exec->session.words[SCRIPT_WORD + 1],
+          exec->request.pod);
     if (!exec->placement)
         post((struct exec_parcel){exec, .end = {"refused", false, 404, SLICE("")}}, 1);
     else if (!cluster_reaches(exec->placement))

@@ -112,8 +112,9 @@ static void start(void *context)
     struct link_options *options = &replica->options;
     options->host = host_new(world, replica->name, replica->skew);
     trace(world, replica->name, "starts");
-    replica->interface = interface_new(replica->lan, options->host, replica->ip,
-                                       (struct interface_hooks){options->is_controller ? on_sending : NULL, NULL, replica});
+    replica->interface =
+        interface_new(replica->lan, options->host, replica->ip,
+                      (struct interface_hooks){options->is_controller ? on_sending : NULL, NULL, replica});
     replica->transport = api_link_new(options);
     replica->transport->exec = exec_link_new(options);
     replica->client = kube_client_new(host_process(options->host), replica->transport);
@@ -213,6 +214,6 @@ void replica_check_rest(const struct replica *replica)
     size_t execs = exec_link_open_channels(replica->transport->exec);
     size_t calls = api_link_open_transfers(replica->transport);
     if (sockets != !replica->options.is_controller || execs || calls > TRANSFERS_AT_REST)
-        violate(replica->world, "G8", "%s rests with %zu sockets, %zu execs and %zu calls", replica->name, sockets, execs,
-                calls);
+        violate(replica->world, "G8", "%s rests with %zu sockets, %zu execs and %zu calls", replica->name, sockets,
+                execs, calls);
 }

@@ -103,8 +103,10 @@ struct app_job *app_run(struct app *app, struct work work, const char *step, app
 {
     struct world *world = app->world;
     struct app_job *job = world_new(world, struct app_job);
-    *job = (struct app_job){.app = app, .work = work, .maps = text_equal(step, "map"), .done = done, .context = context};
-    job->fails = work.kind == WORK_IDLE_CHECK ? chance(world, 15) : work.attempt && work.attempt <= work.script.failures;
+    *job =
+        (struct app_job){.app = app, .work = work, .maps = text_equal(step, "map"), .done = done, .context = context};
+    job->fails =
+        work.kind == WORK_IDLE_CHECK ? chance(world, 15) : work.attempt && work.attempt <= work.script.failures;
     duration takes = work.script.id ? work.script.takes : roll_low(world, 1, 400);
     if (work.kind != WORK_REQUEST) {
         if (trouble_strikes(world, TROUBLE_SLOW_HANDLER, app->pod->name, NULL, 50))

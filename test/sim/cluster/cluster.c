@@ -166,7 +166,8 @@ static void go_on_draining(void *context)
         cordon(node, false);
         return;
     }
-    placement_for_each(placement, node) cluster_evict(node->cluster, placement);
+    placement_for_each(placement, node)
+        cluster_evict(node->cluster, placement);
     later(world->host, MIN(EVICTION_PAUSE, node->cordoned_until - world->now), go_on_draining, node);
 }
 
@@ -191,7 +192,8 @@ bool cluster_drain(struct cluster *cluster, duration length)
 static void notice_silence(void *context)
 {
     struct cluster_node *node = context;
-    placement_for_each(placement, node) pod_status_write_unready(node->cluster->world, placement->pod);
+    placement_for_each(placement, node)
+        pod_status_write_unready(node->cluster->world, placement->pod);
 }
 
 static void end_loss(void *context)
@@ -201,8 +203,7 @@ static void end_loss(void *context)
     bool dead = chance(world, 40);
     trace(world, node->name, "%s", dead ? "is dead, and is replaced" : "is back");
     node->lost_until = 0;
-    placement_for_each(placement, node)
-    {
+    placement_for_each(placement, node) {
         if (dead) {
             pod_worker_kill(placement->worker);
             store_delete(world, placement->pod->object, "'gracePeriodSeconds':0,");
@@ -219,7 +220,8 @@ bool cluster_lose_node(struct cluster *cluster, duration length)
         return false;
     trace(cluster->world, node->name, "is cut off");
     node->lost_until = cluster->world->now + length;
-    placement_for_each(placement, node) pod_worker_cut_off(placement->worker, true);
+    placement_for_each(placement, node)
+        pod_worker_cut_off(placement->worker, true);
     if (length > NODE_GRACE)
         later(cluster->world->host, NODE_GRACE, notice_silence, node);
     later(cluster->world->host, length, end_loss, node);

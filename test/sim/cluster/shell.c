@@ -70,8 +70,9 @@ static void end_run(struct run *run, const char *verdict)
 static void on_job_done(void *context, enum app_outcome outcome, const char *result)
 {
     struct run *run = context;
-    end_run(run, outcome == APP_JOB_KILLED ? NULL
-                                           : world_format(run->world, "exit %d\n%s", outcome == APP_JOB_FAILED, result));
+    end_run(run, outcome == APP_JOB_KILLED
+                     ? NULL
+                     : world_format(run->world, "exit %d\n%s", outcome == APP_JOB_FAILED, result));
 }
 
 static void expire(void *context)

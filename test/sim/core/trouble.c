@@ -76,7 +76,8 @@ bool troubled(const struct world *world, uint64_t kinds, const char *subject, in
         if (!(kinds >> kind & 1))
             continue;
         list_for_each(trouble, &world->troubles->of_kind[kind], struct trouble, node) {
-            if (trouble->hit && trouble->until >= since && covers(trouble->subject, subject))
+            bool lasted = trouble->victims || MAX(trouble->until, trouble->last_victim_at) >= since;
+            if (trouble->hit && lasted && covers(trouble->subject, subject))
                 return true;
         }
     }

@@ -68,6 +68,9 @@ struct trouble {
     const char *detail;  /* for a fault of the API, the only plural that it touches, or NULL */
     instant from, until;
     bool hit;
+    /* A silent watch stays so until its client gives up. The fault has effect while it has such victims. */
+    int victims;
+    instant last_victim_at;
 };
 
 const char *trouble_name(enum trouble_kind kind);

@@ -3,10 +3,10 @@
 #include "base/text.h"
 #include "test/sim/core/trouble.h"
 
-/* The effects of a fault may last this long: pauses between tries, a Lease, a silent watch, a pod's grace. */
-#define AFTERMATH (2 * MINUTE)
-/* Starts that fail are tried up to 5 minutes apart, and a silent watch is given up after as long. */
-#define LONG_AFTERMATH (11 * MINUTE)
+/* The effects of a fault may last this long: pauses between tries, a Lease, a pod's grace. */
+#define AFTERMATH (90 * SECOND)
+/* Starts that fail are tried up to 5 minutes apart. */
+#define START_AFTERMATH (5 * MINUTE)
 #define HOLD_SLACK (4 * SECOND)
 
 #define KINDS_REPLACEMENT (KIND(ROLLOUT) | KIND(BAD_TEMPLATE) | KIND(POOL_DELETION) | KIND(KEY_DELETION))
@@ -43,15 +43,15 @@ static bool has_cause(struct records *records, const struct pool_record *pool, c
     case 404:
         return !pool->present || pool->created_at >= answer->asked_at;
     case 421: /* the app's own, for another pod's UID */
-        return troubled(world, KINDS_CONTROL | KINDS_POD, NULL, answer->asked_at - LONG_AFTERMATH);
+        return troubled(world, KINDS_CONTROL | KINDS_POD, NULL, answer->asked_at - AFTERMATH);
     case 429:
         return troubled(world, KIND(FLOOD), answer->pool, 0);
     case 503:
-        return troubled(world, stalls, NULL, answer->asked_at - AFTERMATH) ||
-               troubled(world, KIND(SILENT_WATCH), NULL, answer->asked_at - LONG_AFTERMATH);
+        return troubled(world, stalls, NULL, answer->asked_at - AFTERMATH);
     case 504:
         if (!was_full(records, pool, answer->asked_at))
-            return troubled(world, stalls, NULL, answer->asked_at - LONG_AFTERMATH);
+            return troubled(world, stalls, NULL, answer->asked_at - AFTERMATH) ||
+                   troubled(world, KINDS_START, NULL, answer->asked_at - START_AFTERMATH);
         tally(world, FULL_POOLS);
         return true;
     case 101:
@@ -70,8 +70,10 @@ bool answers_judge(struct records *records, const struct answer *answer)
     int id = answer->script.id;
     tally(world, REQUESTS);
     /* A GET may be made twice. */
-    duration limit = duration_or_zero(pool_spec(pool, "gateway", "holdTimeout")) + 2 * answer->script.takes + HOLD_SLACK;
-    if (world->now > answer->asked_at + limit && !troubled(world, KIND(FREEZE) | KINDS_POD | KIND(CUT_CONNECTION), NULL, answer->asked_at))
+    duration limit =
+        duration_or_zero(pool_spec(pool, "gateway", "holdTimeout")) + 2 * answer->script.takes + HOLD_SLACK;
+    if (world->now > answer->asked_at + limit &&
+        !troubled(world, KIND(FREEZE) | KINDS_POD | KIND(CUT_CONNECTION), NULL, answer->asked_at))
         violate(world, "G8", "the request %d took %s", id, duration_format(world->now - answer->asked_at).text);
     if (!answer->whole || (answer->status != 200 && answer->status != 101)) {
         if (!has_cause(records, pool, answer))

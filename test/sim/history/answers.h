@@ -7,8 +7,8 @@ struct answer {
     const char *pool, *gateway;
     struct script script;
     instant asked_at;
-    int status;         /* 0 if none came */
-    bool whole;         /* the answer or socket ended as the app meant it to */
+    int status; /* 0 if none came */
+    bool whole; /* the answer or socket ended as the app meant it to */
     const char *body;
 };
 

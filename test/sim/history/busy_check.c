@@ -29,7 +29,8 @@ static bool is_past_a_deadline(const struct check *check, const struct pod_recor
 static bool is_broken(const struct check *check, const struct pod_record *pod)
 {
     /* An exec needs the API server, so `close` can fail in an outage. */
-    uint64_t failures = KINDS_CALL | KIND(LOST_NODE) | (pool_spec(pod->pool, "keys", "close", "exec") ? KIND(OUTAGE) : 0);
+    uint64_t failures =
+        KINDS_CALL | KIND(LOST_NODE) | (pool_spec(pod->pool, "keys", "close", "exec") ? KIND(OUTAGE) : 0);
     return pod->crashed_at || !pod->pool->present || pod->pool->created_at > pod->created_at ||
            troubled(check->world, failures, NULL, pod->created_at);
 }

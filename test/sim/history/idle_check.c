@@ -1,4 +1,5 @@
-/* G5: a key closes as idle no sooner than idleTimeout after the last work that its app saw, and gets none afterwards. */
+/* G5: a key closes as idle no sooner than idleTimeout after the last work that its app saw, and gets none afterwards.
+ */
 #include "test/sim/history/check.h"
 
 /* An app hears of the end of a request a moment after the gateway has. */

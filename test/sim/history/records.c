@@ -47,7 +47,8 @@ static void pool_changed(struct records *records, const struct api_change *chang
     pool->most_instances = MAX(pool->most_instances, json_integer(pool_spec(pool, "scaling", "maxInstances"), 0));
     duration idle = duration_or_zero(pool_spec(pool, "keys", "idleTimeout"));
     pool->shortest_idle = pool->shortest_idle ? MIN(pool->shortest_idle, idle) : idle;
-    if (change->author || cJSON_Compare(stored_at(change->before, "spec", "template"), pool_spec(pool, "template"), true))
+    if (change->author ||
+        cJSON_Compare(stored_at(change->before, "spec", "template"), pool_spec(pool, "template"), true))
         return;
     map_for_each(pod, &records->pods.map, struct pod_record, node) {
         if (pod->pool == pool && !pod->outdated_at)
@@ -140,6 +141,7 @@ size_t records_count_on(const struct records *records, const struct pod_record *
     AUTO_SNAPSHOT struct snapshot all = store_list(records->world, plural);
     size_t count = 0;
     snapshot_for_each(object, all)
-        count += stored_phase_is(object, phase) && text_equal(stored_text(object, "status", "instanceUID"), pod->node.key);
+        count +=
+            stored_phase_is(object, phase) && text_equal(stored_text(object, "status", "instanceUID"), pod->node.key);
     return count;
 }

@@ -7,7 +7,7 @@
 
 /* No two namespaces of a run have a Pool of the same name. */
 struct pool_record {
-    struct map_node node; /* its key is the name */
+    struct map_node node;            /* its key is the name */
     const struct api_object *object; /* the last version, also after a deletion */
     bool present;
     instant created_at;

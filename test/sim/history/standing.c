@@ -19,8 +19,7 @@ static void patrol(void *context)
     struct records *records = context;
     struct world *world = records->world;
     later(world->host, PATROL_PAUSE, patrol, records);
-    if (troubled(world, KINDS_CONTROL | KIND(FLOOD), NULL, world->now - MINUTE) ||
-        troubled(world, KIND(SILENT_WATCH), NULL, world->now - 11 * MINUTE))
+    if (troubled(world, KINDS_CONTROL | KIND(FLOOD), NULL, world->now - MINUTE))
         return;
     AUTO_SNAPSHOT struct snapshot resources = store_list(world, "keyedresources");
     snapshot_for_each(resource, resources)
@@ -56,7 +55,8 @@ static const char *find_blemish(const struct pod_record *pod)
         return "it is used up";
     if (!text_equal(json_string(json_at(pod->object->labels, "berth.dev/state"), ""), "idle") || !pod->life)
         return "it is not idle and running";
-    return text_equal(revision, stored_text(pod->pool->object, "status", "revision")) ? NULL : "it is of an old revision";
+    return text_equal(revision, stored_text(pod->pool->object, "status", "revision")) ? NULL
+                                                                                      : "it is of an old revision";
 }
 
 static bool pool_is_tidy(struct records *records, const struct pool_record *pool, const struct snapshot *pods,
@@ -72,7 +72,8 @@ static bool pool_is_tidy(struct records *records, const struct pool_record *pool
         return error_set(obstacle, "%s has %d pods, reports %d and should have %d", pool->node.key, (int)count,
                          (int)stored_number(pool->object, "status", "instances"), (int)wanted);
     return text_equal(stored_condition(pool->object, "Ready", "status"), "True") ||
-           error_set(obstacle, "%s is not ready: %s", pool->node.key, stored_condition(pool->object, "Ready", "message"));
+           error_set(obstacle, "%s is not ready: %s", pool->node.key,
+                     stored_condition(pool->object, "Ready", "message"));
 }
 
 bool standing_is_tidy(struct records *records, size_t gateways, struct error *obstacle)

@@ -74,7 +74,8 @@ static bool is_final(const struct api_object *task)
 
 static void check_removal(struct check *check, const struct api_object *task)
 {
-    instant due = json_time(stored_at(task, "status", "finishedAt")) + stored_duration(task, "spec", "ttlAfterFinished");
+    instant due =
+        json_time(stored_at(task, "status", "finishedAt")) + stored_duration(task, "spec", "ttlAfterFinished");
     if (!is_final(task) || world_wall(check->world) + records_skew(check->records) < due)
         violate(check->world, "G6", "Berth deletes the Task %s before its time", task->name);
 }

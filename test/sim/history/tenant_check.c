@@ -15,7 +15,8 @@ static void began(struct check *check, const struct work *work)
 {
     if (json_is_true(pool_spec(work->pod->pool, "reuse")) || (!work->key && work->kind != WORK_TASK))
         return;
-    struct tenant *first = table_at(&container_of(check, struct tenant_check, check)->tenants, "%s", work->pod->node.key);
+    struct tenant *first =
+        table_at(&container_of(check, struct tenant_check, check)->tenants, "%s", work->pod->node.key);
     const char *name =
         work->key ? work->key : world_format(check->world, "attempt %d.%d", work->script.id, (int)work->attempt);
     if (first->name && !text_equal(first->name, name))

@@ -54,7 +54,10 @@ void timeline_change(const struct world *world, const struct api_change *change,
     if (stored_is(object, "leases") && text_equal(stored_text(change->before, "spec", "holderIdentity"), holder))
         return;
     AUTO_BUFFER struct buffer line = {0};
-    buffer_printf(&line, "%s %s %s:", !change->before ? "creates" : change->after ? "changes" : "removes",
+    buffer_printf(&line, "%s %s %s:",
+                  !change->before ? "creates"
+                  : change->after ? "changes"
+                                  : "removes",
                   object->kind->name, object->name);
     if (stored_is(object, "events"))
         buffer_printf(&line, " %s", stored_text(object, "message"));

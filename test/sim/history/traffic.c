@@ -2,17 +2,23 @@
 
 #include "base/text.h"
 #include "test/sim/core/host.h"
+#include "test/sim/core/trouble.h"
 
 #define LEASE_PACE (2 * SECOND)
 #define REPORT_PACE (10 * SECOND)
 /* All the watches of all processes, each of which the server ends every five to ten minutes. */
 #define WATCH_LIMIT 40
+/* No run but a flood has work for this many calls in so short a time. */
+#define BURST_LIMIT 1000
+#define BURST_WINDOW (10 * SECOND)
 
 struct traffic {
     struct records *records;
     instant noise_at;
     struct error noise;
     int64_t renewals, reports, watches; /* since then */
+    instant burst_began_at;
+    int burst;
 };
 
 struct traffic *traffic_new(struct records *records)
@@ -20,6 +26,17 @@ struct traffic *traffic_new(struct records *records)
     struct traffic *traffic = world_new(records->world, struct traffic);
     traffic->records = records;
     return traffic;
+}
+
+static void check_pace(struct traffic *traffic)
+{
+    struct world *world = traffic->records->world;
+    if (world->now >= traffic->burst_began_at + BURST_WINDOW) {
+        traffic->burst_began_at = world->now;
+        traffic->burst = 0;
+    }
+    if (++traffic->burst > BURST_LIMIT && !troubled(world, KIND(FLOOD), NULL, 0))
+        violate(world, "G8", "Berth calls the API server without a pause: %s", traffic->noise.message);
 }
 
 void traffic_note(struct traffic *traffic, struct host *host, const char *method, const char *plural,
@@ -38,6 +55,7 @@ void traffic_note(struct traffic *traffic, struct host *host, const char *method
         traffic->noise_at = traffic->records->world->now;
         traffic->renewals = traffic->reports = traffic->watches = 0;
         error_set(&traffic->noise, "%s sends %s %s", host_name(host), method, target);
+        check_pace(traffic);
     }
 }
 

@@ -71,7 +71,8 @@ static int on_message(llhttp_t *parser)
 static void flush(struct peer *peer)
 {
     struct socket *socket = peer->socket;
-    ssize_t sent = peer->output.length ? socket->driver->send(socket, (struct slice[]){buffer_slice(&peer->output)}, 1) : 0;
+    ssize_t sent =
+        peer->output.length ? socket->driver->send(socket, (struct slice[]){buffer_slice(&peer->output)}, 1) : 0;
     if (sent > 0)
         buffer_consume(&peer->output, (size_t)sent);
     else if (sent < 0 && errno != EAGAIN)

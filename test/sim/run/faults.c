@@ -26,7 +26,8 @@ static struct replica *pick_replica(const struct faults *faults)
 
 static void trouble_api(const struct faults *faults, enum trouble_kind kind)
 {
-    static const char *const plurals[] = {"pods", "pods", "keyedresources", "keyedresources", "tasks", "pools", "leases", "gatewayreports"};
+    static const char *const plurals[] = {"pods",  "pods",  "keyedresources", "keyedresources",
+                                          "tasks", "pools", "leases",         "gatewayreports"};
     struct world *world = faults->world;
     bool momentary = kind == TROUBLE_SILENT_WATCH || kind == TROUBLE_COMPACTION;
     bool selective = kind != TROUBLE_OUTAGE && kind != TROUBLE_ADMISSION && kind != TROUBLE_COMPACTION;

@@ -52,7 +52,8 @@ static void install_berth(struct cast *cast, struct link_options options, struct
 
 static void add_pools(struct cast *cast)
 {
-    cast->pool_count = (int)roll(cast->world, 1, MOST_POOLS);
+    static const int counts[] = {1, 1, 1, 2, 2, MOST_POOLS};
+    cast->pool_count = pick(cast->world, counts);
     for (int i = 0; i < cast->pool_count; i++) {
         struct pool_plan *pool = cast->pools[i] = pools_invent(cast->world, i);
         visitors_start(&cast->users, pool);
@@ -98,7 +99,8 @@ struct run_result run_seed(uint64_t seed, const struct run_options *options)
     world.catalog = options->catalog;
     world.host = host_new(&world, "user", 0);
     world.troubles = troubles_new(&world);
-    world.api = api_server_new(host_process(world.host), world.catalog, (struct api_server_options){chance(&world, 30)});
+    world.api =
+        api_server_new(host_process(world.host), world.catalog, (struct api_server_options){chance(&world, 30)});
     struct object_printer printer = {{.changed = print_object}, options->objects};
     if (printer.out)
         api_server_observe(world.api, &printer.observer);

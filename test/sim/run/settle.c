@@ -64,6 +64,9 @@ static bool is_tidy(const struct settling *settling, struct error *obstacle)
 static bool is_quiet(const struct settling *settling, struct error *obstacle)
 {
     const struct traffic *traffic = settling->cast->traffic;
+    const struct world *world = settling->cast->world;
+    if (troubled(world, KIND(SILENT_WATCH), NULL, world->now - QUIET_WINDOW))
+        return error_set(obstacle, "a silent watch has not been given up");
     return traffic_quiet_for(traffic) >= QUIET_WINDOW ? is_tidy(settling, obstacle)
                                                       : error_set(obstacle, "%s", traffic_last_noise(traffic));
 }

@@ -33,7 +33,8 @@ int main(UNUSED int argument_count, char **arguments)
         return 2;
     }
     batch.jobs = trace || objects ? 1 : MIN(batch.jobs, MOST_JOBS);
-    bool passed = batch_run(seeds, batch, &(struct run_options){catalog, trace ? stdout : NULL, objects ? stdout : NULL});
+    bool passed =
+        batch_run(seeds, batch, &(struct run_options){catalog, trace ? stdout : NULL, objects ? stdout : NULL});
     api_catalog_free(catalog);
     return passed ? EXIT_SUCCESS : EXIT_FAILURE;
 }

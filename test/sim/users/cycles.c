@@ -15,7 +15,7 @@ static void create(const struct cycle_plan *plan)
     const struct pool_plan *pool = plan->pool;
     struct script script = {++plan->users->last_id, (int)roll_low(world, 1, 3 * SECOND)};
     AUTO_BUFFER struct buffer spec = {0};
-    buffer_printf(&spec, "'delay':'%dms',", (int)roll(world, 500, 5 * SECOND));
+    buffer_printf(&spec, "'delay':'%dms',", (int)roll(world, 500, 10 * SECOND));
     buffer_printf(&spec, "'handler':'%s',", chance(world, 70) ? "http" : "exec");
     buffer_printf(&spec, "'timeout':'%ds',", (int)roll(world, 5, 30));
     if (pool->key_count && text_equal(plan->mode, "Standalone"))

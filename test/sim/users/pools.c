@@ -41,8 +41,9 @@ static const char *keep_text(struct world *world, struct buffer *text)
 /* All that follows the app's image. */
 static const char *invent_pod(struct world *world)
 {
-    static const char *const probes[] = {"", ",'readinessProbe':{'tcpSocket':{'port':8080},'periodSeconds':1}",
-                                         ",'readinessProbe':{'httpGet':{'port':8080,'path':'/healthz'},'periodSeconds':1}"};
+    static const char *const probes[] = {
+        "", ",'readinessProbe':{'tcpSocket':{'port':8080},'periodSeconds':1}",
+        ",'readinessProbe':{'httpGet':{'port':8080,'path':'/healthz'},'periodSeconds':1}"};
     struct buffer out = {0};
     buffer_printf(&out, "%s}", pick(world, probes));
     buffer_append_text(&out, chance(world, 25) ? ",{'name':'logs','image':'logs'}]," : "],");

@@ -24,9 +24,10 @@ static void submit(struct users *users, const char *namespace, const char *name,
     buffer_printf(&spec, "'retries':%d,", (int)roll(world, 0, 2));
     buffer_printf(&spec, "'priority':%d,", (int)roll(world, 0, 1));
     buffer_printf(&spec, "'ttlAfterFinished':'%ds',", (int)roll(world, 1, 40));
-    store_send(world, "POST", "tasks", namespace, NULL,
-               "{'apiVersion':'berth.dev/v1alpha1','kind':'Task','metadata':{'name':'%s'},'spec':{%s%s'timeout':'30s'}}",
-               name, target, spec.data);
+    store_send(
+        world, "POST", "tasks", namespace, NULL,
+        "{'apiVersion':'berth.dev/v1alpha1','kind':'Task','metadata':{'name':'%s'},'spec':{%s%s'timeout':'30s'}}", name,
+        target, spec.data);
 }
 
 static void submit_some(void *context)
@@ -44,7 +45,7 @@ static void submit_some(void *context)
                                                  : world_format(world, "'pool':'%s',", pool->name);
         submit(users, pool->namespace, world_format(world, "task-%d", users->last_id + 1), target);
     }
-    later(world->host, roll(world, 100, 30 * SECOND), submit_some, submitter);
+    later(world->host, roll(world, 100, 45 * SECOND), submit_some, submitter);
 }
 
 void tasks_start_submitting(struct users *users, const struct pool_plan *pool)

@@ -19,7 +19,7 @@ static duration choose_pause(const struct visitor *visitor)
     duration idle = visitor->pool->idle_timeout;
     int64_t habit = roll(world, 0, 99);
     if (habit < 78)
-        return roll_low(world, 1, 5 * SECOND);
+        return roll_low(world, 1, 12 * SECOND);
     if (habit < 82)
         return roll(world, idle / 2, idle);
     if (habit >= 92)
