@@ -58,7 +58,7 @@ def steady_traffic(gateway, path):
 
 def test_at_rest_there_are_only_watches_and_heartbeats(kube, berth, proxies):
     proxy = proxies()
-    kube.create(rooms_pool(keys={"idleTimeout": "1h"}))
+    kube.create(rooms_pool(keys={"idleTimeout": "1h"}, disruption={"protectBusy": True}))
     gateway = berth.run(kubeconfig=proxy.kubeconfig)
     berth.controller(kubeconfig=proxy.kubeconfig)
     assert gateway.get(f"/{kube.namespace}/rooms/lobby/").status == 200

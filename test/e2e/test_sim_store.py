@@ -640,6 +640,8 @@ def test_bookmarks_timeouts_and_compaction(quiet_cluster):
             script,
             *[(kind, query | bookmarks) for kind, query in first.items()],
             ("pods", first["pods"]),
+            # As a standby watches the Lease. Any version may be shown, and this Pool has only one.
+            ("pools", first["pools"] | {"resourceVersion": "0", "fieldSelector": "metadata.name=b"}),
             ("pods", first["pods"] | bookmarks | {"timeoutSeconds": 1}),
         )
         for kind in kinds:

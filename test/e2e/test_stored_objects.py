@@ -58,6 +58,7 @@ def test_work_goes_on_where_it_stopped(kube, berth, file):
     eventually(lambda: gateway.get(f"{prefix}/serials").status, equals=200)
     assert int(gateway.get(f"{prefix}/serials").text.split()[0]) > by_kind["CycleJob"]["status"]["serial"]
     assert gateway.get(f"{prefix}/done").status == 404, "a finished Task ran again"
+    eventually(lambda: kube.list("pods", labels="berth.dev/has-attempts"), equals=[])
 
     # The same template must give the same revision, or an upgrade would replace every pod.
     assert dig(kube.get("pool", "web"), "status.revision") == by_kind["Pool"]["status"]["revision"]

@@ -142,6 +142,7 @@ apiVersion: v1
 kind: Pod
 metadata:
   annotations:
+    berth.dev/attempts: '[{"task":"deleted","uid":"7c0e5a0e-6f0b-4d0c-9a51-0d6f3b1c2e44","handler":"shell","attempt":1,"startedAt":"2026-12-25T17:33:24.000Z","key":"Zoë \"1\"","epoch":1798220013026}]'
     berth.dev/claims: '[{"key":"Zoë \"1\"","uid":"d3f2145b-9a23-4a57-8dd9-a499e1517991","epoch":1798220013026,"containers":"app=15d0d38e44e9"}]'
     berth.dev/containers: app
     berth.dev/marks: cluster-autoscaler.kubernetes.io/safe-to-evict,karpenter.sh/do-not-disrupt
@@ -151,6 +152,7 @@ metadata:
     cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
     karpenter.sh/do-not-disrupt: 'true'
   labels:
+    berth.dev/has-attempts: 'true'
     berth.dev/pool: web
     berth.dev/protected: 'true'
     berth.dev/revision: 7b047fe245

@@ -240,6 +240,9 @@ static void send_request(void *context)
     bool late = transfer->writes && !transfer->crashes && strikes(transfer, TROUBLE_LATE_COMMIT, 30);
     later(world->host, late ? roll(world, usual, LATEST_COMMIT) : roll(world, usual / 2, usual * 3 / 2), arrive,
           transfer);
+    /* Such a write can land under the next leader. */
+    if (late && link->options.is_controller && chance(world, 3))
+        link->options.crash(link->options.context);
 }
 
 static struct kube_transfer *start(struct kube_transport *transport, const struct kube_transfer_request *request)

@@ -7,6 +7,7 @@
 
 /* How long the API server takes to give up on a kubelet that drops packets. */
 #define KUBELET_DIAL_LIMIT (30 * SECOND)
+#define SLOWEST_START (20 * SECOND)
 /* The wrapper's text, which the model of the shell does not read. */
 #define SCRIPT_WORD 3
 
@@ -140,8 +141,8 @@ static void send_request(void *context)
     history_leader_acts(options->history, options->host, "an exec");
     exec->session.sent_at = world->now;
     /* A runtime under load can take seconds to start a command. */
-    bool slow = trouble_strikes(world, TROUBLE_SLOW_HANDLER, exec->request.pod, NULL, 10);
-    later(world->host, roll(world, 30, slow ? 5 * SECOND : 90), arrive, exec);
+    bool slow = trouble_strikes(world, TROUBLE_SLOW_HANDLER, exec->request.pod, NULL, 30);
+    later(world->host, roll(world, 30, slow ? SLOWEST_START : 90), arrive, exec);
 }
 
 static struct kube_channels *open_channels(struct kube_exec_transport *transport,

@@ -1,9 +1,13 @@
 #include "test/sim/run/faults.h"
 
+#include "base/text.h"
 #include "test/sim/core/trouble.h"
 #include "test/sim/users/tasks.h"
+#include "test/sim/users/visitors.h"
 
 #define FIRST_FAULT (3 * SECOND)
+/* These are on or off for a whole run. */
+#define WHOLE_RUN_KINDS (KIND(SKEW) | KIND(REUSED_ADDRESS) | KIND(FLOOD))
 
 struct faults {
     struct cast *cast;
@@ -67,6 +71,10 @@ static void trouble_pod(const struct faults *faults, enum trouble_kind kind)
         trouble_begin(world, kind, subject, NULL, roll(world, SECOND, 40 * SECOND));
     } else if (cluster_reaches(victim) && harm(faults->cast->cluster, victim, kind)) {
         trouble_note(world, kind, victim->pod->name, 0);
+        for (int i = 0; i < faults->cast->pool_count; i++) {
+            if (text_equal(faults->cast->pools[i]->name, victim->pod->pool->node.key))
+                visitors_retry(&faults->cast->users, faults->cast->pools[i], victim->pod);
+        }
     }
 }
 
@@ -94,8 +102,7 @@ static void inject(struct faults *faults, enum trouble_kind kind)
     case TROUBLE_DEAF_KUBELET:
     case TROUBLE_CUT_EXEC:
     case TROUBLE_SLOW_START:
-    case TROUBLE_REUSED_ADDRESS:
-        trouble_begin(world, kind, NULL, NULL, kind == TROUBLE_REUSED_ADDRESS ? length : length / 3);
+        trouble_begin(world, kind, NULL, NULL, length / 3);
         break;
     case TROUBLE_DRAIN:
     case TROUBLE_LOST_NODE:
@@ -149,9 +156,11 @@ void faults_start(struct cast *cast)
     *faults = (struct faults){cast, world, .mean_pause = roll(world, 5 * SECOND, 30 * SECOND)};
     int density = pick(world, densities);
     for (int kind = 0; kind < TROUBLE_COUNT; kind++) {
-        if (kind != TROUBLE_SKEW && kind != TROUBLE_FLOOD && chance(world, density))
+        if (!(WHOLE_RUN_KINDS >> kind & 1) && chance(world, density))
             faults->kinds[faults->kind_count++] = (enum trouble_kind)kind;
     }
+    if (chance(world, 50))
+        trouble_begin(world, TROUBLE_REUSED_ADDRESS, NULL, NULL, cast->users.until - world->now);
     if (faults->kind_count)
         later(world->host, FIRST_FAULT + roll(world, 0, faults->mean_pause), strike, faults);
 }

@@ -1,8 +1,10 @@
 #include "test/sim/users/visitors.h"
 
+#include "base/text.h"
 #include "test/sim/users/visit.h"
 
 #define VISITORS_WITHOUT_KEYS 4
+#define RETRIES 6
 
 struct visitor {
     struct users *users;
@@ -80,6 +82,35 @@ static void send_all(struct users *users, const struct pool_plan *pool, int *wai
 void visitors_start(struct users *users, const struct pool_plan *pool)
 {
     send_all(users, pool, NULL, 20 * SECOND);
+}
+
+static void come_once(void *context)
+{
+    const struct visitor *visitor = context;
+    struct world *world = visitor->users->world;
+    enum visit_kind kind = chance(world, 50) ? VISIT_GET : VISIT_POST;
+    visit(visitor->users, (struct visit_plan){visitor->pool, visitor->key, kind, roll_low(world, 1, SECOND)});
+}
+
+static void retry(struct users *users, const struct pool_plan *pool, const char *key)
+{
+    struct visitor *visitor = world_new(users->world, struct visitor);
+    *visitor = (struct visitor){users, pool, world_copy(users->world, key)};
+    for (int i = 0; i < RETRIES; i++)
+        later(users->world->host, roll_low(users->world, 0, 6 * SECOND), come_once, visitor);
+}
+
+void visitors_retry(struct users *users, const struct pool_plan *pool, const struct pod_record *pod)
+{
+    if (!pool->has_gateway)
+        return;
+    if (!pool->key_count)
+        retry(users, pool, NULL);
+    AUTO_SNAPSHOT struct snapshot resources = store_list(users->world, "keyedresources");
+    snapshot_for_each(resource, resources) {
+        if (text_equal(stored_text(resource, "status", "instanceUID"), pod->node.key))
+            retry(users, pool, stored_text(resource, "spec", "key"));
+    }
 }
 
 void visitors_insist(struct users *users, const struct pool_plan *pool, int *waiting)
