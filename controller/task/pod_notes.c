@@ -19,6 +19,7 @@ struct pod_notes {
     struct pod_notes_callbacks callbacks;
     struct map pods;     /* by UID */
     struct map readings; /* by pool key */
+    struct informer_subscription pod_events;
     bool flushing;
 };
 
@@ -52,6 +53,7 @@ struct notes_reading {
 struct notes_fetch {
     struct list_node node;
     struct kube_call *call;
+    char *uid;
 };
 
 static void noted_pod_free(struct noted_pod *pod)
@@ -209,10 +211,34 @@ static void read_pod(struct pod_notes *notes, const cJSON *metadata)
     }
 }
 
+/* Nobody knows what its annotation holds, so it is written anew. */
+static void distrust(struct pod_notes *notes, const char *uid)
+{
+    const struct instance *instance = fleet_instance(notes->fleet, uid);
+    if (!instance || !instance_pool_state(instance))
+        return;
+    struct noted_pod *pod = noted_pod_for(notes, instance);
+    pod->write_failed = true;
+    review_soon(pod);
+}
+
+/* A write that was given up, or an earlier leader's, can land after the notes were read or cleared. */
+static void on_pod(void *context, const void *before, const void *after)
+{
+    struct pod_notes *notes = context;
+    const struct pod *old = before, *new = after;
+    if (!old || !new || old->has_attempts || !new->has_attempts)
+        return;
+    const struct noted_pod *pod = map_get(&notes->pods, new->object.uid, struct noted_pod, node);
+    if (!pod || !pod->shown)
+        distrust(notes, new->object.uid);
+}
+
 static void fetch_free(struct notes_fetch *fetch)
 {
     list_remove(&fetch->node);
     kube_call_cancel(fetch->call);
+    free(fetch->uid);
     free(fetch);
 }
 
@@ -231,14 +257,15 @@ static void on_fetched(void *context, const struct kube_response *response)
     struct notes_reading *reading = container_of(fetch->node.list, struct notes_reading, fetches);
     struct pod_notes *notes = reading->notes;
     fetch->call = NULL;
-    fetch_free(fetch);
     if (response->outcome == KUBE_OK) {
         AUTO_JSON cJSON *pod = json_parse(response->body);
         read_pod(notes, json_at(pod, "metadata"));
     } else if (response->outcome != KUBE_NOT_FOUND) {
         log_warn(notes->runtime->process, "cannot look for the attempts of deleted Tasks", "pool", reading->pool_key,
                  "error", response->message);
+        distrust(notes, fetch->uid);
     }
+    fetch_free(fetch);
     if (reading->fetches.length)
         return;
     AUTO_FREE char *pool_key = text_copy(reading->pool_key);
@@ -255,6 +282,7 @@ static void fetch_pod(struct pod_notes *notes, const struct pod *pod)
         map_insert(&notes->readings, &reading->node, reading->pool_key);
     }
     struct notes_fetch *fetch = memory_new(struct notes_fetch);
+    fetch->uid = text_copy(pod->object.uid);
     list_append(&reading->fetches, &fetch->node);
     struct kube_request request = {.verb = KUBE_GET,
                                    .type = &pod_type,
@@ -278,11 +306,13 @@ struct pod_notes *pod_notes_new(const struct runtime *runtime, struct fleet *fle
         if (pool && pool->tasks.present)
             fetch_pod(notes, pod);
     }
+    informer_subscribe(runtime->caches.pods, &notes->pod_events, on_pod, notes);
     return notes;
 }
 
 void pod_notes_free(struct pod_notes *notes)
 {
+    informer_unsubscribe(&notes->pod_events);
     map_for_each(reading, &notes->readings, struct notes_reading, node)
         reading_free(reading);
     map_for_each(pod, &notes->pods, struct noted_pod, node)
