@@ -197,6 +197,12 @@ void key_calls_observe(struct key_calls *calls, const struct binding *binding, s
     }
 }
 
+bool key_calls_are_busy(const struct key_calls *calls, const char *key)
+{
+    const struct key_call *call = find_call(calls, key);
+    return call && call->work;
+}
+
 const char *key_calls_failed_on(const struct key_calls *calls, const char *key)
 {
     const struct key_call *call = find_call(calls, key);

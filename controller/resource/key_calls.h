@@ -18,6 +18,9 @@ void key_calls_construct(struct key_calls *calls, struct binding *binding, const
 void key_calls_check_idle(struct key_calls *calls, struct binding *binding, const struct resource_view *view,
                           struct work *work);
 
+/* Whether a call has taken the key's work over. */
+bool key_calls_are_busy(const struct key_calls *calls, const char *key);
+
 /* The rest is for the key's reconcile, so no call of the key is in flight. */
 
 /* Puts the answers for the view's resource and this binding, which may be NULL, into the view. Drops outdated ones. */

@@ -274,10 +274,29 @@ static void enqueue_object(void *context, const void *object)
     reconciler_enqueue(((struct resources *)context)->reconciler, ((const struct object *)object)->key);
 }
 
+/* The key's reconcile follows in any case, and puts the status right. */
+static void on_explained(UNUSED void *context, UNUSED enum write_outcome outcome, UNUSED const char *message)
+{
+}
+
+/* A call for a deleted resource of the same name keeps this one from being reconciled, for up to its timeout. */
+static void explain_wait_for_call(const struct resources *resources, const struct resource *resource)
+{
+    const struct runtime *runtime = resources->runtime;
+    if (resource->status.ready.present || !key_calls_are_busy(resources->calls, resource->object.key))
+        return;
+    struct condition waits = condition_of(false, "WaitingForClose", "a call for the key's last binding has not ended");
+    cJSON *status = resource_status_json(resource, &resource->status, waits, clock_wall(runtime->process));
+    write_start(runtime, (struct write){WRITE_STATUS, runtime->caches.resources, resource, status, .background = true},
+                on_explained, NULL);
+}
+
 static void on_resource(void *context, const void *before, const void *after)
 {
     struct resources *resources = context;
     enqueue_object(resources, after ? after : before);
+    if (after && !(before && text_equal(((const struct object *)before)->uid, ((const struct object *)after)->uid)))
+        explain_wait_for_call(resources, after);
     /* A resource of the same name that comes next did not live to see its Pool deleted. */
     struct pool_absence *absence = after ? NULL : find_absence(resources, ((const struct object *)before)->key);
     if (absence)
