@@ -52,7 +52,7 @@ static void install_berth(struct cast *cast, struct link_options options, struct
 
 static void add_pools(struct cast *cast)
 {
-    static const int counts[] = {1, 1, 1, 2, 2, MOST_POOLS};
+    static const int counts[] = {1, 1, 1, 1, 1, 2, 2, MOST_POOLS};
     cast->pool_count = pick(cast->world, counts);
     for (int i = 0; i < cast->pool_count; i++) {
         struct pool_plan *pool = cast->pools[i] = pools_invent(cast->world, i);

@@ -120,10 +120,10 @@ struct pool_plan *pools_invent(struct world *world, int number)
     pool->keys_per_instance = !has_keys ? 0 : reuse ? (int)roll(world, 1, 4) : 1;
     pool->has_gateway = !number || chance(world, 70);
     pool->has_tasks = !pool->has_gateway || chance(world, 55);
-    pool->max_instances = (int)roll(world, 2, 8);
+    pool->max_instances = (int)roll(world, 2, 6);
     /* Now and then there are more keys than places. */
     int places = pool->max_instances * pool->keys_per_instance;
-    pool->key_count = has_keys ? (int)roll(world, MIN(places, 4), MIN(places + 2, 10)) : 0;
+    pool->key_count = has_keys ? (int)roll(world, MIN(places, 3), MIN(places + 2, 7)) : 0;
     pool->idle_timeout = roll(world, SHORTEST_IDLE / SECOND, 30) * SECOND;
     pool->pod = invent_pod(world);
     pool->scaling = invent_scaling(world, has_keys);

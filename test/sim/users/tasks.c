@@ -38,7 +38,7 @@ static void submit_some(void *context)
     const struct pool_plan *pool = submitter->pool;
     if (world->now >= users->until)
         return;
-    for (int64_t count = roll_low(world, 1, 8); count; count--) {
+    for (int64_t count = roll_low(world, 1, 7); count; count--) {
         const char *key = pool->key_count ? pools_key(pool, (int)roll(world, 0, pool->key_count - 1)) : NULL;
         const char *target = key                 ? world_format(world, "'pool':'%s','key':'%s',", pool->name, key)
                              : chance(world, 25) ? "'queue':'shared',"

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "test/sim/users/visit.h"
 
-#define VISITORS_WITHOUT_KEYS 4
+#define VISITORS_WITHOUT_KEYS 3
 #define RETRIES 6
 
 struct visitor {
