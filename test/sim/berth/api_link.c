@@ -237,12 +237,16 @@ static void send_request(void *context)
         history_leader_acts(link->options.history, link->options.host, request->target);
 
     duration usual = transfer->writes ? link->options.write_latency : 2;
-    bool late = transfer->writes && !transfer->crashes && strikes(transfer, TROUBLE_LATE_COMMIT, 30);
+    bool late = transfer->crashes ? chance(world, 40) : transfer->writes && strikes(transfer, TROUBLE_LATE_COMMIT, 30);
+    if (late && transfer->crashes)
+        trouble_note(world, TROUBLE_LATE_COMMIT, host_name(link->options.host), 0);
     later(world->host, late ? roll(world, usual, LATEST_COMMIT) : roll(world, usual / 2, usual * 3 / 2), arrive,
           transfer);
     /* Such a write can land under the next leader. */
-    if (late && link->options.is_controller && chance(world, 3))
+    if (late && (transfer->crashes || (link->options.is_controller && chance(world, 3)))) {
+        transfer->crashes = false;
         link->options.crash(link->options.context);
+    }
 }
 
 static struct kube_transfer *start(struct kube_transport *transport, const struct kube_transfer_request *request)

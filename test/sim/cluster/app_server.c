@@ -126,6 +126,7 @@ static void begin_work(struct app_connection *connection, const struct peer_mess
     work.sender = tcp_peer_host(connection->socket);
     work.sent_at = tcp_peer_sent_at(connection->socket);
     work.repeatable = text_equal(message->method, "GET");
+    work.long_lived = connection->is_request && !text_has_prefix(message->target, "/work/");
     if (work.kind == WORK_TASK && text_equal(message->target, "/async")) {
         begin_operation(connection, work);
         return;

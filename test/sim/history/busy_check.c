@@ -4,11 +4,6 @@
 /* A gateway that has been silent for so long no longer holds a drain up. */
 #define REPORT_EXPIRY (30 * SECOND)
 
-static bool is_draining(const struct api_object *pod)
-{
-    return text_equal(stored_text(pod, "metadata", "labels", "berth.dev/state"), "draining");
-}
-
 /* Whether the time in the pod's annotation is at least this long ago. */
 static bool has_lasted(const struct check *check, const struct pod_record *pod, const char *annotation, duration length)
 {
@@ -55,7 +50,7 @@ static void changed(struct check *check, const struct api_change *change, const 
     if (!stored_is(object, "pods") || !change->author || !change->before || stored_deleting(change->before))
         return;
     const struct pod_record *pod = records_pod(check->records, object->uid);
-    bool drains = is_draining(object) && !is_draining(change->before);
+    bool drains = stored_draining(object) && !stored_draining(change->before);
     if ((!drains && !pod->deleted_at) || is_broken(check, pod))
         return;
     if (pod->deleted_at)
@@ -66,7 +61,7 @@ static void changed(struct check *check, const struct api_change *change, const 
         return;
     if (is_past_a_deadline(check, pod))
         tally(check->world, DEADLINE_DRAINS);
-    else if (drains || !is_draining(object))
+    else if (drains || !stored_draining(object))
         violate(check->world, "G4", "%s is %s while it has a key or a Task", pod->name, drains ? "drained" : "deleted");
 }
 

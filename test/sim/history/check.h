@@ -24,6 +24,7 @@ struct check *tenant_check_new(struct records *records);   /* G2 */
 struct check *surplus_check_new(struct records *records);  /* G3, for pods and their room */
 struct check *cycle_check_new(struct records *records);    /* G3, for CycleJobs */
 struct check *busy_check_new(struct records *records);     /* G4 */
+struct check *claim_check_new(struct records *records);    /* G4, for pods that are leaving */
 struct check *idle_check_new(struct records *records);     /* G5 */
 struct check *task_check_new(struct records *records);     /* G3 and G6, for Tasks */
 struct check *delivery_check_new(struct records *records); /* G1, for requests */

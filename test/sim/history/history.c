@@ -3,7 +3,7 @@
 #include "test/sim/history/check.h"
 #include "test/sim/history/timeline.h"
 
-#define CHECK_COUNT 8
+#define CHECK_COUNT 9
 
 struct history {
     struct records records;
@@ -32,8 +32,8 @@ static void on_change(struct api_observer *observer, const struct api_change *ch
 struct history *history_new(struct world *world)
 {
     static struct check *(*const makers[CHECK_COUNT])(struct records *) = {
-        owner_check_new, delivery_check_new, tenant_check_new, surplus_check_new,
-        cycle_check_new, busy_check_new,     idle_check_new,   task_check_new,
+        owner_check_new, delivery_check_new, tenant_check_new, surplus_check_new, cycle_check_new,
+        busy_check_new,  idle_check_new,     task_check_new,   claim_check_new,
     };
     struct history *history = world_new(world, struct history);
     records_init(&history->records, world);

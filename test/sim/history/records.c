@@ -71,6 +71,9 @@ static void pod_changed(struct records *records, const struct api_change *change
     }
     if (!pod->deleted_at && (!change->after || stored_deleting(object)))
         pod->deleted_at = records->world->now;
+    if (!pod->drained_at && stored_draining(object))
+        pod->drained_at = json_time(json_at(object->metadata, "annotations", "berth.dev/draining-since")) -
+                          world_wall(records->world) + records->world->now;
     bool ready = text_equal(stored_condition(object, "Ready", "status"), "True");
     pod->turned_unready |= !ready && (pod->was_ready || json_at(object->metadata, "annotations", "berth.dev/probed"));
     pod->was_ready |= ready;
@@ -128,6 +131,11 @@ void records_work_ended(struct records *records, struct work *work, bool succeed
 duration records_skew(const struct records *records)
 {
     return troubled(records->world, KIND(SKEW), NULL, 0) ? 2 * SKEW_LIMIT : 0;
+}
+
+bool stored_draining(const struct api_object *pod)
+{
+    return text_equal(stored_text(pod, "metadata", "labels", "berth.dev/state"), "draining");
 }
 
 bool stored_phase_is(const struct api_object *object, const char *phase)

@@ -20,7 +20,7 @@ struct pod_record {
     struct pool_record *pool;
     const char *name;
     const struct api_object *object; /* the last version */
-    instant created_at, deleted_at;
+    instant created_at, drained_at, deleted_at;
     instant outdated_at; /* when its Pool's template first changed */
     bool was_ready, turned_unready;
 
@@ -42,6 +42,7 @@ struct work {
     struct script script;
     bool survives;   /* the caller's crash: an exec, or a call that was answered with 202 */
     bool repeatable; /* a request with an idempotent method */
+    bool long_lived; /* a stream or a socket */
     struct host *sender;
     instant sent_at;
 
@@ -72,6 +73,7 @@ void records_work_ended(struct records *records, struct work *work, bool succeed
 #define pool_spec(pool, ...) stored_at((pool)->object, "spec", __VA_ARGS__)
 /* How far apart two of Berth's clocks may be in this run. */
 duration records_skew(const struct records *records);
+bool stored_draining(const struct api_object *pod);
 bool stored_phase_is(const struct api_object *object, const char *phase);
 /* The KeyedResources or Tasks that are in that phase on the pod. */
 size_t records_count_on(const struct records *records, const struct pod_record *pod, const char *plural,

@@ -4,8 +4,8 @@
 #include "test/sim/core/host.h"
 #include "test/sim/core/trouble.h"
 
-#define PATROL_PAUSE (5 * SECOND)
-#define SILENCE_LIMIT (10 * SECOND)
+#define PATROL_PAUSE (2 * SECOND)
+#define SILENCE_LIMIT (4 * SECOND)
 
 static void check_explained(struct world *world, const struct api_object *resource)
 {

@@ -119,12 +119,16 @@ static void inject(struct faults *faults, enum trouble_kind kind)
         pools_edit(pool);
         break;
     case TROUBLE_POOL_DELETION:
+        if (chance(world, 25))
+            trouble_begin(world, TROUBLE_LATE_WATCH, replica_name(replica), "pools", length);
         pools_recreate(pool);
         break;
     case TROUBLE_KEY_DELETION:
         pools_delete_key(pool);
         break;
     case TROUBLE_TASK_DELETION:
+        if (chance(world, 25))
+            trouble_begin(world, TROUBLE_LATE_WATCH, NULL, "tasks", length / 10);
         tasks_interfere(&cast->users);
         break;
     case TROUBLE_CYCLE_DELETION:

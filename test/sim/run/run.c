@@ -9,7 +9,7 @@
 #include "test/sim/users/visitors.h"
 
 #define STORM (5 * MINUTE)
-#define FLOOD_PERCENT 2
+#define FLOOD_EVERY 50
 
 struct object_printer {
     struct api_observer observer;
@@ -64,11 +64,10 @@ static void add_pools(struct cast *cast)
     }
 }
 
-static void assemble(struct cast *cast)
+static void assemble(struct cast *cast, bool floods)
 {
     static const duration write_latencies[] = {4, 4, 20, 50};
     struct world *world = cast->world;
-    bool floods = chance(world, FLOOD_PERCENT);
     struct history *history = history_new(world);
     struct lan *lan = lan_new(world);
     cast->cluster = cluster_new(world, history, lan);
@@ -106,7 +105,7 @@ struct run_result run_seed(uint64_t seed, const struct run_options *options)
         api_server_observe(world.api, &printer.observer);
 
     struct cast cast = {&world};
-    assemble(&cast);
+    assemble(&cast, seed % FLOOD_EVERY == 0);
     hosts_run(&world, STORM);
     settle(&cast);
     for (int i = 0; i < cast.replica_count; i++)

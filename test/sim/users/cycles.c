@@ -13,11 +13,14 @@ static void create(const struct cycle_plan *plan)
 {
     struct world *world = plan->users->world;
     const struct pool_plan *pool = plan->pool;
-    struct script script = {++plan->users->last_id, (int)roll_low(world, 1, 3 * SECOND)};
+    /* Such a call is still running when the next leader begins. */
+    bool slow = chance(world, 30);
+    struct script script = {++plan->users->last_id,
+                            (int)(slow ? roll(world, 20 * SECOND, 28 * SECOND) : roll_low(world, 1, 3 * SECOND))};
     AUTO_BUFFER struct buffer spec = {0};
     buffer_printf(&spec, "'delay':'%dms',", (int)roll(world, 500, 10 * SECOND));
     buffer_printf(&spec, "'handler':'%s',", chance(world, 70) ? "http" : "exec");
-    buffer_printf(&spec, "'timeout':'%ds',", (int)roll(world, 5, 30));
+    buffer_printf(&spec, "'timeout':'%ds',", slow ? 30 : (int)roll(world, 5, 30));
     if (pool->key_count && text_equal(plan->mode, "Standalone"))
         buffer_printf(&spec, "'key':'%s',", pools_key(pool, 1));
     if (text_equal(plan->mode, "Sharding"))

@@ -4,8 +4,8 @@
 #include "test/sim/users/visit.h"
 
 #define FLOOD_AT (20 * SECOND)
-#define CANARY_PAUSE SECOND
-#define CANARY_COUNT 25
+#define CANARY_PAUSE 200
+#define CANARY_COUNT 60
 /* A new key takes three writes and their watch events, and each write's latency varies by half. */
 #define QUIET_TIME (5 * FLOOD_WRITE_LATENCY)
 #define CANARY_LIMIT (3 * QUIET_TIME)
@@ -44,7 +44,7 @@ static void break_dam(void *context)
     struct flood *flood = context;
     struct world *world = flood->users->world;
     trouble_note(world, TROUBLE_FLOOD, flood->crowded->name, MINUTE);
-    for (int key = (int)roll(world, 300, 600); key; key--)
+    for (int key = (int)roll(world, 700, 1000); key; key--)
         visit(flood->users, (struct visit_plan){flood->crowded, pools_key(flood->crowded, key), VISIT_GET, 1});
     later(world->host, roll(world, 0, 200), send_canary, flood);
 }
@@ -53,7 +53,7 @@ void flood_start(struct users *users)
 {
     struct flood *flood = world_new(users->world, struct flood);
     flood->users = users;
-    flood->crowded = pools_plain(users->world, "crowded", 80);
+    flood->crowded = pools_plain(users->world, "crowded", 130);
     flood->quiet = pools_plain(users->world, "quiet", 100);
     later(users->world->host, FLOOD_AT, break_dam, flood);
 }

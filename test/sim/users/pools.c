@@ -124,7 +124,7 @@ struct pool_plan *pools_invent(struct world *world, int number)
     /* Now and then there are more keys than places. */
     int places = pool->max_instances * pool->keys_per_instance;
     pool->key_count = has_keys ? (int)roll(world, MIN(places, 3), MIN(places + 2, 7)) : 0;
-    pool->idle_timeout = roll(world, SHORTEST_IDLE / SECOND, 30) * SECOND;
+    pool->idle_timeout = (chance(world, 12) ? roll(world, 60, 100) : roll(world, SHORTEST_IDLE / SECOND, 30)) * SECOND;
     pool->pod = invent_pod(world);
     pool->scaling = invent_scaling(world, has_keys);
     pool->keys = invent_keys(world);
@@ -205,10 +205,10 @@ void pools_edit(struct pool_plan *pool)
     if (pool->away)
         return;
     trouble_note(pool->world, TROUBLE_POOL_EDIT, pool->name, 0);
-    if (chance(pool->world, 50))
+    if (chance(pool->world, 30))
         pool->max_instances = (int)roll(pool->world, 2, 8);
     else
-        pool->idle_timeout = roll(pool->world, SHORTEST_IDLE / SECOND, 60) * SECOND;
+        pool->idle_timeout = pool->idle_timeout > 30 * SECOND ? SHORTEST_IDLE : roll(pool->world, 20, 100) * SECOND;
     apply(pool, "PATCH");
 }
 
@@ -240,6 +240,12 @@ void pools_delete_key(struct pool_plan *pool)
     struct world *world = pool->world;
     const char *name = pools_resource_name(pool, pools_key(pool, (int)roll(world, 0, pool->key_count)));
     const struct api_object *resource = api_server_get(world->api, "keyedresources", pool->namespace, name);
+    /* One that is between two states is the better victim. */
+    AUTO_SNAPSHOT struct snapshot all = store_list(world, "keyedresources");
+    snapshot_for_each(other, all) {
+        if (text_equal(stored_text(other, "spec", "pool"), pool->name) && stored_phase_is(other, "Constructing"))
+            resource = other;
+    }
     if (!resource)
         return;
     trouble_note(world, TROUBLE_KEY_DELETION, pool->name, 0);
