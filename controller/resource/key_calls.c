@@ -197,10 +197,10 @@ void key_calls_observe(struct key_calls *calls, const struct binding *binding, s
     }
 }
 
-bool key_calls_are_busy(const struct key_calls *calls, const char *key)
+bool key_calls_hold_up(const struct key_calls *calls, const struct resource *resource)
 {
-    const struct key_call *call = find_call(calls, key);
-    return call && call->work;
+    const struct key_call *call = find_call(calls, resource->object.key);
+    return call && call->work && !text_equal(binding_status(call->binding).claim.resource_uid, resource->object.uid);
 }
 
 const char *key_calls_failed_on(const struct key_calls *calls, const char *key)

@@ -18,8 +18,8 @@ void key_calls_construct(struct key_calls *calls, struct binding *binding, const
 void key_calls_check_idle(struct key_calls *calls, struct binding *binding, const struct resource_view *view,
                           struct work *work);
 
-/* Whether a call has taken the key's work over. */
-bool key_calls_are_busy(const struct key_calls *calls, const char *key);
+/* Whether a call for an earlier resource of the same name has taken the key's work over. */
+bool key_calls_hold_up(const struct key_calls *calls, const struct resource *resource);
 
 /* The rest is for the key's reconcile, so no call of the key is in flight. */
 

@@ -283,7 +283,7 @@ static void on_explained(UNUSED void *context, UNUSED enum write_outcome outcome
 static void explain_wait_for_call(const struct resources *resources, const struct resource *resource)
 {
     const struct runtime *runtime = resources->runtime;
-    if (resource->status.ready.present || !key_calls_are_busy(resources->calls, resource->object.key))
+    if (resource->status.ready.present || !key_calls_hold_up(resources->calls, resource))
         return;
     struct condition waits = condition_of(false, "WaitingForClose", "a call for the key's last binding has not ended");
     cJSON *status = resource_status_json(resource, &resource->status, waits, clock_wall(runtime->process));
@@ -295,7 +295,7 @@ static void on_resource(void *context, const void *before, const void *after)
 {
     struct resources *resources = context;
     enqueue_object(resources, after ? after : before);
-    if (after && !(before && text_equal(((const struct object *)before)->uid, ((const struct object *)after)->uid)))
+    if (after)
         explain_wait_for_call(resources, after);
     /* A resource of the same name that comes next did not live to see its Pool deleted. */
     struct pool_absence *absence = after ? NULL : find_absence(resources, ((const struct object *)before)->key);

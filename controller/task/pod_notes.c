@@ -33,6 +33,7 @@ struct noted_pod {
     struct timer timer;
     struct kube_call *write;
     bool changed, write_failed;
+    bool distrusted; /* `shown` may be wrong */
 };
 
 struct pod_note {
@@ -123,6 +124,7 @@ static void write_annotation(struct noted_pod *pod, const struct pod *target, co
                                    .pool = strchr(target->pool_key, '/') + 1,
                                    .priority = KUBE_BACKGROUND};
     text_replace(&pod->shown, annotation);
+    pod->distrusted = false;
     pod->write = kube_send(runtime->client, &request, on_written, pod);
 }
 
@@ -135,7 +137,7 @@ static void review(struct timer *timer)
         return;
     }
     AUTO_FREE char *annotation = annotation_of(pod, &pod->changed);
-    bool outdated = pod->write_failed || !text_equal(annotation, pod->shown);
+    bool outdated = pod->write_failed || pod->distrusted || !text_equal(annotation, pod->shown);
     if (outdated && instance && instance_phase(instance) != PHASE_TERMINATING)
         write_annotation(pod, instance_pod(instance), annotation);
     else if (!pod->list.length)
@@ -218,7 +220,7 @@ static void distrust(struct pod_notes *notes, const char *uid)
     if (!instance || !instance_pool_state(instance))
         return;
     struct noted_pod *pod = noted_pod_for(notes, instance);
-    pod->write_failed = true;
+    pod->distrusted = true;
     review_soon(pod);
 }
 
@@ -227,10 +229,10 @@ static void on_pod(void *context, const void *before, const void *after)
 {
     struct pod_notes *notes = context;
     const struct pod *old = before, *new = after;
-    if (!old || !new || old->has_attempts || !new->has_attempts)
+    if (!old || !new || !new->has_attempts)
         return;
     const struct noted_pod *pod = map_get(&notes->pods, new->object.uid, struct noted_pod, node);
-    if (!pod || !pod->shown)
+    if (pod ? !pod->shown && !old->has_attempts : pod_notes_are_known(notes, new->pool_key))
         distrust(notes, new->object.uid);
 }
 

@@ -265,7 +265,7 @@ static void on_looked_up(void *context, bool fresh)
     const char *invalid;
     struct refusal refusal = *exchange->routed->refusal;
     exchange->lookup = NULL;
-    if (router_find_pool(exchange->context->router, key, &invalid))
+    if (router_find_pool(exchange->context->router, key, &invalid) || invalid)
         refusal_set(&refusal, REFUSAL_POOL_REPLACED, "the pool %s was replaced while the request waited", key);
     else if (!fresh)
         refusal_set(&refusal, REFUSAL_API_UNAVAILABLE, "cannot look the pool up: the Kubernetes API does not answer");
