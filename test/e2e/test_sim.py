@@ -19,6 +19,11 @@ def test_a_seed_gives_the_same_trace_byte_for_byte():
     assert b" FAULT " in first and b" begins request " in first and first.endswith(b"1 passed, 0 failed\n")
 
 
+def test_a_trace_does_not_change_the_run():
+    traced, plain = (sim("--seed", "3", *flags).stdout.splitlines() for flags in (["--trace"], []))
+    assert traced[-2] == plain[0] and plain[0].startswith(b"the dice end at ")
+
+
 def test_the_real_server_takes_what_simulated_users_write(kube):
     lines = sim("--seeds", "1-8", "--objects").stdout.splitlines()[:-1]
     specs = {}

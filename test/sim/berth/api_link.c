@@ -89,6 +89,12 @@ static void break_off(struct transfer *transfer, const char *failure)
     post((struct parcel){transfer, .ends = true, .failure = failure}, 1);
 }
 
+/* Half of the outages are like that, and the others refuse. Takes NULL. */
+static bool drops_packets(const struct trouble *outage)
+{
+    return outage && outage->from % 2;
+}
+
 static void pump(void *context)
 {
     struct transfer *transfer = context;
@@ -102,7 +108,10 @@ static void pump(void *context)
         stop_watch(transfer);
         return;
     }
-    if (strikes(transfer, TROUBLE_OUTAGE, 100) || strikes(transfer, TROUBLE_COMPACTION, 100) ||
+    const struct trouble *outage = strikes(transfer, TROUBLE_OUTAGE, 100);
+    if (drops_packets(outage))
+        transfer->last_due = MAX(transfer->last_due, outage->until);
+    if ((outage && !drops_packets(outage)) || strikes(transfer, TROUBLE_COMPACTION, 100) ||
         strikes(transfer, TROUBLE_CUT_WATCH, 50)) {
         break_off(transfer, "connection reset");
         return;
@@ -217,7 +226,11 @@ static void send_request(void *context)
         return;
     transfer->plural = plural_in(world, request->target);
     transfer->writes = !text_equal(request->method, "GET");
-    if (strikes(transfer, TROUBLE_OUTAGE, 100) || !request->callbacks->may_send(request->context)) {
+    traffic_note_try(link->options.traffic, request->target);
+    const struct trouble *outage = strikes(transfer, TROUBLE_OUTAGE, 100);
+    if (drops_packets(outage) && request->callbacks->may_send(request->context))
+        return;
+    if (outage || !request->callbacks->may_send(request->context)) {
         break_off(transfer, "connection refused");
         return;
     }

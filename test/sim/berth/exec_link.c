@@ -131,6 +131,7 @@ static void send_request(void *context)
     struct world *world = options->world;
     if (exec->closed || host_halted(options->host))
         return;
+    traffic_note_try(options->traffic, "an exec");
     if (trouble_strikes(world, TROUBLE_OUTAGE, host_name(options->host), NULL, 100) ||
         !exec->request.callbacks->may_send(exec->request.context)) {
         post((struct exec_parcel){exec, .end = {"connection refused"}}, 1);

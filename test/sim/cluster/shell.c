@@ -105,7 +105,7 @@ static void start(struct shell *shell, struct run *run, struct shell_session *se
     session->output(session, "\n");
     list_append(&run->sessions, &session->node);
     struct work work = app_describe(shell->app, read_variable, session->words, session->input);
-    work.survives = true;
+    work.by_exec = true;
     work.sender = session->sender;
     work.sent_at = session->sent_at;
     run->job = app_run(shell->app, work, read_variable(session->words, "Step"), on_job_done, run);

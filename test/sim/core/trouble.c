@@ -72,12 +72,17 @@ struct trouble *trouble_strikes(struct world *world, enum trouble_kind kind, con
 
 bool troubled(const struct world *world, uint64_t kinds, const char *subject, instant since)
 {
+    return troubled_on(world, kinds, subject, NULL, since);
+}
+
+bool troubled_on(const struct world *world, uint64_t kinds, const char *subject, const char *plural, instant since)
+{
     for (int kind = 0; kind < TROUBLE_COUNT; kind++) {
         if (!(kinds >> kind & 1))
             continue;
         list_for_each(trouble, &world->troubles->of_kind[kind], struct trouble, node) {
             bool lasted = trouble->victims || MAX(trouble->until, trouble->last_victim_at) >= since;
-            if (trouble->hit && lasted && covers(trouble->subject, subject))
+            if (trouble->hit && lasted && covers(trouble->subject, subject) && covers(trouble->detail, plural))
                 return true;
         }
     }

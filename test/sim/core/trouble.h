@@ -88,6 +88,8 @@ struct trouble *trouble_strikes(struct world *world, enum trouble_kind kind, con
                                 int percent);
 /* Whether one of these kinds has taken effect and lasted until `since` or later. A NULL subject is any. */
 bool troubled(const struct world *world, uint64_t kinds, const char *subject, instant since);
+/* The same, leaving out faults of the API that touch only another plural. */
+bool troubled_on(const struct world *world, uint64_t kinds, const char *subject, const char *plural, instant since);
 /* When the last one is over. */
 instant troubles_end(const struct world *world);
 /* Adds those that have taken effect. */

@@ -11,22 +11,12 @@
 
 #define KINDS_REPLACEMENT (KIND(ROLLOUT) | KIND(BAD_TEMPLATE) | KIND(POOL_DELETION) | KIND(KEY_DELETION))
 
-/* Whether the pool has had no room for another pod at some time since then. */
-static bool was_full(struct records *records, const struct pool_record *pool, instant since)
-{
-    int64_t count = 0;
-    map_for_each(pod, &records->pods.map, struct pod_record, node)
-        count += pod->pool == pool && (!pod->deleted_at || pod->deleted_at >= since);
-    return count >= json_integer(pool_spec(pool, "scaling", "maxInstances"), 0) ||
-           troubled(records->world, KIND(POOL_EDIT), pool->node.key, since - AFTERMATH);
-}
-
 static bool may_be_cut(struct records *records, const struct pool_record *pool, const struct answer *answer)
 {
     instant since = answer->asked_at - AFTERMATH;
     uint64_t anywhere = KINDS_POD | KINDS_CALL | KINDS_REPLACEMENT;
     /* A pool without keys ends a long stream when it shrinks and drainTimeout passes. */
-    bool deadline = pool_spec(pool, "keys") ? pool_spec(pool, "keys", "maxLifetime") != NULL
+    bool deadline = pool_spec(pool, "keys") ? pool->expired_at >= answer->asked_at - SECOND
                                             : records->world->now - answer->asked_at + records_skew(records) >=
                                                   duration_or_zero(pool_spec(pool, "scaling", "drainTimeout"));
     return deadline || troubled(records->world, anywhere, NULL, since) ||
@@ -49,7 +39,7 @@ static bool has_cause(struct records *records, const struct pool_record *pool, c
     case 503:
         return troubled(world, stalls, NULL, answer->asked_at - AFTERMATH);
     case 504:
-        if (!was_full(records, pool, answer->asked_at))
+        if (pool->full_until < answer->asked_at)
             return troubled(world, stalls, NULL, answer->asked_at - AFTERMATH) ||
                    troubled(world, KINDS_START, NULL, answer->asked_at - START_AFTERMATH);
         tally(world, FULL_POOLS);

@@ -3,6 +3,8 @@
 
 /* A gateway that has been silent for so long no longer holds a drain up. */
 #define REPORT_EXPIRY (30 * SECOND)
+/* Berth may give up on a pod this long after its calls have failed. */
+#define VERDICT_LASTS (2 * MINUTE)
 
 /* Whether the time in the pod's annotation is at least this long ago. */
 static bool has_lasted(const struct check *check, const struct pod_record *pod, const char *annotation, duration length)
@@ -23,17 +25,18 @@ static bool is_past_a_deadline(const struct check *check, const struct pod_recor
 
 static bool is_broken(const struct check *check, const struct pod_record *pod)
 {
-    /* An exec needs the API server, so `close` can fail in an outage. */
-    uint64_t failures =
-        KINDS_CALL | KIND(LOST_NODE) | (pool_spec(pod->pool, "keys", "close", "exec") ? KIND(OUTAGE) : 0);
+    instant since = MAX(pod->created_at, check->world->now - VERDICT_LASTS);
+    /* An exec needs the API server, so `construct` and `close` can fail in an outage. */
+    bool execs = pool_spec(pod->pool, "keys", "close", "exec") || pool_spec(pod->pool, "keys", "construct", "exec");
     return pod->crashed_at || !pod->pool->present || pod->pool->created_at > pod->created_at ||
-           troubled(check->world, failures, NULL, pod->created_at);
+           troubled(check->world, KINDS_CALL | KIND(LOST_NODE), pod->name, since) ||
+           (execs && troubled(check->world, KIND(OUTAGE), NULL, since));
 }
 
 static void check_requests(struct check *check, const struct pod_record *pod)
 {
     if (has_lasted(check, pod, "berth.dev/draining-since",
-                   duration_or_zero(pool_spec(pod->pool, "scaling", "drainTimeout")) / 2))
+                   duration_or_zero(pool_spec(pod->pool, "scaling", "drainTimeout"))))
         return;
     list_for_each(work, &pod->open, struct work, node) {
         if (work->kind != WORK_REQUEST || work->left_at)

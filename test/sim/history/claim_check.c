@@ -46,11 +46,12 @@ static void check_requests(struct check *check, const struct api_object *resourc
     const struct pod_record *pod = records_pod(check->records, stored_text(resource, "status", "instanceUID"));
     if (world->now + records_skew(check->records) >= requests_end_at(pod) || pod->crashed_at ||
         pod->pool->created_at > pod->created_at || !pod->pool->present ||
-        troubled(world, KINDS_CONTROL | KINDS_CALL | KIND(LOST_NODE), NULL, world->now - MINUTE))
+        troubled(world, KINDS_CALL | KIND(LOST_NODE), pod->name, world->now - MINUTE))
         return;
     list_for_each(work, &pod->open, struct work, node) {
         if (work->kind == WORK_REQUEST && !work->long_lived &&
-            work->epoch == stored_number(resource, "status", "epoch"))
+            work->epoch == stored_number(resource, "status", "epoch") &&
+            !troubled(world, KINDS_CONTROL, host_name(work->sender), world->now - MINUTE))
             violate(world, "G4", "%s is closed under the request %d", work->key, work->script.id);
     }
 }

@@ -33,7 +33,8 @@ static bool may_be_unrecorded(const struct check *check, const struct work *work
     if (troubled(world, KIND(LOST_NODE) | KIND(CUT_CONNECTION), NULL, work->sent_at))
         return true;
     if (work->kind == WORK_REQUEST)
-        return troubled(world, KINDS_CONTROL & ~KIND(SIGTERM), host_name(work->sender), last - idle) ||
+        return troubled_on(world, KINDS_CONTROL & ~(KIND(SIGTERM) | KIND(COMPACTION)), host_name(work->sender),
+                           "keyedresources", last - idle) ||
                (troubled(world, KIND(POOL_EDIT), work->pod->pool->node.key, last - MINUTE) &&
                 troubled(world, KINDS_CONTROL, NULL, last - MINUTE));
     /* The app may work on after Berth has given up on the call. */

@@ -49,9 +49,14 @@ static bool holds(const struct tenure *tenure)
     return tenure->life && tenure->life == tenure->pod->life && (tenure->built || tenure->constructing);
 }
 
-static bool may_have_failed_over(const struct pod_record *pod)
+static bool may_have_failed_over(const struct check *check, const struct pod_record *pod)
 {
-    return pod->turned_unready && pool_spec(pod->pool, "keys", "failoverAfter");
+    duration after = duration_or_zero(pool_spec(pod->pool, "keys", "failoverAfter"));
+    duration unready = MAX(pod->longest_unready, pod->unready_since ? check->world->now - pod->unready_since : 0);
+    /* The status has whole seconds, and shows a change up to a second late. A late cache may miss the recovery. */
+    return after && unready &&
+           (unready + 3 * SECOND + records_skew(check->records) >= after ||
+            troubled_on(check->world, KINDS_WATCH | KIND(OUTAGE) | KIND(FREEZE), NULL, "pods", pod->created_at));
 }
 
 /* The app of such a pool is never told that a key has left. */
@@ -67,7 +72,7 @@ static void take(struct check *check, struct tenure *tenure, int64_t epoch, inst
     list_for_each(other, &key->tenures, struct tenure, of_key) {
         if (other->pod == pod || !holds(other) || !pod->life)
             continue;
-        if (may_have_failed_over(other->pod) || may_have_failed_over(pod))
+        if (may_have_failed_over(check, other->pod) || may_have_failed_over(check, pod))
             tally(check->world, FAILOVERS);
         else
             violate(check->world, "G1", "%s is given to %s while %s has it", tenure->key, pod->name, other->pod->name);
@@ -124,6 +129,8 @@ static struct tenure *tenure_in_status(struct check *check, const struct api_obj
 
 static void changed(struct check *check, const struct api_change *change, const struct api_object *object)
 {
+    if (stored_is(object, "pods") && !change->after && change->author && records_pod(check->records, object->uid)->life)
+        violate(check->world, "G1", "%s is removed by force while its app runs", object->name);
     if (!stored_is(object, "keyedresources"))
         return;
     struct tenure *before = tenure_in_status(check, change->before);

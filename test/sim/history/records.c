@@ -37,6 +37,18 @@ static void keep_version(const struct api_object **place, const struct api_objec
     *place = object;
 }
 
+static void review_room(struct records *records, struct pool_record *pool)
+{
+    int64_t count = 0;
+    bool has_room = false;
+    map_for_each(pod, &records->pods.map, struct pod_record, node) {
+        count += pod->pool == pool && !pod->deleted_at;
+        has_room |= pod->pool == pool && pod->has_room;
+    }
+    bool full = !has_room && count >= json_integer(pool_spec(pool, "scaling", "maxInstances"), 0);
+    pool->full_until = full ? NEVER : MIN(pool->full_until, records->world->now);
+}
+
 static void pool_changed(struct records *records, const struct api_change *change, const struct api_object *object)
 {
     struct pool_record *pool = records_pool(records, object->name);
@@ -47,6 +59,8 @@ static void pool_changed(struct records *records, const struct api_change *chang
     pool->most_instances = MAX(pool->most_instances, json_integer(pool_spec(pool, "scaling", "maxInstances"), 0));
     duration idle = duration_or_zero(pool_spec(pool, "keys", "idleTimeout"));
     pool->shortest_idle = pool->shortest_idle ? MIN(pool->shortest_idle, idle) : idle;
+    if (!change->author)
+        review_room(records, pool);
     if (change->author ||
         cJSON_Compare(stored_at(change->before, "spec", "template"), pool_spec(pool, "template"), true))
         return;
@@ -54,6 +68,28 @@ static void pool_changed(struct records *records, const struct api_change *chang
         if (pod->pool == pool && !pod->outdated_at)
             pod->outdated_at = records->world->now;
     }
+}
+
+static void note_readiness(struct pod_record *pod, bool ready, instant now)
+{
+    pod->was_ready |= ready || stored_at(pod->object, "metadata", "annotations", "berth.dev/probed");
+    if (ready && pod->unready_since)
+        pod->longest_unready = MAX(pod->longest_unready, now - pod->unready_since);
+    if (ready || !pod->unready_since)
+        pod->unready_since = !ready && pod->was_ready ? now : 0;
+}
+
+static bool has_place_for_key(const struct pod_record *pod)
+{
+    if (!pool_spec(pod->pool, "keys"))
+        return true;
+    if (!json_is_true(pool_spec(pod->pool, "reuse")))
+        return !stored_at(pod->object, "metadata", "annotations", "berth.dev/used");
+    int64_t places = json_integer(pool_spec(pod->pool, "keys", "perInstance"), 0);
+    const char *claims = stored_text(pod->object, "metadata", "annotations", "berth.dev/claims");
+    for (; (claims = strstr(claims, "{\"key\"")); claims++)
+        places--;
+    return places > 0;
 }
 
 static void pod_changed(struct records *records, const struct api_change *change, const struct api_object *object)
@@ -75,8 +111,9 @@ static void pod_changed(struct records *records, const struct api_change *change
         pod->drained_at = json_time(json_at(object->metadata, "annotations", "berth.dev/draining-since")) -
                           world_wall(records->world) + records->world->now;
     bool ready = text_equal(stored_condition(object, "Ready", "status"), "True");
-    pod->turned_unready |= !ready && (pod->was_ready || json_at(object->metadata, "annotations", "berth.dev/probed"));
-    pod->was_ready |= ready;
+    note_readiness(pod, ready, records->world->now);
+    pod->has_room = ready && !pod->deleted_at && !pod->drained_at && has_place_for_key(pod);
+    review_room(records, pod->pool);
 }
 
 void records_change(struct records *records, const struct api_change *change)
@@ -87,6 +124,8 @@ void records_change(struct records *records, const struct api_change *change)
         pool_changed(records, change, object);
     } else if (stored_is(object, "pods")) {
         pod_changed(records, change, object);
+    } else if (text_equal(stored_condition(object, "Ready", "reason"), "MaxLifetime")) {
+        records_pool(records, stored_text(object, "spec", "pool"))->expired_at = records->world->now;
     } else if (stored_is(object, "leases")) {
         struct host *leader = author && *stored_text(change->after, "spec", "holderIdentity") ? author->host : NULL;
         if (leader && leader != records->leader)

@@ -13,6 +13,8 @@ struct pool_record {
     instant created_at;
     int64_t most_instances; /* these two are the most lenient that it has had */
     duration shortest_idle;
+    instant full_until; /* when it last had no room and could not grow; NEVER while that lasts */
+    instant expired_at; /* when a key last closed at maxLifetime */
 };
 
 struct pod_record {
@@ -22,7 +24,9 @@ struct pod_record {
     const struct api_object *object; /* the last version */
     instant created_at, drained_at, deleted_at;
     instant outdated_at; /* when its Pool's template first changed */
-    bool was_ready, turned_unready;
+    bool was_ready, has_room;
+    instant unready_since; /* or 0; only once it has been ready */
+    duration longest_unready;
 
     int life; /* of the app's process, from 1; 0 while none runs */
     int lives;
@@ -40,7 +44,7 @@ struct work {
     const char *key; /* POOL/KEY, or NULL */
     int64_t epoch, attempt, serial;
     struct script script;
-    bool survives;   /* the caller's crash: an exec, or a call that was answered with 202 */
+    bool by_exec;
     bool repeatable; /* a request with an idempotent method */
     bool long_lived; /* a stream or a socket */
     struct host *sender;

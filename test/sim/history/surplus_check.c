@@ -1,17 +1,26 @@
-/* G3: no pool has more pods than it may, and no pod more keys or Tasks. */
+/* G3 and G8: no pool has more pods than it may, no pod more keys or Tasks, and no key is created without a pause. */
 #include "test/sim/history/check.h"
 
-/* After this a create is given up. */
-#define WRITE_PATIENCE (15 * SECOND)
+/* One process can lose the Lease and win it again in little more than this. */
+#define LEAST_TERM_GAP SECOND
+/* A key that is created more often than this has no pause between its tries. */
+#define CREATE_LIMIT 60
+#define CREATE_WINDOW (10 * SECOND)
 
 struct arrival {
     struct map_node node;
     bool late;
 };
 
+struct creations {
+    struct map_node node;
+    instant since;
+    int count;
+};
+
 struct surplus_check {
     struct check check;
-    struct table arrivals;
+    struct table arrivals, creations;
 };
 
 static struct arrival *arrival_of(struct check *check, const struct api_object *pod)
@@ -27,8 +36,11 @@ static const char *owner_of(const struct api_object *pod)
 static void pod_created(struct check *check, const struct api_object *created, const struct author *author)
 {
     struct world *world = check->world;
-    /* The edge in G3: the leader could not count a create that was on its way when it began or gave up. */
-    if (author->host != check->records->leader || world->now > author->sent_at + WRITE_PATIENCE) {
+    /* The edge in G3: the leader could not count a create that was on its way when its term began. */
+    bool term_may_be_new =
+        world->now > author->sent_at + LEAST_TERM_GAP &&
+        troubled_on(world, KINDS_CONTROL, host_name(author->host), "leases", author->sent_at - 10 * SECOND);
+    if (author->host != check->records->leader || term_may_be_new) {
         arrival_of(check, created)->late = true;
         return;
     }
@@ -52,6 +64,16 @@ static void pod_created(struct check *check, const struct api_object *created, c
         violate(world, "G3", "%s makes %d pods in a pool that may have %d", created->name, (int)count, (int)allowed);
 }
 
+static void resource_created(struct check *check, const struct api_object *resource)
+{
+    struct creations *creations =
+        table_at(&container_of(check, struct surplus_check, check)->creations, "%s", resource->key);
+    if (check->world->now >= creations->since + CREATE_WINDOW)
+        *creations = (struct creations){creations->node, check->world->now};
+    if (++creations->count > CREATE_LIMIT)
+        violate(check->world, "G8", "%s is created again and again without a pause", resource->name);
+}
+
 static void check_room(struct check *check, const struct api_object *object, const char *phase, const char *section)
 {
     const struct pod_record *pod = records_pod(check->records, stored_text(object, "status", "instanceUID"));
@@ -64,6 +86,8 @@ static void changed(struct check *check, const struct api_change *change, const 
 {
     if (stored_is(object, "pods") && !change->before)
         pod_created(check, object, change->author);
+    else if (stored_is(object, "keyedresources") && !change->before)
+        resource_created(check, object);
     else if (stored_is(object, "keyedresources") && stored_phase_is(object, "Ready") &&
              !stored_phase_is(change->before, "Ready"))
         check_room(check, object, "Ready", "keys");
@@ -78,5 +102,6 @@ struct check *surplus_check_new(struct records *records)
     struct surplus_check *check = world_new(records->world, struct surplus_check);
     check->check.changed = changed;
     table_init(&check->arrivals, records->world, sizeof(struct arrival));
+    table_init(&check->creations, records->world, sizeof(struct creations));
     return &check->check;
 }

@@ -5,7 +5,8 @@ struct attempt {
     struct map_node node;
     const struct work *work;
     instant recorded_at;
-    bool denied; /* the status has said that it never started */
+    bool located; /* the status has had the Location of its 202 */
+    bool denied;  /* the status has said that it never started */
 };
 
 struct task_check {
@@ -39,7 +40,7 @@ static bool may_be_lost(const struct check *check, const struct attempt *attempt
     const struct work *work = attempt->work;
     uint64_t causes = KINDS_POD | KINDS_CALL | KIND(POOL_DELETION) | KIND(ROLLOUT) | KIND(BAD_TEMPLATE) | KIND(OUTAGE);
     /* A 202 is safe only once its Location is stored. */
-    if (!work || !work->survives)
+    if (!work || !(work->by_exec || attempt->located))
         causes |= KINDS_CONTROL;
     return troubled(check->world, causes, NULL, attempt->recorded_at - MINUTE) || (work && work->pod->deleted_at);
 }
@@ -99,6 +100,7 @@ static void changed(struct check *check, const struct api_change *change, const 
 
     struct attempt *attempt = attempt_of(check, id, number);
     if (stored_phase_is(task, "Running")) {
+        attempt->located |= stored_at(task, "status", "location") != NULL;
         attempt->recorded_at = attempt->recorded_at ? attempt->recorded_at : check->world->now;
     } else if (stored_phase_is(change->before, "Running") && number == number_before) {
         const char *untruth = find_untruth(check, task, attempt, id);

@@ -8,6 +8,8 @@
 #define REPORT_PACE (10 * SECOND)
 /* All the watches of all processes, each of which the server ends every five to ten minutes. */
 #define WATCH_LIMIT 40
+/* A gateway also reports when the last pods go, which takes no call of the controller. */
+#define MOST_EXTRA_REPORTS 3
 /* No run but a flood has work for this many calls in so short a time. */
 #define BURST_LIMIT 1000
 #define BURST_WINDOW (10 * SECOND)
@@ -28,7 +30,7 @@ struct traffic *traffic_new(struct records *records)
     return traffic;
 }
 
-static void check_pace(struct traffic *traffic)
+void traffic_note_try(struct traffic *traffic, const char *target)
 {
     struct world *world = traffic->records->world;
     if (world->now >= traffic->burst_began_at + BURST_WINDOW) {
@@ -36,7 +38,7 @@ static void check_pace(struct traffic *traffic)
         traffic->burst = 0;
     }
     if (++traffic->burst > BURST_LIMIT && !troubled(world, KIND(FLOOD), NULL, 0))
-        violate(world, "G8", "Berth calls the API server without a pause: %s", traffic->noise.message);
+        violate(world, "G8", "Berth calls the API server without a pause: %s", target);
 }
 
 void traffic_note(struct traffic *traffic, struct host *host, const char *method, const char *plural,
@@ -55,7 +57,6 @@ void traffic_note(struct traffic *traffic, struct host *host, const char *method
         traffic->noise_at = traffic->records->world->now;
         traffic->renewals = traffic->reports = traffic->watches = 0;
         error_set(&traffic->noise, "%s sends %s %s", host_name(host), method, target);
-        check_pace(traffic);
     }
 }
 
@@ -72,8 +73,9 @@ const char *traffic_last_noise(const struct traffic *traffic)
 void traffic_check_heartbeats(const struct traffic *traffic, size_t gateways)
 {
     duration length = traffic_quiet_for(traffic);
-    if (llabs(traffic->renewals - length / LEASE_PACE) > 1 ||
-        traffic->reports > (int64_t)gateways * (length / REPORT_PACE + 2) || traffic->watches > WATCH_LIMIT)
+    int64_t extra_reports = traffic->reports / (int64_t)gateways - length / REPORT_PACE;
+    if (llabs(traffic->renewals - length / LEASE_PACE) > 1 || extra_reports < -1 ||
+        extra_reports > MOST_EXTRA_REPORTS || traffic->watches > WATCH_LIMIT)
         violate(traffic->records->world, "G7", "%s at rest had %d renewals, %d reports and %d watches",
                 duration_format(length).text, (int)traffic->renewals, (int)traffic->reports, (int)traffic->watches);
 }

@@ -6,6 +6,8 @@
 struct traffic;
 
 struct traffic *traffic_new(struct records *records);
+/* G8: a call that Berth begins, whether or not it gets out. */
+void traffic_note_try(struct traffic *traffic, const char *target);
 void traffic_note(struct traffic *traffic, struct host *host, const char *method, const char *plural,
                   const char *target);
 /* How long there have been only watches and heartbeats. */

@@ -22,7 +22,8 @@ struct interface {
     const char *ip;
     struct interface_hooks hooks;
     struct list open, listeners;
-    bool cut_off, removed;
+    instant cut_off; /* since when, or 0 */
+    bool removed;
 };
 
 struct tcp {
@@ -366,15 +367,6 @@ void interface_remove(struct interface *interface)
     struct lan *lan = interface->lan;
     interface->removed = true;
     map_remove(&lan->interfaces, &interface->node);
-    if (!interface->cut_off)
-        return;
-    /* It went without a word, so only keep-alive probes tell its peers. */
-    map_for_each(other, &lan->interfaces, struct interface, node) {
-        list_for_each(tcp, &other->open, struct tcp, open) {
-            if (tcp->peer && tcp->peer->interface == interface && tcp->silence)
-                later(lan->world->host, 2 * tcp->silence, time_out, tcp);
-        }
-    }
 }
 
 struct socket_driver *interface_driver(struct interface *interface)
@@ -382,9 +374,23 @@ struct socket_driver *interface_driver(struct interface *interface)
     return &interface->driver;
 }
 
+static void give_up_if_cut_off(void *context)
+{
+    struct tcp *tcp = context;
+    instant since = tcp->peer->interface->cut_off;
+    if (since && world_of(tcp)->now >= since + 2 * tcp->silence)
+        time_out(tcp);
+}
+
 void interface_cut_off(struct interface *interface, bool cut_off)
 {
-    interface->cut_off = cut_off;
+    struct world *world = interface->lan->world;
+    interface->cut_off = cut_off ? world->now : 0;
+    /* Only keep-alive probes tell its peers. */
+    list_for_each(tcp, &interface->open, struct tcp, open) {
+        if (cut_off && tcp->peer && tcp->peer->silence)
+            later(world->host, 2 * tcp->peer->silence, give_up_if_cut_off, tcp->peer);
+    }
 }
 
 size_t interface_reset_connections(struct interface *interface)

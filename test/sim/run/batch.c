@@ -137,6 +137,8 @@ bool batch_run(const char *seeds, struct batch_options batch, const struct run_o
     }
     while (reap(slots, &totals))
         continue;
+    if (totals.passed + totals.failed == 1)
+        printf("the dice end at %016" PRIx64 "\n", slots->result.dice);
     munmap(slots, size);
 
     if (!options->trace && !options->objects && !(batch.fail_fast && totals.failed) && print_counts(&totals) &&

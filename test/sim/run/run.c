@@ -111,7 +111,7 @@ struct run_result run_seed(uint64_t seed, const struct run_options *options)
     for (int i = 0; i < cast.replica_count; i++)
         replica_end(cast.replicas[i]);
 
-    struct run_result result = {0};
+    struct run_result result = {.dice = world.dice};
     world.tallies[TALLY_SECONDS] = (uint64_t)((world.now - WORLD_BEGINS) / SECOND);
     memcpy(result.violation, world.violation, sizeof result.violation);
     memcpy(result.tallies, world.tallies, sizeof result.tallies);

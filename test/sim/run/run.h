@@ -6,6 +6,7 @@
 
 struct run_result {
     char violation[sizeof((struct world *)0)->violation]; /* empty if it passed */
+    uint64_t dice;                                        /* at the end, which sums the whole run up */
     uint64_t tallies[TALLY_COUNT];
     uint64_t troubles[TROUBLE_COUNT];
 };

@@ -80,7 +80,7 @@ void settle(struct cast *cast)
     if (*world->violation)
         return;
 
-    trace(world, "CALM", "the faults are over, and each user asks once more");
+    trace(world, "CALM", "the faults are over, and each user asks until served");
     settling->calm_since = world_wall(world);
     for (int i = 0; i < cast->pool_count; i++)
         visitors_insist(&cast->users, cast->pools[i], &settling->waiting_visitors);
