@@ -112,6 +112,18 @@ def test_a_deleted_resource_is_closed_before_its_key_is_constructed_again(shared
     eventually(lambda: calls(kube, pod, "close-slow"), equals=wanted)
 
 
+def test_a_new_resource_says_that_it_waits_for_the_construct_of_a_deleted_one(kube, berth):
+    construct = {"http": None, "exec": {"command": ["sleep", "500"]}, "timeout": "10m"}
+    kube.create(rooms_pool(keys={"construct": construct}))
+    berth.controller()
+    kube.create(keyed_resource("rooms", "alice"))
+    pod = eventually(lambda: dig(kube.get("kr", "rooms.alice"), "status.instance"))
+    eventually(lambda: "sleep 500" in kube.exec(pod, "ps", "-o", "args").splitlines())
+    kube.delete("kr", "rooms.alice")
+    kube.create(keyed_resource("rooms", "alice"))
+    eventually(lambda: condition(kube.get("kr", "rooms.alice")).get("reason"), equals="WaitingForClose")
+
+
 def test_max_lifetime_ends_an_active_key(kube, berth):
     kube.create(nodeless_keyed_pool(reuse=True, keys={"maxLifetime": "2s"}, scaling={"minInstances": 1}))
     berth.controller()

@@ -22,6 +22,17 @@ def sleepers(kube, pod):
     return sorted(line for line in kube.exec(pod, "ps", "-o", "args").splitlines() if line.startswith("sleep 70"))
 
 
+def test_notes_that_land_after_the_leader_has_looked_are_cleared(kube, berth):
+    kube.create(worker_pool(slots=3))
+    berth.controller(ALONE)
+    pod = eventually(lambda: ready_pods(kube))[0]["metadata"]["name"]
+    notes = json.dumps([{"task": "gone", "uid": "1", "handler": "sh", "attempt": 1}])
+    late = {"labels": {"berth.dev/has-attempts": "true"}, "annotations": {"berth.dev/attempts": notes}}
+    kube.patch("pod", pod, {"metadata": late})
+    eventually(lambda: noted(kube, pod), equals=[])
+    assert kube.list("pods", labels="berth.dev/has-attempts") == []
+
+
 @pytest.mark.parametrize(("keyed", "ending"), [(False, "kill"), (True, "kill"), (False, "stop")])
 def test_the_next_leader_stops_deleted_tasks_before_it_gives_their_slots_out(kube, berth, cleanup, keyed, ending):
     proxy = cleanup.enter_context(FaultProxy(kube))
