@@ -104,8 +104,11 @@ struct plan plan_pool(const struct pool_view *view)
      * An earlier rollout may have used up the extra instance. A revision must still get its try, or no deadline would
      * ever apply. That pod goes again once it is ready, and is not made while waiting work would take it.
      */
-    if (!view->proven && !current && target && !view->waiting && !leaving && old >= limit)
+    bool tried = old > scaling->max_instances + 1; /* for an earlier revision, whose pod is still there */
+    if (!view->proven && !current && target && !view->waiting && !leaving && old >= limit && !tried)
         plan.create = 1;
+    if (!view->proven && tried && view->old.busy > scaling->max_instances)
+        plan.replace_old = view->old.free;
     if (view->proven && view->old.busy > scaling->max_instances)
         plan.drop_free = view->current.free;
     if (view->falling_back) {
