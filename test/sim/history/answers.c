@@ -11,6 +11,18 @@
 
 #define KINDS_REPLACEMENT (KIND(ROLLOUT) | KIND(BAD_TEMPLATE) | KIND(POOL_DELETION) | KIND(KEY_DELETION))
 
+/* Without `close`, a key waits until its last pod's app has stopped, and some apps take their whole grace period. */
+static bool waited_for_an_app(struct records *records, const struct pool_record *pool, const struct answer *answer)
+{
+    duration hold = duration_or_zero(pool_spec(pool, "gateway", "holdTimeout"));
+    map_for_each(pod, &records->pods.map, struct pod_record, node) {
+        instant until = pod->life ? records->world->now : pod->stopped_at;
+        if (pod->pool == pool && pod->deleted_at && until - MAX(pod->deleted_at, answer->asked_at) > hold / 2)
+            return !pool_spec(pool, "keys", "close");
+    }
+    return false;
+}
+
 static bool may_be_cut(struct records *records, const struct pool_record *pool, const struct answer *answer)
 {
     instant since = answer->asked_at - AFTERMATH;
@@ -40,7 +52,8 @@ static bool has_cause(struct records *records, const struct pool_record *pool, c
         return troubled(world, stalls, NULL, answer->asked_at - AFTERMATH);
     case 504:
         if (pool->full_until < answer->asked_at)
-            return troubled(world, stalls, NULL, answer->asked_at - AFTERMATH) ||
+            return waited_for_an_app(records, pool, answer) ||
+                   troubled(world, stalls, NULL, answer->asked_at - AFTERMATH) ||
                    troubled(world, KINDS_START, NULL, answer->asked_at - START_AFTERMATH);
         tally(world, FULL_POOLS);
         return true;

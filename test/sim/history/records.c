@@ -143,6 +143,7 @@ void records_app_began(struct records *records, struct pod_record *pod)
 void records_app_stopped(struct records *records, struct pod_record *pod, bool crashed)
 {
     pod->life = 0;
+    pod->stopped_at = records->world->now;
     if (crashed)
         pod->crashed_at = records->world->now;
 }

@@ -31,7 +31,7 @@ struct pod_record {
     int life; /* of the app's process, from 1; 0 while none runs */
     int lives;
     instant began_at; /* that life */
-    instant crashed_at;
+    instant stopped_at, crashed_at;
     struct list open; /* work */
 };
 
