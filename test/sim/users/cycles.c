@@ -71,7 +71,13 @@ bool cycles_have_run(const struct cycle_plan *plan, instant since)
 {
     const struct api_object *job =
         api_server_get(plan->users->world->api, "cyclejobs", plan->pool->namespace, plan->pool->name);
-    return text_equal(plan->mode, "Broadcast") || json_time(stored_at(job, "status", "lastSuccessTime")) > since;
+    const cJSON *last = json_first(stored_at(job, "status", "history"));
+    /* A slow cycle can be longer than its key's maxLifetime. */
+    bool outlived_key = pool_spec(records_pool(plan->users->records, plan->pool->name), "keys", "maxLifetime") &&
+                        text_equal(json_string(json_at(last, "reason"), ""), "KeyClosed") &&
+                        json_time(json_at(last, "startedAt")) > since;
+    return text_equal(plan->mode, "Broadcast") || outlived_key ||
+           json_time(stored_at(job, "status", "lastSuccessTime")) > since;
 }
 
 void cycles_delete(struct cycle_plan *plan)
