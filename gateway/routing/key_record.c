@@ -36,10 +36,10 @@ struct key_record {
     instant sent_at, retry_at;    /* monotonic */
     unsigned failures;
     unsigned stillborn; /* its resources in a row that were deleted before they were bound */
-    bool unanswered; /* the write takes one of the pool's turns */
-    bool routine;    /* it is housekeeping */
-    bool creating;   /* the key counts toward maxPending, and the cache does not show it yet */
-    bool deserted;   /* the cache shows it as pending, and it is about to be abandoned */
+    bool unanswered;    /* the write takes one of the pool's turns */
+    bool routine;       /* it is housekeeping */
+    bool creating;      /* the key counts toward maxPending, and the cache does not show it yet */
+    bool deserted;      /* the cache shows it as pending, and it is about to be abandoned */
     char resource_key[];
 };
 
