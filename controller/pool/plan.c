@@ -108,7 +108,7 @@ struct plan plan_pool(const struct pool_view *view)
     if (!view->proven && !current && target && !view->waiting && !leaving && old >= limit && !tried)
         plan.create = 1;
     if (!view->proven && tried && view->old.busy > scaling->max_instances)
-        plan.replace_old = view->old.free;
+        plan.replace_old = view->old.free - view->old.starting; /* one that is starting goes when it is ready */
     if (view->proven && view->old.busy > scaling->max_instances)
         plan.drop_free = view->current.free;
     if (view->falling_back) {

@@ -111,6 +111,7 @@ static const struct plan_case {
     {"but only once the last one's pod has gone",
      {&packed, .old = {0, 1, 11}},
      {10, .surplus_old = 1, .replace_old = 1}},
+    {"which cannot go while it starts", {&packed, .old = {1, 1, 11}}, {10, .surplus_old = 1}},
     {"so edits do not pile pods up", {&packed, .old = {0, 0, 12}}, {10}},
     {"and its pod goes again",
      {&packed, {0, 1, 0}, {0, 0, 11}, .proven = true},
