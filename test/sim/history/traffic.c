@@ -10,6 +10,7 @@
 #define WATCH_LIMIT 40
 /* A gateway also reports when the last pods go, which takes no call of the controller. */
 #define MOST_EXTRA_REPORTS 3
+#define REPORTS_OF_A_POD 2
 /* No run but a flood has work for this many calls in so short a time. */
 #define BURST_LIMIT 1000
 #define BURST_WINDOW (10 * SECOND)
@@ -74,8 +75,11 @@ void traffic_check_heartbeats(const struct traffic *traffic, size_t gateways)
 {
     duration length = traffic_quiet_for(traffic);
     int64_t extra_reports = traffic->reports / (int64_t)gateways - length / REPORT_PACE;
-    if (llabs(traffic->renewals - length / LEASE_PACE) > 1 || extra_reports < -1 ||
-        extra_reports > MOST_EXTRA_REPORTS || traffic->watches > WATCH_LIMIT)
+    int64_t most_extra = MOST_EXTRA_REPORTS;
+    map_for_each(pod, &traffic->records->pods.map, struct pod_record, node)
+        most_extra += pod->stopped_at >= traffic->noise_at ? REPORTS_OF_A_POD : 0;
+    if (llabs(traffic->renewals - length / LEASE_PACE) > 1 || extra_reports < -1 || extra_reports > most_extra ||
+        traffic->watches > WATCH_LIMIT)
         violate(traffic->records->world, "G7", "%s at rest had %d renewals, %d reports and %d watches",
                 duration_format(length).text, (int)traffic->renewals, (int)traffic->reports, (int)traffic->watches);
 }
