@@ -196,6 +196,7 @@ static bool decode_gateway(struct pool *pool, const cJSON *spec, struct error *e
         .public_keys = pluck(json_at(section.json, "auth", "publicKeys"), "pem"),
         .route_by_host = says(json_at(section.json, "route"), "Host"),
         .strip_prefix = !cJSON_IsFalse(json_at(section.json, "stripPrefix")),
+        .keep_key = json_is_true(json_at(section.json, "keepKey")),
         .key_from = says(from, "Path")        ? KEY_FROM_PATH
                     : says(from, "Subdomain") ? KEY_FROM_SUBDOMAIN
                     : says(from, "Header")    ? KEY_FROM_HEADER
@@ -214,7 +215,11 @@ static bool decode_gateway(struct pool *pool, const cJSON *spec, struct error *e
         return error_set(error, "spec.gateway.key.name is missing");
     if (gateway->key_from == (gateway->route_by_host ? KEY_FROM_PATH : KEY_FROM_SUBDOMAIN))
         return error_set(error, "spec.gateway.key.from does not fit spec.gateway.route");
-    return !section.failed && (!gateway->token_auth || public_keys_check(gateway->public_keys, error));
+    if (section.failed || !pool_web_decode(&gateway->web, section.json, error))
+        return false;
+    if (gateway->token_auth && !gateway->public_keys[0] && !gateway->web.issuer_count)
+        return error_set(error, "spec.gateway.auth.publicKeys is empty, and there are no issuers");
+    return !gateway->token_auth || public_keys_check(gateway->public_keys, error);
 }
 
 static void decode_status(struct pool_status *status, const cJSON *object)
@@ -275,6 +280,7 @@ static void destroy(struct object *object)
     free(pool->gateway.key_header);
     strings_free(pool->gateway.public_keys);
     strings_free(pool->gateway.passive_prefixes);
+    pool_web_destroy(&pool->gateway.web);
     condition_destroy(&pool->status.ready);
     condition_destroy(&pool->status.available);
     condition_destroy(&pool->status.progressing);

@@ -3,6 +3,7 @@
 
 #include "api/condition.h"
 #include "api/handler.h"
+#include "api/web.h"
 #include "base/object.h"
 
 struct pool_scaling {
@@ -47,12 +48,13 @@ struct pool_gateway {
     bool present;
     bool token_auth;
     bool route_by_host;
-    bool strip_prefix;
+    bool strip_prefix, keep_key;
     enum key_source key_from;
     char *key_header;
     char **public_keys, **passive_prefixes; /* end with NULL; NULL when not present */
     duration hold_timeout;
     int max_held, max_concurrency;
+    struct pool_web web;
 };
 
 /* The template's readiness check, where Berth can make it sooner than the kubelet would. */

@@ -5,7 +5,7 @@
 #include <openssl/err.h>
 #include <openssl/pem.h>
 
-static bool is_usable(const EVP_PKEY *key)
+bool public_key_is_usable(const EVP_PKEY *key)
 {
     char curve[32];
     if (EVP_PKEY_is_a(key, "EC"))
@@ -24,7 +24,7 @@ EVP_PKEY *public_key_parse(const char *pem, struct error *error)
     BIO *input = BIO_new_mem_buf(pem, -1);
     EVP_PKEY *key = PEM_read_bio_PUBKEY(input, NULL, no_passphrase, NULL);
     BIO_free(input);
-    bool usable = key && is_usable(key);
+    bool usable = key && public_key_is_usable(key);
     ERR_clear_error();
     if (usable)
         return key;
@@ -42,5 +42,5 @@ bool public_keys_check(char *const *pems, struct error *error)
             return error_set(error, "spec.gateway.auth.publicKeys[%zu].pem %s", i, error->message);
         EVP_PKEY_free(key);
     }
-    return pems[0] || error_set(error, "spec.gateway.auth.publicKeys is empty");
+    return true;
 }

@@ -4,6 +4,7 @@
 #include "cmd/options.h"
 #include "cmd/process_metrics.h"
 #include "cmd/roles/roles.h"
+#include "gateway/auth/curl/fetcher.h"
 #include "kube/config/load.h"
 #include "kube/transport/curl/transport.h"
 #include "net/kernel.h"
@@ -23,6 +24,7 @@ struct program {
     struct kube_config config;
     struct kube_transport *transport;
     struct kube_client *client;
+    struct fetcher *fetcher;
     struct admin *admin;
     struct roles *roles;
     bool stopping;
@@ -51,6 +53,8 @@ static bool start(struct program *program, struct error *error)
     gethostname(program->host_name, sizeof program->host_name - 1);
     program->transport = kube_curl_transport_new(program->loop, &program->config);
     program->client = kube_client_new(loop_process(program->loop), program->transport);
+    if (options->gateway)
+        program->fetcher = curl_fetcher_new(program->loop, variable("SSL_CERT_FILE"));
     if (!options->system_namespace)
         options->system_namespace = program->config.own_namespace;
     if (!options->system_namespace)
@@ -61,6 +65,7 @@ static bool start(struct program *program, struct error *error)
         .gateway = options->gateway ? &options->gateway_settings : NULL,
         .client = program->client,
         .sockets = program->sockets,
+        .fetcher = program->fetcher,
         .max_descriptors = program->max_descriptors,
         .namespace = options->namespace,
         .system_namespace = options->system_namespace,
@@ -115,6 +120,7 @@ static void take_down(struct program *program)
 {
     program->stopping = true;
     roles_free(program->roles);
+    curl_fetcher_free(program->fetcher);
     admin_free(program->admin);
     kube_client_free(program->client);
     kube_curl_transport_free(program->transport);

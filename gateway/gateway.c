@@ -1,6 +1,7 @@
 #include "gateway/gateway.h"
 
 #include "base/metrics.h"
+#include "gateway/auth/jwks_hosts.h"
 #include "gateway/proxy/http_link.h"
 #include "gateway/proxy/proxy.h"
 #include "gateway/proxy/route_match.h"
@@ -219,7 +220,8 @@ static void assemble(struct gateway *gateway, const struct gateway_options *opti
         .pod_name = options->pod_name,
         .pod_uid = options->pod_uid,
     });
-    gateway->authenticator = authenticator_new(gateway->process, options->pools);
+    gateway->authenticator = authenticator_new(
+        &(struct authenticator_options){gateway->process, options->pools, options->fetcher, settings->jwks_hosts});
     gateway->proxy = proxy_new(&(struct proxy_options){
         .process = gateway->process,
         .router = gateway->router,
@@ -263,7 +265,8 @@ struct gateway *gateway_start(const struct gateway_options *options, struct erro
     gateway->process = kube_client_process(options->client);
     gateway->settings = settings;
     gateway->network = network_new(gateway->process, options->sockets);
-    if (!route_parse_domain(settings->domain, &gateway->domain, error) || !begin_listening(gateway, error)) {
+    if (!route_parse_domain(settings->domain, &gateway->domain, error) ||
+        !jwks_hosts_check(settings->jwks_hosts, error) || !begin_listening(gateway, error)) {
         gateway_free(gateway);
         return NULL;
     }

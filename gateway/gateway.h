@@ -5,13 +5,15 @@
 #include "informer/informer.h"
 #include "net/socket.h"
 
+struct fetcher;
 struct gateway;
 
 /* All of it outlives the gateway. The informers may not have synced yet. */
 struct gateway_options {
     const struct gateway_settings *settings;
     struct socket_driver *sockets;
-    size_t max_descriptors; /* the process's limit on open files */
+    struct fetcher *fetcher; /* may be NULL without --jwks-hosts */
+    size_t max_descriptors;  /* the process's limit on open files */
     struct kube_client *client;
     struct informer *pools, *pods, *resources;
     const char *namespace; /* the only one watched, or NULL */

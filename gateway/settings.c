@@ -18,6 +18,8 @@ size_t gateway_flags(struct gateway_settings *settings, struct flag flags[GATEWA
     const struct flag known[] = {
         {"listen", "The address on which the gateway takes requests.", .text = &settings->listen},
         {"domain", "Hosts under this domain are routed by host.", .text = &settings->domain},
+        {"jwks-hosts", "The only hosts that an issuer's jwksURL may name, as HOST[:PORT] separated by commas.",
+         .text = &settings->jwks_hosts},
         {"max-connections", "The most client connections; more get 503.", .count = &settings->max_connections},
         {"header-timeout", "How long a client may take to send its headers.", .length = &settings->header_timeout},
         {"idle-timeout", "How long a connection is kept between requests.", .length = &settings->idle_timeout},

@@ -4,7 +4,7 @@
 #include "base/flags.h"
 
 struct gateway_settings {
-    const char *listen, *domain;
+    const char *listen, *domain, *jwks_hosts;
     duration shutdown_delay, shutdown_timeout;
     duration header_timeout, idle_timeout, stall_timeout, answer_timeout;
     int max_connections;

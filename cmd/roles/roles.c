@@ -44,6 +44,7 @@ struct roles *roles_start(const struct roles_options *options, struct error *err
     struct gateway_options gateway = {
         .settings = options->gateway,
         .sockets = options->sockets,
+        .fetcher = options->fetcher,
         .max_descriptors = options->max_descriptors,
         .client = options->client,
         .pools = roles->caches.pools,

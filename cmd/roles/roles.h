@@ -5,6 +5,7 @@
 #include "kube/client.h"
 #include "net/socket.h"
 
+struct fetcher;
 struct roles;
 
 /* All that it points to outlives the roles. */
@@ -13,6 +14,7 @@ struct roles_options {
     const struct gateway_settings *gateway; /* NULL for no gateway */
     struct kube_client *client;
     struct socket_driver *sockets;
+    struct fetcher *fetcher; /* may be NULL without --jwks-hosts */
     size_t max_descriptors;
     const char *namespace; /* the only one watched, or NULL */
     const char *system_namespace;

@@ -1,19 +1,33 @@
 #include "gateway/auth/credential.h"
 
-#define TOKEN_PAIR SLICE("berth_token=")
+#include "base/url.h"
+
+#define TOKEN_PAIR SLICE(CREDENTIAL_NAME "=")
+#define HOST_PAIR SLICE(CREDENTIAL_HOST_COOKIE "=")
 #define BEARER SLICE("Bearer ")
 
-static bool is_token_pair(struct slice pair)
+static bool begins(struct slice pair, struct slice lead)
 {
-    return pair.length >= TOKEN_PAIR.length && memcmp(pair.data, TOKEN_PAIR.data, TOKEN_PAIR.length) == 0;
+    return pair.length >= lead.length && memcmp(pair.data, lead.data, lead.length) == 0;
 }
 
-static bool find_pair(struct slice pairs, char separator, struct slice *token)
+static bool is_parameter(struct slice pair)
 {
-    while (pairs.length) {
-        struct slice pair = slice_trim(slice_take(&pairs, separator));
-        if (is_token_pair(pair)) {
-            *token = slice_after(pair, TOKEN_PAIR.length);
+    return begins(pair, TOKEN_PAIR);
+}
+
+bool credential_is_cookie(struct slice pair)
+{
+    return begins(pair, TOKEN_PAIR) || begins(pair, HOST_PAIR);
+}
+
+/* Takes pairs off the front, up to the first that begins with `lead` and has a value. */
+static bool take_value(struct slice *pairs, char separator, struct slice lead, struct slice *value)
+{
+    while (pairs->length) {
+        struct slice pair = slice_trim(slice_take(pairs, separator));
+        if (begins(pair, lead) && pair.length > lead.length) {
+            *value = slice_after(pair, lead.length);
             return true;
         }
     }
@@ -25,29 +39,63 @@ bool credential_is_bearer(const struct http_field *field)
     return field->kind == HTTP_FIELD_AUTHORIZATION && slice_begins_nocase(field->value, BEARER);
 }
 
-struct slice credential_find(const struct http_head *request)
+static struct slice parameters_of(struct slice query)
 {
+    return query.length ? slice_after(query, 1) : SLICE("");
+}
+
+/* A browser sends one cookie for each path and domain that matches, and HTTP/2 may split them over several fields. */
+static size_t add_cookies(const struct http_head *request, enum credential_place place, struct credential *found,
+                          size_t count)
+{
+    struct slice lead = place == CREDENTIAL_IN_HOST_COOKIE ? HOST_PAIR : TOKEN_PAIR;
     http_for_each_field(field, request) {
-        if (credential_is_bearer(field))
-            return slice_trim(slice_after(field->value, BEARER.length));
+        struct slice pairs = field->value;
+        struct slice token;
+        while (field->kind == HTTP_FIELD_COOKIE && count < CREDENTIAL_LIMIT && take_value(&pairs, ';', lead, &token))
+            found[count++] = (struct credential){place, token, field};
     }
-    struct slice token = SLICE("");
-    if (request->query.length && find_pair(slice_after(request->query, 1), '&', &token))
-        return token;
+    return count;
+}
+
+size_t credentials_find(const struct http_head *request, struct credential found[CREDENTIAL_LIMIT])
+{
+    size_t count = 0;
     http_for_each_field(field, request) {
-        if (field->kind == HTTP_FIELD_COOKIE && find_pair(field->value, ';', &token))
-            break;
+        if (!count && credential_is_bearer(field))
+            found[count++] =
+                (struct credential){CREDENTIAL_IN_HEADER, slice_trim(slice_after(field->value, BEARER.length)), field};
     }
-    return token;
+    struct slice token;
+    struct slice parameters = parameters_of(request->query);
+    if (take_value(&parameters, '&', TOKEN_PAIR, &token))
+        found[count++] = (struct credential){CREDENTIAL_IN_QUERY, token};
+    count = add_cookies(request, CREDENTIAL_IN_HOST_COOKIE, found, count);
+    return add_cookies(request, CREDENTIAL_IN_COOKIE, found, count);
+}
+
+static bool has_pair(struct slice pairs, char separator, bool (*is_token)(struct slice pair))
+{
+    while (pairs.length) {
+        if (is_token(slice_trim(slice_take(&pairs, separator))))
+            return true;
+    }
+    return false;
+}
+
+bool credential_is_in_query(struct slice query)
+{
+    return has_pair(parameters_of(query), '&', is_parameter);
 }
 
 /* Appends `lead` and the other pairs, unless there are none, and returns what it has appended. */
-static struct slice append_others(struct buffer *out, struct slice lead, struct slice pairs, struct slice separator)
+static struct slice append_others(struct buffer *out, struct slice lead, struct slice pairs, struct slice separator,
+                                  bool (*is_token)(struct slice pair))
 {
     size_t start = out->length;
     while (pairs.length) {
         struct slice pair = slice_trim(slice_take(&pairs, separator.data[0]));
-        if (!pair.length || is_token_pair(pair))
+        if (!pair.length || is_token(pair))
             continue;
         buffer_append_slice(out, out->length > start ? separator : lead);
         buffer_append_slice(out, pair);
@@ -57,14 +105,25 @@ static struct slice append_others(struct buffer *out, struct slice lead, struct 
 
 struct slice credential_strip_query(struct slice query, struct buffer *out)
 {
-    struct slice token;
-    if (!query.length || !find_pair(slice_after(query, 1), '&', &token))
-        return query;
-    return append_others(out, SLICE("?"), slice_after(query, 1), SLICE("&"));
+    return credential_is_in_query(query)
+               ? append_others(out, SLICE("?"), parameters_of(query), SLICE("&"), is_parameter)
+               : query;
+}
+
+struct slice credential_strip_url(struct slice url, struct buffer *out)
+{
+    size_t query_at = url_span_until(url, "?");
+    if (!credential_is_in_query(slice_after(url, query_at)))
+        return url;
+    size_t start = out->length;
+    buffer_append(out, url.data, query_at);
+    credential_strip_query(slice_after(url, query_at), out);
+    return slice_after(buffer_slice(out), start);
 }
 
 struct slice credential_strip_cookie(struct slice cookie, struct buffer *out)
 {
-    struct slice token;
-    return find_pair(cookie, ';', &token) ? append_others(out, SLICE(""), cookie, SLICE("; ")) : cookie;
+    return has_pair(cookie, ';', credential_is_cookie)
+               ? append_others(out, SLICE(""), cookie, SLICE("; "), credential_is_cookie)
+               : cookie;
 }

@@ -1,15 +1,12 @@
 #include "gateway/auth/token.h"
 
 #include "api/public_key.h"
-#include "base/json.h"
 #include "base/text.h"
 
-#include <openssl/ec.h>
-#include <openssl/err.h>
-
-#define P256_SCALAR_SIZE 32
 /* An issuer whose clock is ahead must not have its newest tokens refused. */
 #define NOT_BEFORE_LEEWAY (5 * SECOND)
+/* `exp` can be any number, and a duration cannot. */
+#define LONGEST_LIFETIME (HOUR * 24 * 365)
 
 struct token_cache {
     struct map tokens;
@@ -18,57 +15,55 @@ struct token_cache {
     uint64_t keyrings_made;
 };
 
-struct signer {
-    EVP_PKEY *key;
-    const char *algorithm;
-};
-
 struct keyring {
     struct token_cache *cache;
     char *audience;
     struct buffer cache_prefix; /* unique in its cache */
-    size_t count;
+    const struct trusted_issuer *issuers;
+    size_t issuer_count, signer_count;
     struct signer signers[];
 };
 
 struct verified_token {
     struct map_node node;
     struct list_node use;
-    double not_before, expires_at; /* in milliseconds since 1970 */
+    const struct trusted_issuer *issuer; /* NULL if one of the pool's own keys signed it */
+    uint64_t keys_version;               /* of that issuer's */
+    double not_before, expires_at;       /* in milliseconds since 1970 */
     char *key, *subject;
     size_t bytes;
     char text[];
 };
 
-static const char *algorithm_of(const EVP_PKEY *key)
-{
-    return EVP_PKEY_is_a(key, "RSA") ? "RS256" : EVP_PKEY_is_a(key, "EC") ? "ES256" : "EdDSA";
-}
+/* A token in its parts. Until the signature is checked, its claims only choose the key to check it with. */
+struct jwt {
+    cJSON *header, *claims;
+    const char *algorithm;
+    struct slice message;
+    struct buffer signature;
+};
 
-struct keyring *keyring_new(struct token_cache *cache, char *const *pems, const char *audience, struct error *error)
+struct keyring *keyring_new(const struct keyring_options *options, struct error *error)
 {
     size_t count = 0;
-    while (pems && pems[count])
+    while (options->pems[count])
         count++;
-    if (!count) {
-        error_set(error, "spec.gateway.auth.publicKeys is empty");
-        return NULL;
-    }
     struct keyring *keyring = memory_zeroed(sizeof *keyring + count * sizeof(struct signer));
-    keyring->audience = text_copy(audience);
-    keyring->cache = cache;
-    keyring->count = count;
-    buffer_append_number(&keyring->cache_prefix, ++cache->keyrings_made, 16);
+    keyring->audience = text_copy(options->audience);
+    keyring->cache = options->cache;
+    keyring->issuers = options->issuers;
+    keyring->issuer_count = options->issuer_count;
+    keyring->signer_count = count;
+    buffer_append_number(&keyring->cache_prefix, ++options->cache->keyrings_made, 16);
     buffer_append_slice(&keyring->cache_prefix, SLICE(" "));
     for (size_t i = 0; i < count; i++) {
-        EVP_PKEY *key = public_key_parse(pems[i], error);
+        EVP_PKEY *key = public_key_parse(options->pems[i], error);
         if (!key) {
-            struct error cause = *error;
-            error_set(error, "spec.gateway.auth.publicKeys[%zu].pem %s", i, cause.message);
+            error_set(error, "spec.gateway.auth.publicKeys[%zu].pem %s", i, error->message);
             keyring_free(keyring);
             return NULL;
         }
-        keyring->signers[i] = (struct signer){key, algorithm_of(key)};
+        keyring->signers[i] = signer_of(key);
     }
     return keyring;
 }
@@ -77,49 +72,11 @@ void keyring_free(struct keyring *keyring)
 {
     if (!keyring)
         return;
-    for (size_t i = 0; i < keyring->count; i++)
+    for (size_t i = 0; i < keyring->signer_count; i++)
         EVP_PKEY_free(keyring->signers[i].key);
     buffer_free(&keyring->cache_prefix);
     free(keyring->audience);
     free(keyring);
-}
-
-static bool verify(EVP_PKEY *key, const EVP_MD *digest, struct slice message, struct slice signature)
-{
-    EVP_MD_CTX *context = EVP_MD_CTX_new();
-    bool valid = context && EVP_DigestVerifyInit(context, NULL, digest, NULL, key) == 1 &&
-                 EVP_DigestVerify(context, (const unsigned char *)signature.data, signature.length,
-                                  (const unsigned char *)message.data, message.length) == 1;
-    EVP_MD_CTX_free(context);
-    /* libcurl reads the same error queue. */
-    ERR_clear_error();
-    return valid;
-}
-
-/* A token holds the two numbers side by side, and OpenSSL wants them in DER. */
-static bool verify_es256(EVP_PKEY *key, struct slice message, struct slice signature)
-{
-    if (signature.length != (size_t)2 * P256_SCALAR_SIZE)
-        return false;
-    const unsigned char *numbers = (const unsigned char *)signature.data;
-    ECDSA_SIG *pair = ECDSA_SIG_new();
-    if (!pair)
-        return false;
-    ECDSA_SIG_set0(pair, BN_bin2bn(numbers, P256_SCALAR_SIZE, NULL),
-                   BN_bin2bn(numbers + P256_SCALAR_SIZE, P256_SCALAR_SIZE, NULL));
-    unsigned char *der = NULL;
-    int length = i2d_ECDSA_SIG(pair, &der);
-    bool valid = length > 0 && verify(key, EVP_sha256(), message, (struct slice){(const char *)der, (size_t)length});
-    OPENSSL_free(der);
-    ECDSA_SIG_free(pair);
-    return valid;
-}
-
-static bool signed_by(const struct signer *signer, struct slice message, struct slice signature)
-{
-    if (text_equal(signer->algorithm, "ES256"))
-        return verify_es256(signer->key, message, signature);
-    return verify(signer->key, text_equal(signer->algorithm, "RS256") ? EVP_sha256() : NULL, message, signature);
 }
 
 static cJSON *decode_part(struct slice part)
@@ -128,33 +85,49 @@ static cJSON *decode_part(struct slice part)
     return base64url_decode(&text, part) ? json_parse(buffer_slice(&text)) : NULL;
 }
 
-/* The token's claims, which are not read unless one of the keys has signed them. */
-static cJSON *read_signed_claims(const struct keyring *keyring, struct slice token, struct error *error)
+static bool jwt_parse(struct jwt *jwt, struct slice token)
 {
     struct slice rest = token;
-    AUTO_JSON cJSON *header = decode_part(slice_take(&rest, '.'));
-    struct slice claims = slice_take(&rest, '.');
-    AUTO_BUFFER struct buffer signature = {0};
-    if (!cJSON_IsObject(header) || json_at(header, "crit") || !rest.length || !base64url_decode(&signature, rest)) {
-        error_set(error, "the token is not a signed JWT");
-        return NULL;
-    }
-    struct slice message = {token.data, token.length - rest.length - 1};
-    const char *algorithm = json_string(json_at(header, "alg"), "");
-    for (const struct signer *signer = keyring->signers; signer < keyring->signers + keyring->count; signer++) {
-        if (!text_equal(algorithm, signer->algorithm) || !signed_by(signer, message, buffer_slice(&signature)))
-            continue;
-        cJSON *json = decode_part(claims);
-        if (!json)
-            error_set(error, "the token's claims are not JSON");
-        return json;
-    }
-    error_set(error, "the token is not signed by one of the pool's keys");
-    return NULL;
+    jwt->header = decode_part(slice_take(&rest, '.'));
+    jwt->claims = decode_part(slice_take(&rest, '.'));
+    if (!cJSON_IsObject(jwt->header) || json_at(jwt->header, "crit") || !cJSON_IsObject(jwt->claims) || !rest.length)
+        return false;
+    jwt->algorithm = json_string(json_at(jwt->header, "alg"), "");
+    jwt->message = (struct slice){token.data, token.length - rest.length - 1};
+    return base64url_decode(&jwt->signature, rest);
 }
 
-static bool names_audience(const cJSON *claim, const char *audience)
+static void jwt_destroy(struct jwt *jwt)
 {
+    cJSON_Delete(jwt->header);
+    cJSON_Delete(jwt->claims);
+    buffer_free(&jwt->signature);
+}
+
+static bool is_signed_by(const struct jwt *jwt, const struct signer *signer)
+{
+    return signer && text_equal(jwt->algorithm, signer->algorithm) &&
+           signer_has_signed(signer, jwt->message, buffer_slice(&jwt->signature));
+}
+
+static bool is_signed_by_pool(const struct jwt *jwt, const struct keyring *keyring)
+{
+    for (size_t i = 0; i < keyring->signer_count; i++) {
+        if (is_signed_by(jwt, &keyring->signers[i]))
+            return true;
+    }
+    return false;
+}
+
+static bool is_signed_by_issuer(const struct jwt *jwt, const struct trusted_issuer *issuer)
+{
+    const char *id = json_string(json_at(jwt->header, "kid"), NULL);
+    return issuer->keys && issuer->keys->set && is_signed_by(jwt, jwks_find(issuer->keys->set, id, jwt->algorithm));
+}
+
+static bool names_audience(const struct jwt *jwt, const char *audience)
+{
+    const cJSON *claim = json_at(jwt->claims, "aud");
     if (!cJSON_IsArray(claim))
         return text_equal(json_string(claim, NULL), audience);
     json_for_each(item, claim) {
@@ -162,6 +135,27 @@ static bool names_audience(const cJSON *claim, const char *audience)
             return true;
     }
     return false;
+}
+
+/* `issuer` is NULL for the pool's own keys. */
+static const char *audience_for(const struct keyring *keyring, const struct trusted_issuer *issuer)
+{
+    return issuer && issuer->spec->audience ? issuer->spec->audience : keyring->audience;
+}
+
+/* An issuer may be listed once for each of several audiences. */
+static const struct trusted_issuer *find_issuer(const struct keyring *keyring, const struct jwt *jwt)
+{
+    const struct trusted_issuer *found = NULL;
+    for (size_t i = 0; i < keyring->issuer_count; i++) {
+        const struct trusted_issuer *issuer = &keyring->issuers[i];
+        if (!text_equal(json_string(json_at(jwt->claims, "iss"), NULL), issuer->spec->name))
+            continue;
+        if (names_audience(jwt, audience_for(keyring, issuer)))
+            return issuer;
+        found = found ? found : issuer;
+    }
+    return found;
 }
 
 static bool check_claims(const cJSON *claims, struct error *error)
@@ -173,6 +167,13 @@ static bool check_claims(const cJSON *claims, struct error *error)
     if (json_at(claims, "sub") && !cJSON_IsString(json_at(claims, "sub")))
         return error_set(error, "the token's sub is not a string");
     return true;
+}
+
+/* Many providers let users enter any address, and say in this claim whether it is theirs. */
+static bool has_unverified_email(const cJSON *claims)
+{
+    const cJSON *verified = json_at(claims, "email_verified");
+    return verified && !json_is_true(verified) && !text_equal(json_string(verified, NULL), "true");
 }
 
 static void forget(struct token_cache *cache, struct verified_token *token)
@@ -204,14 +205,17 @@ size_t token_cache_bytes(const struct token_cache *cache)
     return cache->bytes;
 }
 
-static struct verified_token *remember(struct token_cache *cache, const char *text, const cJSON *claims)
+static struct verified_token *remember(struct token_cache *cache, const char *text, const cJSON *claims,
+                                       const struct trusted_issuer *issuer)
 {
     size_t size = strlen(text) + 1;
     struct verified_token *token = memory_zeroed(sizeof *token + size);
     memcpy(token->text, text, size);
+    token->issuer = issuer;
+    token->keys_version = issuer ? issuer->keys->version : 0;
     token->not_before = json_number(json_at(claims, "nbf"), 0) * (double)SECOND;
     token->expires_at = json_number(json_at(claims, "exp"), 0) * (double)SECOND;
-    token->key = json_copy_string(json_at(claims, "key"));
+    token->key = json_copy_string(json_at(claims, issuer ? issuer->spec->key_claim : "key"));
     token->subject = json_copy_string(json_at(claims, "sub"));
     token->bytes = sizeof *token + size + slice_of(token->key).length + slice_of(token->subject).length;
     cache->bytes += token->bytes;
@@ -221,53 +225,88 @@ static struct verified_token *remember(struct token_cache *cache, const char *te
     return token;
 }
 
-static enum token_verdict reject(enum token_verdict verdict, struct error *error, const char *message)
+static bool reject(struct token_result *result, enum token_verdict verdict, const char *message)
 {
-    error_set(error, "%s", message);
-    return verdict;
+    result->verdict = verdict;
+    return error_set(&result->error, "%s", message);
 }
 
-static enum token_verdict find_or_verify(const struct keyring *keyring, struct slice token,
-                                         struct verified_token **verified, struct error *error)
+/* Sets `*issuer` to the one that has signed it, or to NULL for the pool's own keys. */
+static bool check_signature(const struct keyring *keyring, const struct jwt *jwt, const struct trusted_issuer **issuer,
+                            struct token_result *result)
+{
+    bool by_pool = is_signed_by_pool(jwt, keyring);
+    *issuer = by_pool ? NULL : find_issuer(keyring, jwt);
+    result->for_berth =
+        by_pool || names_audience(jwt, keyring->audience) || names_audience(jwt, audience_for(keyring, *issuer));
+    if (by_pool || (*issuer && is_signed_by_issuer(jwt, *issuer)))
+        return true;
+    if (!*issuer)
+        return reject(result, TOKEN_BAD,
+                      keyring->issuer_count
+                          ? "the token is neither from one of the pool's issuers nor signed by its keys"
+                          : "the token is not signed by one of the pool's keys");
+    result->issuer = (size_t)(*issuer - keyring->issuers);
+    return reject(result, TOKEN_UNKNOWN_KEY, "the token is not signed by one of its issuer's keys");
+}
+
+static bool verify(const struct keyring *keyring, struct slice token, struct jwt *jwt,
+                   const struct trusted_issuer **issuer, struct token_result *result)
+{
+    if (!jwt_parse(jwt, token))
+        return reject(result, TOKEN_BAD, "the token is not a signed JWT");
+    if (!check_signature(keyring, jwt, issuer, result) || !check_claims(jwt->claims, &result->error))
+        return false;
+    if (!names_audience(jwt, audience_for(keyring, *issuer))) {
+        result->verdict = TOKEN_MISPLACED;
+        return error_set(&result->error, "the token's aud does not hold %s", audience_for(keyring, *issuer));
+    }
+    return !*issuer || !text_equal((*issuer)->spec->key_claim, "email") || !has_unverified_email(jwt->claims) ||
+           reject(result, TOKEN_MISPLACED, "the token's email is not verified");
+}
+
+static struct verified_token *find_or_verify(const struct keyring *keyring, struct slice token,
+                                             struct token_result *result)
 {
     char text[32 + TOKEN_MAX_LENGTH];
     char *after_prefix = mempcpy(text, keyring->cache_prefix.data, keyring->cache_prefix.length);
     *(char *)mempcpy(after_prefix, token.data, token.length) = '\0';
-    *verified = map_get(&keyring->cache->tokens, text, struct verified_token, node);
-    if (*verified)
-        return TOKEN_GOOD;
-    AUTO_JSON cJSON *claims = read_signed_claims(keyring, token, error);
-    if (!claims || !check_claims(claims, error))
-        return TOKEN_BAD;
-    if (!names_audience(json_at(claims, "aud"), keyring->audience)) {
-        error_set(error, "the token's aud does not hold %s", keyring->audience);
-        return TOKEN_MISPLACED;
-    }
-    *verified = remember(keyring->cache, text, claims);
-    return TOKEN_GOOD;
+    struct verified_token *cached = map_get(&keyring->cache->tokens, text, struct verified_token, node);
+    if (cached && (!cached->issuer || cached->keys_version == cached->issuer->keys->version))
+        return cached;
+    if (cached)
+        forget(keyring->cache, cached);
+    CLEANUP(jwt_destroy) struct jwt jwt = {0};
+    const struct trusted_issuer *issuer = NULL;
+    return verify(keyring, token, &jwt, &issuer, result) ? remember(keyring->cache, text, jwt.claims, issuer) : NULL;
 }
 
-enum token_verdict token_check(const struct keyring *keyring, struct slice token, const char *key, instant wall,
-                               const char **subject, struct error *error)
+static bool fits_request(const struct verified_token *token, const char *key, instant wall, struct token_result *result)
 {
-    if (!token.length)
-        return reject(TOKEN_BAD, error,
-                      "send a token as Authorization: Bearer, or as the cookie or parameter berth_token");
+    if ((double)wall >= token->expires_at)
+        return reject(result, TOKEN_BAD, "the token has expired");
+    if ((double)(wall + NOT_BEFORE_LEEWAY) < token->not_before)
+        return reject(result, TOKEN_BAD, "the token is not valid yet");
+    return !*key || text_equal(key, token->key) || reject(result, TOKEN_MISPLACED, "the token is not for this key");
+}
+
+void token_check(const struct keyring *keyring, struct slice token, const char *key, instant wall,
+                 struct token_result *result)
+{
+    result->verdict = TOKEN_BAD;
+    result->for_berth = false;
     if (token.length > TOKEN_MAX_LENGTH || memchr(token.data, '\0', token.length)) {
-        error_set(error, "the token is not a JWT of at most %d bytes", TOKEN_MAX_LENGTH);
-        return TOKEN_BAD;
+        error_set(&result->error, "the token is not a JWT of at most %d bytes", TOKEN_MAX_LENGTH);
+        return;
     }
-    struct verified_token *verified;
-    enum token_verdict verdict = find_or_verify(keyring, token, &verified, error);
-    if (verdict != TOKEN_GOOD)
-        return verdict;
+    struct verified_token *verified = find_or_verify(keyring, token, result);
+    if (!verified)
+        return;
     list_append(&keyring->cache->by_use, &verified->use);
-    if ((double)wall >= verified->expires_at)
-        return reject(TOKEN_BAD, error, "the token has expired");
-    if ((double)(wall + NOT_BEFORE_LEEWAY) < verified->not_before)
-        return reject(TOKEN_BAD, error, "the token is not valid yet");
-    if (*key && !text_equal(key, verified->key))
-        return reject(TOKEN_MISPLACED, error, "the token is not for this key");
-    *subject = verified->subject;
-    return TOKEN_GOOD;
+    result->for_berth = true;
+    if (!fits_request(verified, key, wall, result))
+        return;
+    result->verdict = TOKEN_GOOD;
+    result->subject = verified->subject;
+    result->lifetime = (duration)MIN(verified->expires_at - (double)wall, (double)LONGEST_LIFETIME);
 }

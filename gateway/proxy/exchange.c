@@ -1,10 +1,14 @@
 #include "gateway/proxy/exchange.h"
 
+#include "base/text.h"
 #include "gateway/proxy/exchange_limit.h"
 #include "gateway/proxy/own_answer.h"
 #include "gateway/routing/router.h"
 
 #define CONNECT_TIMEOUT (2 * SECOND)
+/* A server on another port than the pool's may be starting or restarting, but just as well nothing may ever listen. */
+#define OTHER_PORT_PATIENCE (3 * SECOND)
+#define OTHER_PORT_REDIAL 100
 
 struct exchange {
     struct list_node node;
@@ -20,6 +24,7 @@ struct exchange {
     struct access_entry *access;
     struct timer timer;
     instant client_closed_at; /* see exchange_view */
+    instant gives_up_at;      /* monotonic; on another port than the pool's, once that has failed a connection */
     bool client_closed;
     bool sent;                 /* the request has been written to `instance` */
     bool needs_new_connection; /* a kept one has failed it */
@@ -116,6 +121,19 @@ static enum next_step ask_again(struct exchange *exchange)
     return after_retry(exchange);
 }
 
+/* Routing gives the instance no rest for this, so the exchange paces itself. */
+static enum next_step redial_other_port(struct exchange *exchange)
+{
+    drop_instance(exchange);
+    if (!exchange->gives_up_at)
+        exchange->gives_up_at = now_of(exchange) + OTHER_PORT_PATIENCE;
+    if (now_of(exchange) >= exchange->gives_up_at)
+        return refuse_for_instance(exchange, "the instance does not accept connections on the port ",
+                                   log_number(exchange->routed->other_port).text);
+    timer_start_by(&exchange->timer, OTHER_PORT_REDIAL);
+    return wait_unsent(exchange);
+}
+
 static enum next_step step_when_unconnectable(struct exchange *exchange, const struct http_stream_status *status)
 {
     if (status->failure == HTTP_FAILURE_OUT_OF_DESCRIPTORS) {
@@ -131,15 +149,18 @@ static enum next_step step_when_unconnectable(struct exchange *exchange, const s
         pool_route_note(exchange->request,
                         status->failure == HTTP_FAILURE_REFUSED ? INSTANCE_REFUSED : INSTANCE_UNREACHABLE);
     }
-    return ask_again(exchange);
+    return exchange->routed->other_port ? redial_other_port(exchange) : ask_again(exchange);
 }
 
 static void on_event(void *context);
 
 static struct http_stream *open_stream(struct exchange *exchange, const struct destination *destination)
 {
+    /* Kept connections are found by this name. */
+    AUTO_FREE char *other_port =
+        exchange->routed->other_port ? text_format("%s:%d", destination->endpoint_id, destination->port) : NULL;
     const struct http_target target = {
-        .peer = destination->endpoint_id,
+        .peer = other_port ? other_port : destination->endpoint_id,
         .ip = destination->pod->ip,
         .port = destination->port,
         .connect_timeout = CONNECT_TIMEOUT,

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "gateway/auth/credential.h"
+#include "gateway/auth/origin.h"
 
 #include <assert.h>
 
@@ -25,10 +26,15 @@ static void pass_field(struct http_head *out, const struct http_field *field, co
         break;
     }
     case HTTP_FIELD_AUTHORIZATION:
-        if (!origin->token_auth || !credential_is_bearer(field))
+        if (!origin->token_auth || !credential_is_bearer(field) || field == origin->app_bearer)
             http_head_add(out, field->name, field->value);
         break;
     case HTTP_FIELD_OTHER:
+        /* A page that has a token in its address passes that on to all that it loads. */
+        http_head_add(out, field->name,
+                      slice_equal_nocase(field->name, SLICE("Referer")) ? credential_strip_url(field->value, text)
+                                                                        : field->value);
+        break;
     case HTTP_FIELD_CONTENT_TYPE:
     case HTTP_FIELD_DATE:
         http_head_add(out, field->name, field->value);
@@ -41,20 +47,16 @@ static void pass_field(struct http_head *out, const struct http_field *field, co
 static void add_forwarded(struct http_head *out, const struct http_head *request, const struct route_match *match,
                           const char *client_ip, struct buffer *text)
 {
-    bool secure = false;
     size_t start = text->length;
     http_for_each_field(field, request) {
         if (field->kind == HTTP_FIELD_FORWARDED_FOR && field->value.length) {
             buffer_append_slice(text, field->value);
             buffer_append_slice(text, SLICE(", "));
-        } else if (field->kind == HTTP_FIELD_FORWARDED_PROTO) {
-            secure =
-                slice_begins_nocase(field->value, SLICE("https")) || slice_begins_nocase(field->value, SLICE("wss"));
         }
     }
     buffer_append_text(text, client_ip);
     http_head_add(out, SLICE("X-Forwarded-For"), text_since(text, start));
-    http_head_add(out, SLICE("X-Forwarded-Proto"), secure ? SLICE("https") : SLICE("http"));
+    http_head_add(out, SLICE("X-Forwarded-Proto"), origin_is_secure(request) ? SLICE("https") : SLICE("http"));
     if (request->authority.length)
         http_head_add(out, SLICE("X-Forwarded-Host"), request->authority);
     if (match->prefix.length)

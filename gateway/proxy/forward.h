@@ -12,6 +12,7 @@ struct request_origin {
     const char *client_ip;
     const char *subject; /* NULL if the token names none */
     bool token_auth;
+    const struct http_field *app_bearer; /* with token auth, the only `Authorization: Bearer` to pass on; or NULL */
 };
 
 /* The head for the instance, with room for the stamp. The caller frees it. `scratch` is overwritten. */

@@ -25,6 +25,7 @@ static const struct {
     [REFUSAL_INVALID] = {503, 0, "Service Unavailable"},
     [REFUSAL_POOL_REPLACED] = {503, 1, "Service Unavailable"},
     [REFUSAL_API_UNAVAILABLE] = {503, 1, "Service Unavailable"},
+    [REFUSAL_ISSUER_UNAVAILABLE] = {503, 5, "Service Unavailable"},
     [REFUSAL_OVERLOADED] = {503, 1, "Service Unavailable"},
     [REFUSAL_SHUTTING_DOWN] = {503, 1, "Service Unavailable"},
     [REFUSAL_HOLD_TIMEOUT] = {504, 0, "Gateway Timeout"},

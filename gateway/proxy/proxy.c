@@ -1,7 +1,8 @@
 #include "gateway/proxy/proxy.h"
 
 #include "base/text.h"
-#include "gateway/auth/credential.h"
+#include "gateway/proxy/admission.h"
+#include "gateway/proxy/edited_stream.h"
 #include "gateway/proxy/exchange.h"
 #include "gateway/proxy/own_answer.h"
 
@@ -22,13 +23,14 @@ struct arrival {
     const struct http_head *request; /* NULL if it could not be read */
     const char *client_ip;
     enum lookup_state lookup;
+    bool has_waited_for_keys;
     /* Each is NULL until it is known. */
     const struct route_match *match;
     struct pool_route *pool;
-    const struct keyring *keyring;
 };
 
-/* A request for a pool that the cache does not hold. It waits to learn whether the cache is only late. */
+/* A request that waits to learn whether the cache of Pools is only late, or whether its token's issuer has a new key.
+ */
 struct parked_request {
     struct list_node node;
     struct proxy *proxy;
@@ -36,7 +38,9 @@ struct parked_request {
     struct http_head *request;
     char *client_ip;
     size_t charged;
+    /* One of these two. */
     struct pool_lookup *lookup;
+    struct jwks_wait *wait;
 };
 
 static struct access_entry *begin_access_entry(const struct proxy *proxy, const struct arrival *arrival)
@@ -46,9 +50,8 @@ static struct access_entry *begin_access_entry(const struct proxy *proxy, const 
                : NULL;
 }
 
-static void refuse(struct proxy *proxy, const struct arrival *arrival, const struct refusal *refusal)
+static void finish(struct proxy *proxy, const struct arrival *arrival, struct request_outcome outcome)
 {
-    struct request_outcome outcome = own_answer_refuse(arrival->stream, refusal);
     if (arrival->pool)
         pool_route_count(arrival->pool, &outcome);
     else
@@ -57,14 +60,17 @@ static void refuse(struct proxy *proxy, const struct arrival *arrival, const str
     http_stream_close(arrival->stream);
 }
 
+static void refuse(struct proxy *proxy, const struct arrival *arrival, const struct refusal *refusal)
+{
+    finish(proxy, arrival, own_answer_refuse(arrival->stream, refusal));
+}
+
 static bool find_pool(struct proxy *proxy, struct arrival *arrival, struct refusal *refusal)
 {
     const struct route_match *match = arrival->match;
     const char *invalid;
     struct pool_route *route = router_find_pool(proxy->options.router, match->pool_key, &invalid);
     const struct pool *pool = route ? pool_route_pool(route) : NULL;
-    if (!invalid && pool && pool->gateway.token_auth)
-        arrival->keyring = authenticator_keyring(proxy->options.authenticator, pool, &invalid);
     if (invalid)
         return refusal_set(refusal, REFUSAL_INVALID, "the pool %s is invalid: %s", match->pool_key, invalid);
     if (pool && route_match_reaches(match, pool)) {
@@ -78,24 +84,13 @@ static bool find_pool(struct proxy *proxy, struct arrival *arrival, struct refus
                        match->by_host ? "host" : "path");
 }
 
-static bool authorize(struct proxy *proxy, const struct arrival *arrival, const char **subject, struct refusal *refusal)
-{
-    if (!arrival->keyring)
-        return true;
-    struct error error;
-    enum token_verdict verdict =
-        authenticator_check(proxy->options.authenticator, arrival->keyring, credential_find(arrival->request),
-                            arrival->match->key, subject, &error);
-    return verdict == TOKEN_GOOD ||
-           refusal_set(refusal, verdict == TOKEN_BAD ? REFUSAL_UNAUTHORIZED : REFUSAL_FORBIDDEN, "%s", error.message);
-}
-
-static bool start_exchange(struct proxy *proxy, const struct arrival *arrival, const char *subject,
+static bool start_exchange(struct proxy *proxy, const struct arrival *arrival, const struct admission *admission,
                            struct refusal *refusal)
 {
     const struct http_head *request = arrival->request;
     const struct route_match *match = arrival->match;
-    const struct request_origin origin = {arrival->client_ip, subject, arrival->keyring != NULL};
+    const struct request_origin origin = {arrival->client_ip, admission->subject,
+                                          pool_route_pool(arrival->pool)->gateway.token_auth, admission->app_bearer};
     struct relay *relay =
         relay_new(&proxy->context, arrival->stream, forward_request(request, match, &origin, &proxy->scratch));
     if (!relay) {
@@ -111,27 +106,50 @@ static bool start_exchange(struct proxy *proxy, const struct arrival *arrival, c
         .request = pool_route_open(arrival->pool, match->key[0] ? match->key : NULL, match->passive,
                                    fingerprint_of(request->method, match->own_path, request->query)),
     };
+    routed_request_set_port(parts.request, match->port);
     exchange_start(&proxy->context, &proxy->exchanges, &parts);
     return true;
 }
 
-static void park(struct proxy *proxy, const struct arrival *arrival);
+static void park(struct proxy *proxy, const struct arrival *arrival, struct jwks_source *fetching);
+
+static void admit_to_pool(struct proxy *proxy, struct arrival *arrival, struct route_match *match)
+{
+    const struct pool *pool = pool_route_pool(arrival->pool);
+    struct admission admission;
+    admission_decide(&(struct admission_view){proxy->options.authenticator, pool, arrival->request, match,
+                                              arrival->has_waited_for_keys},
+                     &admission);
+    if (admission.step == ADMISSION_WAIT) {
+        park(proxy, arrival, admission.fetching);
+        return;
+    }
+    bool forwards = admission.step == ADMISSION_FORWARD;
+    arrival->stream = edited_stream_new(
+        arrival->stream, response_edit_new(&pool->gateway.web, arrival->request, forwards ? match : NULL));
+    if (admission.step == ADMISSION_ANSWER) {
+        AUTO_FREE struct http_head *answer = admission.answer;
+        http_stream_write_whole(arrival->stream, answer, SLICE(""));
+        finish(proxy, arrival, (struct request_outcome){answer->status});
+    } else if (!forwards || !start_exchange(proxy, arrival, &admission, &admission.refusal)) {
+        refuse(proxy, arrival, &admission.refusal);
+    }
+}
 
 static void admit(struct proxy *proxy, struct arrival arrival)
 {
     struct refusal refusal;
     struct route_match match;
-    const char *subject = NULL;
     if (!route_match_pool(&match, arrival.request, proxy->options.domain, &refusal)) {
         refuse(proxy, &arrival, &refusal);
         return;
     }
     arrival.match = &match;
-    bool found = find_pool(proxy, &arrival, &refusal);
-    if (!found && refusal.reason == REFUSAL_NO_SUCH_POOL && arrival.lookup == NOT_LOOKED_UP)
-        park(proxy, &arrival);
-    else if (!found || !route_match_key(&match, arrival.request, pool_route_pool(arrival.pool), &refusal) ||
-             !authorize(proxy, &arrival, &subject, &refusal) || !start_exchange(proxy, &arrival, subject, &refusal))
+    if (find_pool(proxy, &arrival, &refusal))
+        admit_to_pool(proxy, &arrival, &match);
+    else if (refusal.reason == REFUSAL_NO_SUCH_POOL && arrival.lookup == NOT_LOOKED_UP)
+        park(proxy, &arrival, NULL);
+    else
         refuse(proxy, &arrival, &refusal);
 }
 
@@ -139,6 +157,7 @@ static void parked_request_free(struct parked_request *parked)
 {
     if (parked->lookup)
         pool_lookup_cancel(parked->lookup);
+    jwks_wait_cancel(parked->wait);
     list_remove(&parked->node);
     budget_charge(parked->proxy->options.budget, &parked->charged, 0);
     free(parked->request);
@@ -155,6 +174,15 @@ static void on_looked_up(void *context, bool fresh)
     parked_request_free(parked);
 }
 
+static void on_keys_fetched(void *context)
+{
+    struct parked_request *parked = context;
+    parked->wait = NULL;
+    admit(parked->proxy,
+          (struct arrival){parked->stream, parked->request, parked->client_ip, .has_waited_for_keys = true});
+    parked_request_free(parked);
+}
+
 static void on_parked_event(void *context)
 {
     struct parked_request *parked = context;
@@ -164,7 +192,7 @@ static void on_parked_event(void *context)
     parked_request_free(parked);
 }
 
-static void park(struct proxy *proxy, const struct arrival *arrival)
+static void park(struct proxy *proxy, const struct arrival *arrival, struct jwks_source *fetching)
 {
     struct parked_request *parked = memory_new(struct parked_request);
     *parked = (struct parked_request){
@@ -172,7 +200,8 @@ static void park(struct proxy *proxy, const struct arrival *arrival)
         .stream = arrival->stream,
         .request = http_head_copy(arrival->request, 0),
         .client_ip = text_copy(arrival->client_ip),
-        .lookup = router_look_up_pools(proxy->options.router, on_looked_up, parked),
+        .lookup = fetching ? NULL : router_look_up_pools(proxy->options.router, on_looked_up, parked),
+        .wait = fetching ? jwks_source_wait(fetching, on_keys_fetched, parked) : NULL,
     };
     list_append(&proxy->parked, &parked->node);
     budget_charge(proxy->options.budget, &parked->charged, http_head_size(parked->request));

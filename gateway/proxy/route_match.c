@@ -1,6 +1,10 @@
 #include "gateway/proxy/route_match.h"
 
 #include "base/text.h"
+#include "base/url.h"
+
+/* Kept for the agent of a sandbox. */
+#define RESERVED_PORT 49983
 
 bool route_parse_domain(const char *text, char **domain, struct error *error)
 {
@@ -86,6 +90,7 @@ bool route_match_pool(struct route_match *match, const struct http_head *request
 {
     match->key[0] = match->subdomain[0] = '\0';
     match->passive = false;
+    match->port = 0;
     match->prefix = SLICE("");
     match->path = request->path;
     struct slice labels;
@@ -156,6 +161,37 @@ static bool key_from_header(struct route_match *match, const struct http_head *r
     return set_key(match, found->value, refusal);
 }
 
+static bool is_handlers_port(const struct pool *pool, int port)
+{
+    const struct handler *of_keys[] = {&pool->keys.construct, &pool->keys.close, &pool->keys.idle_check};
+    for (size_t i = 0; i < ARRAY_LENGTH(of_keys) + pool->tasks.handler_count; i++) {
+        const struct handler *handler =
+            i < ARRAY_LENGTH(of_keys) ? of_keys[i] : &pool->tasks.handlers[i - ARRAY_LENGTH(of_keys)];
+        if (handler->kind == HANDLER_HTTP && handler->port == port)
+            return true;
+    }
+    return false;
+}
+
+/* In a pool with ports, any port number in front is one. So no change of the ranges gives a host to another key. */
+static bool key_from_subdomain(struct route_match *match, const struct pool *pool, struct refusal *refusal)
+{
+    struct slice label = slice_of(match->subdomain);
+    if (!label.length)
+        return refusal_set(refusal, REFUSAL_BAD_KEY, "the host has no key: use KEY.POOL.NAMESPACE.DOMAIN");
+    struct slice key = label;
+    int port = pool->gateway.web.port_count ? url_parse_port(slice_take(&key, '-')) : 0;
+    if (!port || !key.length)
+        return set_key(match, label, refusal);
+    if (!text_is_dns_label(key))
+        return refusal_set(refusal, REFUSAL_BAD_KEY, "the key after the port is not a DNS label");
+    if (port != pool->port &&
+        (!pool_web_lists_port(&pool->gateway.web, port) || is_handlers_port(pool, port) || port == RESERVED_PORT))
+        return refusal_set(refusal, REFUSAL_FORBIDDEN, "the pool does not serve the port %d", port);
+    match->port = port == pool->port ? 0 : port;
+    return set_key(match, key, refusal);
+}
+
 static bool read_key(struct route_match *match, const struct http_head *request, const struct pool *pool,
                      struct refusal *refusal)
 {
@@ -165,9 +201,7 @@ static bool read_key(struct route_match *match, const struct http_head *request,
     case KEY_FROM_HEADER:
         return key_from_header(match, request, pool->gateway.key_header, refusal);
     case KEY_FROM_SUBDOMAIN:
-        if (!match->subdomain[0])
-            return refusal_set(refusal, REFUSAL_BAD_KEY, "the host has no key: use KEY.POOL.NAMESPACE.DOMAIN");
-        return set_key(match, slice_of(match->subdomain), refusal);
+        return key_from_subdomain(match, pool, refusal);
     default:
         return true;
     }
@@ -209,6 +243,7 @@ static bool has_dot_segment(struct slice path)
 bool route_match_key(struct route_match *match, const struct http_head *request, const struct pool *pool,
                      struct refusal *refusal)
 {
+    struct slice below_pool = match->path;
     if (!read_key(match, request, pool, refusal))
         return false;
     match->own_path = match->path;
@@ -218,13 +253,12 @@ bool route_match_key(struct route_match *match, const struct http_head *request,
     match->passive = match->passive && !has_dot_segment(match->path);
     if (match->by_host)
         return true;
-    if (pool->gateway.strip_prefix) {
-        match->prefix = (struct slice){request->path.data, request->path.length - match->path.length};
-        return true;
+    if (!pool->gateway.strip_prefix || pool->gateway.keep_key) {
+        /* The instance reads the key from this path too, and must not arrive at another. */
+        if (has_dot_segment(pool->gateway.keep_key ? below_pool : match->path))
+            return refusal_set(refusal, REFUSAL_BAD_REQUEST, "the path holds a . or .. segment");
+        match->path = pool->gateway.strip_prefix ? below_pool : request->path;
     }
-    /* The instance reads the key from this path too, and must not arrive at another. */
-    if (has_dot_segment(match->path))
-        return refusal_set(refusal, REFUSAL_BAD_REQUEST, "the path holds a . or .. segment");
-    match->path = request->path;
+    match->prefix = (struct slice){request->path.data, request->path.length - match->path.length};
     return true;
 }

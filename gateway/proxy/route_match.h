@@ -13,6 +13,7 @@ struct route_match {
     char subdomain[ROUTE_LABEL_SIZE];
     bool by_host;
     bool passive;
+    int port;              /* one of `gateway.ports`, or 0 for the pool's own */
     struct slice prefix;   /* what was stripped from the path */
     struct slice path;     /* for the instance; may be empty */
     struct slice own_path; /* the part of it below the pool and the key */

@@ -102,6 +102,19 @@ bool endpoint_admits(const struct endpoint *endpoint, uint64_t request)
            !crash_watch_in_doubt(endpoint->crash_watch);
 }
 
+bool endpoint_admits_elsewhere(const struct endpoint *endpoint)
+{
+    return endpoint_exists(endpoint) && !crash_watch_in_doubt(endpoint->crash_watch);
+}
+
+bool endpoint_end_trial(struct endpoint *endpoint, uint64_t request)
+{
+    if (endpoint->trial != request)
+        return false;
+    endpoint->trial = 0;
+    return true;
+}
+
 bool endpoint_is_failing(const struct endpoint *endpoint)
 {
     return endpoint->health.failing;

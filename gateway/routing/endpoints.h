@@ -69,6 +69,10 @@ bool endpoint_is_reachable(const struct endpoint *endpoint);
 bool endpoint_has_room(const struct endpoint *endpoint);
 /* Whether the request with this number, which has entered, may still be sent. */
 bool endpoint_admits(const struct endpoint *endpoint, uint64_t request);
+/* The same for a request to another port, which may be open while the pool's is not. */
+bool endpoint_admits_elsewhere(const struct endpoint *endpoint);
+/* The request will not show whether the pool's port is open. Returns whether it was the one on trial. */
+bool endpoint_end_trial(struct endpoint *endpoint, uint64_t request);
 /* Whether it should be replaced. */
 bool endpoint_is_failing(const struct endpoint *endpoint);
 

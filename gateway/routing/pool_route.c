@@ -245,8 +245,15 @@ struct destination pool_route_destination(const struct routed_request *request)
 {
     const struct routed_state *state = routed_request_state(request);
     const struct endpoint_state *endpoint = endpoint_state(state->endpoint);
-    return (struct destination){endpoint->pod, endpoint->id,      endpoint->port,
-                                state->epoch,  endpoint->leaving, endpoint_admits(state->endpoint, state->number)};
+    return (struct destination){
+        .pod = endpoint->pod,
+        .endpoint_id = endpoint->id,
+        .port = state->other_port ? state->other_port : endpoint->port,
+        .epoch = state->epoch,
+        .leaving = endpoint->leaving,
+        .open = state->other_port ? endpoint_admits_elsewhere(state->endpoint)
+                                  : endpoint_admits(state->endpoint, state->number),
+    };
 }
 
 static void note_no_connection(const struct routed_state *state, enum instance_news news)
@@ -268,6 +275,11 @@ void pool_route_note(struct routed_request *request, enum instance_news news)
     const struct routed_state *state = routed_request_state(request);
     if (state->phase != ROUTED_GRANTED)
         return;
+    if (state->other_port && news != INSTANCE_LONG_ANSWER) {
+        if (endpoint_end_trial(state->endpoint, state->number))
+            serve(state->pool, state->endpoint);
+        return;
+    }
     switch (news) {
     case INSTANCE_CONNECTED:
         if (endpoint_note_connected(state->endpoint))

@@ -35,6 +35,7 @@ const char *refusal_name(enum refusal_reason reason)
         [REFUSAL_INVALID] = "Invalid",
         [REFUSAL_POOL_REPLACED] = "PoolReplaced",
         [REFUSAL_API_UNAVAILABLE] = "APIUnavailable",
+        [REFUSAL_ISSUER_UNAVAILABLE] = "IssuerUnavailable",
         [REFUSAL_OVERLOADED] = "Overloaded",
         [REFUSAL_SHUTTING_DOWN] = "ShuttingDown",
         [REFUSAL_HOLD_TIMEOUT] = "HoldTimeout",

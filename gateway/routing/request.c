@@ -88,6 +88,11 @@ void routed_request_set_owner(struct routed_request *request, void (*changed)(vo
     request->context = context;
 }
 
+void routed_request_set_port(struct routed_request *request, int other_port)
+{
+    request->state.other_port = other_port;
+}
+
 double routed_request_seconds(const struct routed_request *request)
 {
     return clock_seconds(request->set->context->process) - request->since;

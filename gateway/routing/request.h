@@ -34,6 +34,7 @@ struct routed_state {
     uint64_t number;    /* in order of arrival */
     instant hold_until; /* monotonic */
     bool passive;
+    int other_port; /* of the instance, if it is not for the pool's own; else 0 */
     bool was_granted;
     bool long_lived; /* a WebSocket or an answer without an end in sight, which cannot be waited out */
     bool dismissed;  /* it is long-lived, and its key is leaving the instance: its owner must end it */
@@ -51,6 +52,8 @@ struct routed_state {
 const struct routed_state *routed_request_state(const struct routed_request *request);
 /* `changed` comes from deep inside routing, so it may only schedule a look. */
 void routed_request_set_owner(struct routed_request *request, void (*changed)(void *context), void *context);
+/* Before it is sent. What happens on another port than the pool's says nothing about the instance's health. */
+void routed_request_set_port(struct routed_request *request, int other_port);
 
 /* The rest is for routing itself. First, all requests of one pool. */
 struct request_set;

@@ -497,20 +497,32 @@ spec:
                 - rule: self.key.from != 'Subdomain' || self.route == 'Host'
                   fieldPath: .route
                   message: must be Host when the key comes from the subdomain
+                - rule: "!self.keepKey || (self.key.from == 'Path' && self.stripPrefix)"
+                  fieldPath: .keepKey
+                  message: needs a key from the path, and stripPrefix
+                - rule: "!has(self.ports) || size(self.ports) == 0 || self.key.from == 'Subdomain'"
+                  fieldPath: .ports
+                  message: needs a key from the subdomain
+                - rule: "!self.?browser.?loginURL.hasValue() || self.auth.mode == 'Token'"
+                  fieldPath: .browser.loginURL
+                  message: needs the auth mode Token
                 properties:
                   auth:
                     description: Who may send requests.
                     type: object
                     required: [mode]
                     x-kubernetes-validations:
-                    - rule: (self.mode == 'Token') == (has(self.publicKeys) && size(self.publicKeys) > 0)
+                    - rule: >-
+                        (self.mode == 'Token') ==
+                        (has(self.publicKeys) && size(self.publicKeys) > 0 || has(self.issuers) && size(self.issuers) > 0)
                       fieldPath: .publicKeys
-                      message: the mode Token needs at least one key, and the mode None takes none
+                      message: the mode Token needs at least one key or issuer, and the mode None takes none
                     properties:
                       mode:
                         description: >-
                           None admits everyone who reaches the gateway. Token needs a JWT whose `aud` holds
-                          NAMESPACE/POOL, with an `exp` and, in a pool with keys, a matching `key`.
+                          NAMESPACE/POOL, with an `exp` and, in a pool with keys, a matching `key`. An issuer can
+                          have another audience, and another claim for the key.
                         type: string
                         enum: [None, Token]
                       publicKeys:
@@ -529,6 +541,37 @@ spec:
                               x-kubernetes-validations:
                               - rule: "!self.contains('PRIVATE KEY')"
                                 message: this is a private key; give the output of `openssl pkey -pubout`
+                      issuers:
+                        description: Identity providers whose tokens are taken, beside or instead of publicKeys.
+                        type: array
+                        maxItems: 8
+                        items:
+                          type: object
+                          required: [issuer, jwksURL]
+                          properties:
+                            issuer:
+                              description: What a token's `iss` must be, exactly.
+                              type: string
+                              minLength: 1
+                              maxLength: 1024
+                            jwksURL:
+                              description: Where the issuer publishes its keys. The host must be in the gateway's `--jwks-hosts`.
+                              type: string
+                              maxLength: 2048
+                              x-kubernetes-validations: &web-url
+                              - rule: self.matches('^https?://([-._A-Za-z0-9]+|[[][0-9A-Fa-f:.]+[]])(:[1-9][0-9]{0,4})?([/?][!"$-~]*)?$')
+                                message: must be an http or https URL without a user, a fragment or spaces
+                            audience:
+                              description: What a token's `aud` must be or hold. NAMESPACE/POOL if unset.
+                              type: string
+                              minLength: 1
+                              maxLength: 1024
+                            keyClaim:
+                              description: The claim that must equal the request's key, in a pool with keys.
+                              type: string
+                              minLength: 1
+                              maxLength: 256
+                              default: key
                   key:
                     description: Where a request's key comes from.
                     type: object
@@ -558,6 +601,63 @@ spec:
                     description: Whether a path route's prefix is taken off the path and sent as X-Forwarded-Prefix.
                     type: boolean
                     default: true
+                  keepKey:
+                    description: Whether the key stays in the path when the prefix is stripped, so that the instance sees `/KEY/...`.
+                    type: boolean
+                    default: false
+                  ports:
+                    description: >-
+                      Further ports of a key's instance, which `PORT-KEY.POOL.NAMESPACE.DOMAIN` reaches. A handler's port
+                      is never among them.
+                    type: array
+                    maxItems: 32
+                    items:
+                      type: object
+                      required: [from]
+                      x-kubernetes-validations:
+                      - rule: "!has(self.to) || self.to >= self.from"
+                        fieldPath: .to
+                        message: must not be below from
+                      properties:
+                        from:
+                          description: The first port of a range.
+                          type: integer
+                          minimum: 1
+                          maximum: 65535
+                        to:
+                          description: The last port of the range. The same as `from` if unset.
+                          type: integer
+                          minimum: 1
+                          maximum: 65535
+                  cors:
+                    description: If present, the gateway answers preflights, and says on every answer who may read it.
+                    type: object
+                    required: [origins]
+                    properties:
+                      origins:
+                        description: >-
+                          The origins whose pages may call the pool, also with the user's cookie. `*` admits every
+                          origin, but without cookies.
+                        type: array
+                        minItems: 1
+                        maxItems: 64
+                        items:
+                          type: string
+                          maxLength: 300
+                          x-kubernetes-validations:
+                          - rule: self == '*' || self.matches('^https?://([-._A-Za-z0-9]+|[[][0-9A-Fa-f:.]+[]])(:[1-9][0-9]{0,4})?/?$')
+                            message: must be *, or an origin such as https://ui.example.com, without a path or a wildcard
+                  browser:
+                    description: >-
+                      If present, the pool serves pages. A token in a page's address becomes a cookie, and redirects and
+                      cookies from the instance stay under the route's prefix.
+                    type: object
+                    properties:
+                      loginURL:
+                        description: Where a page load without a good token is sent, with its address in the parameter `next`.
+                        type: string
+                        maxLength: 2048
+                        x-kubernetes-validations: *web-url
                   holdTimeout:
                     description: How long a request waits for an instance before it gets 504.
                     type: string

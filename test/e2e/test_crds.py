@@ -9,6 +9,7 @@ from harness import ROOT, ApiError, keyed_pool, keyed_resource, merged, pool
 
 CRD_FILES = sorted((ROOT / "manifests/crds").glob("*.yaml"))
 EXEC = {"exec": {"command": ["true"]}}
+BY_SUBDOMAIN = {"route": "Host", "key": {"from": "Subdomain"}}
 PRIVATE_KEY = "-----BEGIN PRIVATE KEY-----\nAAAA\n-----END PRIVATE KEY-----\n"
 
 
@@ -18,6 +19,10 @@ def constructing(handler, **spec):
 
 def working(*handlers, **tasks):
     return pool(tasks={"handlers": list(handlers), **tasks})
+
+
+def trusting(url="https://id.example/keys", **gateway):
+    return pool(gateway={"auth": {"mode": "Token", "issuers": [{"issuer": "id", "jwksURL": url}]}, **gateway})
 
 
 def renamed(item, name):
@@ -88,6 +93,22 @@ REFUSED = {
     "a subdomain on a path route": (keyed_pool(gateway={"key": {"from": "Subdomain"}}), "spec.gateway.route"),
     "a path key on a host route": (keyed_pool(gateway={"route": "Host"}), "spec.gateway.route"),
     "a relative passive path": (pool(gateway={"passivePaths": [{"prefix": "health"}]}), "passivePaths[0].prefix"),
+    "keepKey without a key in the path": (pool(gateway={"keepKey": True}), "spec.gateway.keepKey"),
+    "keepKey with the whole path": (
+        keyed_pool(gateway={"keepKey": True, "stripPrefix": False}),
+        "spec.gateway.keepKey",
+    ),
+    "ports by path": (keyed_pool(gateway={"ports": [{"from": 3000}]}), "spec.gateway.ports"),
+    "ports upside down": (keyed_pool(gateway={**BY_SUBDOMAIN, "ports": [{"from": 2, "to": 1}]}), "ports[0].to"),
+    "an origin with a path": (pool(gateway={"cors": {"origins": ["https://a.example/app"]}}), "cors.origins[0]"),
+    "an origin with a wildcard": (pool(gateway={"cors": {"origins": ["https://*.example"]}}), "cors.origins[0]"),
+    "an origin without a scheme": (pool(gateway={"cors": {"origins": ["a.example"]}}), "cors.origins[0]"),
+    "a login without tokens": (pool(gateway={"browser": {"loginURL": "https://a.example"}}), "browser.loginURL"),
+    "a line break in a login": (trusting(browser={"loginURL": "https://a.example/\r\nX: y"}), "browser.loginURL"),
+    "a script as a login": (trusting(browser={"loginURL": "javascript:alert(1)"}), "browser.loginURL"),
+    "an issuer without tokens": (merged(trusting(), pool()), "spec.gateway.auth.publicKeys"),
+    "a user in a key set's URL": (trusting("https://id.example@other.example/"), "issuers[0].jwksURL"),
+    "a key set in a file": (trusting("file:///keys.json"), "issuers[0].jwksURL"),
     "a resource's wrong name": (renamed(keyed_resource("web", "alice"), "alice"), "metadata.name must be web.alice"),
     "an empty key": (keyed_resource("web", ""), "spec.key"),
     "a key of 258 bytes": (keyed_resource("web", "é" * 129), "spec.key"),
@@ -100,6 +121,9 @@ ACCEPTED = {
     "a handler on the pool's port without a gateway": constructing({"http": {"path": "/a?b=c"}}, gateway=None),
     "shared tasks with keys": keyed_pool(tasks={"perInstance": 4, "handlers": [{"name": "a", **EXEC}]}),
     "a header key on a host route": keyed_pool(gateway={"route": "Host", "key": {"from": "Header", "name": "X-User"}}),
+    "an issuer instead of keys": trusting("http://[::1]:5556/keys?v=2", browser={"loginURL": "https://a.example?b"}),
+    "origins as they are copied": pool(gateway={"cors": {"origins": ["https://UI.example:8443/", "*"]}}),
+    "a single port": keyed_pool(gateway={**BY_SUBDOMAIN, "ports": [{"from": 3000}]}),
     "compound durations": pool(scaling={"scaleDownDelay": "1h1.5m250ms", "scaleToZeroAfter": "0s"}),
     "a key of 256 bytes": keyed_resource("web", "é" * 128),
     "a key in capitals": keyed_resource("web", "Alice"),
@@ -147,6 +171,7 @@ def test_defaults_are_filled_in_and_the_template_is_kept_whole(cluster):
             "key": {"from": "Path"},
             "route": "Path",
             "stripPrefix": True,
+            "keepKey": False,
             "holdTimeout": "60s",
             "maxHeld": 1000,
             "maxConcurrency": 0,

@@ -8,7 +8,7 @@ static void check_forwarded(struct slice text)
     static struct h1_head parsed;
     assert(h1_parse_request(text, &(size_t){0}, &parsed, &(struct h1_error){0}) == H1_COMPLETE &&
            parsed.size == text.length);
-    assert(!credential_find(&parsed.head).length);
+    assert(!credentials_find(&parsed.head, (struct credential[CREDENTIAL_LIMIT]){0}));
     size_t own_fields = 0;
     http_for_each_field(field, &parsed.head)
         own_fields += field->kind == HTTP_FIELD_BERTH;

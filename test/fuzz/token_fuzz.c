@@ -16,8 +16,9 @@ static void make_keys(void)
     EVP_PKEY *other = EVP_PKEY_Q_keygen(NULL, NULL, "EC", "P-256");
     AUTO_FREE char *first = signing_public_pem(signer);
     AUTO_FREE char *second = signing_public_pem(other);
-    keyring =
-        keyring_new(token_cache_new(&fixed_hash_seed), (char *[]){first, second, NULL}, "team/web", &(struct error){0});
+    keyring = keyring_new(
+        &(struct keyring_options){token_cache_new(&fixed_hash_seed), "team/web", (char *[]){first, second, NULL}},
+        &(struct error){0});
     EVP_PKEY_free(other);
 }
 
@@ -31,12 +32,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct slice input = {(const char *)data + 1, size - 1};
     AUTO_FREE char *signed_token = data[0] & 1 ? signing_token(signer, "{\"alg\":\"EdDSA\"}", input) : NULL;
     struct slice token = signed_token ? slice_of(signed_token) : input;
-    struct error error;
-    const char *subject;
-    enum token_verdict verdict = token_check(keyring, token, "alice", NOW, &subject, &error);
+    struct token_result first;
+    struct token_result second;
+    token_check(keyring, token, "alice", NOW, &first);
     /* The second check may find it in the cache. */
-    assert(verdict == token_check(keyring, token, "alice", NOW, &subject, &error));
-    if (verdict == TOKEN_GOOD) {
+    token_check(keyring, token, "alice", NOW, &second);
+    assert(first.verdict == second.verdict && first.for_berth == second.for_berth);
+    if (first.verdict == TOKEN_GOOD) {
         AUTO_JSON cJSON *claims = json_parse(input);
         assert(signed_token && text_equal(json_string(json_at(claims, "key"), NULL), "alice"));
         assert(json_number(json_at(claims, "exp"), 0) * SECOND > NOW);

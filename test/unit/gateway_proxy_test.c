@@ -36,13 +36,16 @@ TEST(a_token_is_found_and_removed)
         {"/?a&berth_token=q&b=1&berth_token=r", "Cookie: berth_token=c\r\n", "q", "GET /?a&b=1 HTTP"},
         {"/?xberth_token=q&&", "Cookie: a=b;berth_token=c; d=e\r\n", "c",
          "?xberth_token=q&& HTTP/1.1\r\nHost: a\r\nCookie: a=b; d=e\r\n"},
+        {"/", "Cookie: berth_token=c\r\nCookie: __Host-berth_token=h; a=b\r\n", "h", "Host: a\r\nCookie: a=b\r\nX-"},
+        {"/", "Referer: http://a/p?berth_token=r&n=1\r\n", "", "Referer: http://a/p?n=1\r\n"},
         {"/", "Authorization: Basic h\r\n", "", "Authorization: Basic h\r\n"},
     };
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
         AUTO_FREE char *text = text_format("GET %s HTTP/1.1\r\nHost: a\r\n%s\r\n", cases[i].target, cases[i].fields);
         AUTO_BUFFER struct buffer out = {0};
         parse(text);
-        assert_true(slice_equal(credential_find(head), slice_of(cases[i].token)));
+        struct credential found[CREDENTIAL_LIMIT];
+        assert_true(slice_equal(credentials_find(head, found) ? found[0].token : SLICE(""), slice_of(cases[i].token)));
         AUTO_BUFFER struct buffer scratch = {0};
         AUTO_FREE struct http_head *forwarded =
             forward_request(head, &(struct route_match){.path = head->path},
@@ -89,6 +92,7 @@ TEST(routes)
     char room[] = "room";
     char twice[] = "key-twice";
     const struct pool_gateway by_path = {.key_from = KEY_FROM_PATH, .strip_prefix = true};
+    const struct pool_gateway keeping_key = {.key_from = KEY_FROM_PATH, .strip_prefix = true, .keep_key = true};
     const struct pool_gateway unstripped = {.key_from = KEY_FROM_PATH};
     const struct pool_gateway by_subdomain = {.key_from = KEY_FROM_SUBDOMAIN, .route_by_host = true};
     const struct {
@@ -102,6 +106,10 @@ TEST(routes)
         {"a", "/n/p/k/healthz/x", by_path, "n/p [k] /n/p/k|/healthz/x passive"},
         {"a", "/n/p/k/healthzx", by_path, "n/p [k] /n/p/k|/healthzx"},
         {"a", "/n/p/k/healthz", unstripped, "n/p [k] |/n/p/k/healthz passive"},
+        {"a", "/n/p/k/healthz", keeping_key, "n/p [k] /n/p|/k/healthz passive"},
+        {"a", "/n/p/k", keeping_key, "n/p [k] /n/p|/k"},
+        {"a", "/n/p/k/../other", keeping_key, "BadRequest"},
+        {"a", "/n/p/..%2Fother/", keeping_key, "BadRequest"},
         {"a", "/n/p/k/.%2E/other", unstripped, "BadRequest"},
         {"a", "/n/p/k/..%2Fother", unstripped, "BadRequest"},
         {"a", "/n/p/k/..;/other", unstripped, "BadRequest"},

@@ -13,7 +13,7 @@ static struct keyring *ring_for(const char *audience)
 {
     AUTO_FREE char *first = signing_public_pem(curve);
     AUTO_FREE char *second = signing_public_pem(edwards);
-    return keyring_new(cache, (char *[]){first, second, NULL}, audience, &(struct error){0});
+    return keyring_new(&(struct keyring_options){cache, audience, (char *[]){first, second, NULL}}, &(struct error){0});
 }
 
 static int set_up(UNUSED void **state)
@@ -36,10 +36,9 @@ static int tear_down(UNUSED void **state)
 
 static int status_of(const struct keyring *ring, const char *token, const char *key, int seconds)
 {
-    const char *subject;
-    enum token_verdict verdict =
-        token_check(ring, slice_of(token), key, seconds * SECOND, &subject, &(struct error){0});
-    return verdict == TOKEN_GOOD ? 200 : verdict == TOKEN_BAD ? 401 : 403;
+    struct token_result result;
+    token_check(ring, slice_of(token), key, seconds * SECOND, &result);
+    return result.verdict == TOKEN_GOOD ? 200 : result.verdict == TOKEN_MISPLACED ? 403 : 401;
 }
 
 TEST(headers_and_claims)
