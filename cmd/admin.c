@@ -70,7 +70,7 @@ struct admin *admin_start(struct process *process, struct socket_driver *sockets
         return NULL;
     }
     admin->server = h1_server_new(
-        admin->network, &(struct h1_server_options){MAX_CONNECTIONS, TIMEOUT, TIMEOUT, TIMEOUT, answer, admin});
+        admin->network, &(struct http_server_options){MAX_CONNECTIONS, TIMEOUT, TIMEOUT, TIMEOUT, answer, admin});
     listener_start(admin->listener);
     const union address *address = listener_address(admin->listener);
     log_info(process, "admin endpoint listening", "ip", address_ip(address).text, "port",

@@ -5,8 +5,8 @@
 #include "gateway/proxy/http_link.h"
 #include "gateway/proxy/proxy.h"
 #include "gateway/proxy/route_match.h"
-#include "http/h1/client.h"
-#include "http/h1/server.h"
+#include "http/mixed/client.h"
+#include "http/mixed/server.h"
 #include "net/listener.h"
 
 /* Starting and leaving are short, so they look at their conditions on a timer. */
@@ -36,7 +36,7 @@ struct gateway {
     char *domain;
     struct network *network;
     struct listener *listener; /* NULL once it has stopped accepting */
-    struct h1_server *server;
+    struct mixed_server *server;
     struct proxy *proxy;
     struct authenticator *authenticator;
     struct router *router;
@@ -81,25 +81,25 @@ static void stop_accepting(struct gateway *gateway)
     listener_accept_queued(gateway->listener);
     listener_free(gateway->listener);
     gateway->listener = NULL;
-    h1_server_hurry(gateway->server);
+    mixed_server_hurry(gateway->server);
     enter(gateway, GATEWAY_FINISHING, gateway->settings->shutdown_timeout);
 }
 
 static void begin_close(struct gateway *gateway)
 {
-    size_t busy = h1_server_busy(gateway->server);
+    size_t busy = mixed_server_requests(gateway->server);
     if (busy)
         log_warn(gateway->process, "cutting requests that outlasted --shutdown-timeout", "count",
                  log_number((int64_t)busy).text);
     proxy_interrupt(gateway->proxy, true);
-    h1_server_close_unused(gateway->server);
+    mixed_server_close_unused(gateway->server);
     enter(gateway, GATEWAY_CLOSING, CLOSE_TIMEOUT);
 }
 
 static void begin_flush(struct gateway *gateway)
 {
     proxy_interrupt(gateway->proxy, false);
-    h1_server_close_unused(gateway->server);
+    mixed_server_close_unused(gateway->server);
     router_withdraw(gateway->router);
     enter(gateway, GATEWAY_FLUSHING, FLUSH_TIMEOUT);
 }
@@ -123,7 +123,7 @@ static void on_timer(struct timer *timer)
     if (gateway->phase == GATEWAY_SERVING)
         return;
     bool overdue = clock_monotonic(gateway->process) >= gateway->phase_ends_at;
-    bool deserted = !h1_server_connections(gateway->server);
+    bool deserted = !mixed_server_connections(gateway->server);
     timer_start(timer, CHECK_INTERVAL);
     if (gateway->phase == GATEWAY_STARTING)
         check_start(gateway, overdue);
@@ -148,27 +148,27 @@ void gateway_shut_down(struct gateway *gateway, void (*done)(void *context), voi
         return;
     gateway->done = done;
     gateway->context = context;
-    h1_server_stop_keep_alive(gateway->server);
+    mixed_server_stop_keep_alive(gateway->server);
     enter(gateway, GATEWAY_UNREADY, gateway->phase == GATEWAY_SERVING ? gateway->settings->shutdown_delay : 0);
 }
 
 static void collect(struct metrics_collector *collector)
 {
     struct gateway *gateway = container_of(collector, struct gateway, collector);
-    series_set(metric_series(gateway->process, &connections, "client"), (double)h1_server_connections(gateway->server));
+    series_set(metric_series(gateway->process, &connections, "client"), (double)mixed_server_connections(gateway->server));
     series_set(metric_series(gateway->process, &connections, "instance"),
                (double)connection_pool_count(gateway->connections));
 }
 
 static void on_accepted(void *context, struct connection *connection, const union address *peer)
 {
-    h1_server_adopt(((struct gateway *)context)->server, connection, peer);
+    mixed_server_adopt(((struct gateway *)context)->server, connection, peer);
 }
 
 static bool free_a_descriptor(void *context)
 {
     struct gateway *gateway = context;
-    return connection_pool_shed(gateway->connections) || h1_server_shed(gateway->server);
+    return connection_pool_shed(gateway->connections) || mixed_server_shed(gateway->server);
 }
 
 static void on_idle_drop(void *context, const char *endpoint_id)
@@ -205,7 +205,9 @@ static void assemble(struct gateway *gateway, const struct gateway_options *opti
                                                                      .dropped = on_idle_drop,
                                                                      .context = gateway,
                                                                  });
-    gateway->instances = h1_client_new(gateway->connections, (struct h1_client_options){H1_SURELY_OPEN});
+    gateway->instances =
+        mixed_client_new(gateway->network, gateway->connections, (struct h1_client_options){H1_SURELY_OPEN},
+                         (struct h2_client_options){INSTANCE_IDLE_TIMEOUT, on_idle_drop, gateway});
     gateway->link = http_link_new(gateway->process, gateway->instances);
     gateway->router = router_new(&(struct router_options){
         .client = options->client,
@@ -235,7 +237,7 @@ static void assemble(struct gateway *gateway, const struct gateway_options *opti
         .ready = is_ready,
         .context = gateway,
     });
-    gateway->server = h1_server_new(gateway->network, &(struct h1_server_options){
+    gateway->server = mixed_server_new(gateway->network, &(struct http_server_options){
                                                           .max_connections = max_connections,
                                                           .header_timeout = settings->header_timeout,
                                                           .idle_timeout = settings->idle_timeout,
@@ -287,11 +289,11 @@ void gateway_free(struct gateway *gateway)
     listener_free(gateway->listener);
     if (gateway->server) {
         proxy_free(gateway->proxy);
-        h1_server_free(gateway->server);
+        mixed_server_free(gateway->server);
         authenticator_free(gateway->authenticator);
         router_free(gateway->router);
         http_link_free(gateway->link);
-        h1_client_free(gateway->instances);
+        mixed_client_free(gateway->instances);
         connection_pool_free(gateway->connections);
     }
     network_free(gateway->network);

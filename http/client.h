@@ -16,6 +16,7 @@ struct http_target {
      */
     bool reset_after_answer;
     bool paced; /* new connections to the peer take turns, so that a burst does not overflow a short accept queue */
+    bool http2; /* for a client that has both versions */
 };
 
 /* Each implementation embeds this in a struct of its own. */

@@ -13,6 +13,8 @@ struct slice http_version_number(enum http_version version)
     switch (version) {
     case HTTP_VERSION_1_0:
         return SLICE("1.0");
+    case HTTP_VERSION_2:
+        return SLICE("2");
     case HTTP_VERSION_1_1:
         break;
     }
@@ -148,6 +150,31 @@ bool http_is_text(struct slice text)
         if ((byte < ' ' && byte != '\t') || byte == 0x7f)
             return false;
     }
+    return true;
+}
+
+bool http_is_host(struct slice host)
+{
+    static const bool allowed[256] = {
+        ['0' ... ':'] = true, ['A' ... '['] = true, ['a' ... 'z'] = true, [']'] = true,
+        ['-'] = true,         ['.'] = true,         ['_'] = true,         ['~'] = true,
+    };
+    for (size_t i = 0; i < host.length; i++) {
+        if (!allowed[(unsigned char)host.data[i]])
+            return false;
+    }
+    return true;
+}
+
+bool http_split_target(struct http_head *request, struct slice target)
+{
+    for (size_t i = 0; i < target.length; i++) {
+        if ((unsigned char)target.data[i] <= ' ' || (unsigned char)target.data[i] >= 0x7f || target.data[i] == '#')
+            return false;
+    }
+    struct slice rest = target;
+    request->path = slice_take(&rest, '?');
+    request->query = slice_after(target, request->path.length);
     return true;
 }
 

@@ -32,7 +32,7 @@ struct http_field {
     enum http_field_kind kind;
 };
 
-enum http_version { HTTP_VERSION_1_1, HTTP_VERSION_1_0 };
+enum http_version { HTTP_VERSION_1_1, HTTP_VERSION_1_0, HTTP_VERSION_2 };
 
 /* The head of a request or of a response. Trailers are a head with nothing but fields. */
 struct http_head {
@@ -91,5 +91,9 @@ enum http_field_kind http_field_kind_of(struct slice name);
 bool http_is_token(struct slice text);
 /* Whether it is free of control characters other than tab. */
 bool http_is_text(struct slice text);
+/* Whether it has only the characters of a name or an address, with any port. */
+bool http_is_host(struct slice host);
+/* Sets the request's path and query. False if the target holds a character that must be percent-encoded. */
+bool http_split_target(struct http_head *request, struct slice target);
 /* Whether a comma-separated list holds `token`, in any case. */
 bool http_list_has(struct slice list, struct slice token);

@@ -24,7 +24,7 @@ struct http_part {
 
 enum http_failure {
     HTTP_FAILURE_NONE,
-    HTTP_FAILURE_MALFORMED,
+    HTTP_FAILURE_MALFORMED, /* before the stream is open: the server does not speak this version */
     HTTP_FAILURE_BROKEN_OFF, /* the peer closed or reset the stream before its end */
     /* Only on a server. The stream can still carry an answer that says so, as it can after HTTP_FAILURE_MALFORMED. */
     HTTP_FAILURE_HEAD_TOO_LARGE,
@@ -51,11 +51,16 @@ struct http_stream_status {
     bool writable;
     bool peer_closed; /* it will send nothing more, though some of what it sent may be unread */
 
+    /* Only on a server. */
+    bool grpc; /* the request is a gRPC call, as far as its head could be read */
+
     /* Only on a client. */
     bool reused;      /* its connection has carried other streams */
     bool sent;        /* the peer may have seen some of the request */
     bool heard;       /* the peer has sent something */
     bool unprocessed; /* it has failed, and the peer certainly did not process the request */
+    bool declined;    /* the peer has said so itself, and may take the request on another stream */
+    bool cancelled;   /* the peer has reset it because it is no longer needed */
     bool dropped;     /* the peer has closed the connection without having said that it would */
 };
 

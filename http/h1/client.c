@@ -1,10 +1,9 @@
 #include "http/h1/client.h"
 
 #include "base/text.h"
+#include "http/dial/status.h"
 #include "http/h1/workspace.h"
 #include "http/h1/writer.h"
-
-#include <errno.h>
 
 struct h1_client {
     struct http_client interface;
@@ -142,32 +141,11 @@ static void stream_pause(struct http_stream *interface, bool paused)
         connection_pause(stream->dial->connection, paused);
 }
 
-static enum http_failure failure_of(const struct dial_state *dial)
-{
-    if (dial->phase == DIAL_DISMISSED)
-        return HTTP_FAILURE_DISMISSED;
-    if (dial->phase == DIAL_NO_SOCKET)
-        return socket_ran_out(dial->error) ? HTTP_FAILURE_OUT_OF_DESCRIPTORS : HTTP_FAILURE_NO_SOCKET;
-    return dial->error == ECONNREFUSED ? HTTP_FAILURE_REFUSED
-           : dial->error == ETIMEDOUT  ? HTTP_FAILURE_CONNECT_TIMEOUT
-                                       : HTTP_FAILURE_UNREACHABLE;
-}
-
-static struct http_stream_status status_before_connection(const struct dial_state *dial)
-{
-    if (dial->phase == DIAL_QUEUED || dial->phase == DIAL_CONNECTING)
-        return (struct http_stream_status){dial->phase == DIAL_QUEUED ? HTTP_STREAM_QUEUED : HTTP_STREAM_CONNECTING};
-    const char *cause = dial->phase == DIAL_DISMISSED ? "the peer has changed"
-                        : dial->error == ETIMEDOUT    ? "connecting timed out"
-                                                      : socket_describe_error(dial->error);
-    return (struct http_stream_status){HTTP_STREAM_CONNECTING, failure_of(dial), cause, .unprocessed = true};
-}
-
 static struct http_stream_status stream_status(const struct http_stream *interface)
 {
     const struct client_stream *stream = stream_of(interface);
     if (stream->dial->phase != DIAL_CONNECTED)
-        return status_before_connection(stream->dial);
+        return http_status_of_dial(stream->dial);
     const struct connection_state *state = connection_state(stream->dial->connection);
     return (struct http_stream_status){
         .failure = stream->failure,

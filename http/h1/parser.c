@@ -198,19 +198,6 @@ static bool read_fields(struct h1_head *parsed, struct h1_error *error)
     return true;
 }
 
-static bool is_host(struct slice host)
-{
-    static const bool allowed[256] = {
-        ['0' ... ':'] = true, ['A' ... '['] = true, ['a' ... 'z'] = true, [']'] = true,
-        ['-'] = true,         ['.'] = true,         ['_'] = true,         ['~'] = true,
-    };
-    for (size_t i = 0; i < host.length; i++) {
-        if (!allowed[(unsigned char)host.data[i]])
-            return false;
-    }
-    return true;
-}
-
 static bool read_host(struct h1_head *parsed, struct h1_error *error)
 {
     size_t count = 0;
@@ -223,27 +210,22 @@ static bool read_host(struct h1_head *parsed, struct h1_error *error)
     }
     if (count > 1 || (!parsed->head.authority.length && !is_old(parsed)))
         return MALFORMED(error, "a request needs exactly one Host");
-    return is_host(parsed->head.authority) || MALFORMED(error, "Host is not a name or an address");
+    return http_is_host(parsed->head.authority) || MALFORMED(error, "Host is not a name or an address");
 }
 
 static bool read_target(struct h1_head *parsed, struct slice target, struct h1_error *error)
 {
-    for (size_t i = 0; i < target.length; i++) {
-        if ((unsigned char)target.data[i] <= ' ' || (unsigned char)target.data[i] >= 0x7f || target.data[i] == '#')
-            return MALFORMED(error, "the target holds a character that must be percent-encoded");
-    }
-    struct slice rest = target;
-    parsed->head.path = slice_take(&rest, '?');
-    parsed->head.query = slice_after(target, parsed->head.path.length);
+    if (!http_split_target(&parsed->head, target))
+        return MALFORMED(error, "the target holds a character that must be percent-encoded");
     if (slice_begins_nocase(target, SLICE("/")))
         return true;
     if (!slice_begins_nocase(target, SLICE("http://")) && !slice_begins_nocase(target, SLICE("https://")))
         return MALFORMED(error, "the target is neither a path nor an http URL");
     slice_take(&parsed->head.path, '/');
-    rest = parsed->head.path = slice_after(parsed->head.path, 1);
+    struct slice rest = parsed->head.path = slice_after(parsed->head.path, 1);
     parsed->head.authority = slice_take(&rest, '/');
     parsed->head.path = slice_after(parsed->head.path, parsed->head.authority.length);
-    return (parsed->head.authority.length && is_host(parsed->head.authority)) ||
+    return (parsed->head.authority.length && http_is_host(parsed->head.authority)) ||
            MALFORMED(error, "the target's host is not valid");
 }
 

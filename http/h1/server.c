@@ -1,30 +1,28 @@
 #include "http/h1/server.h"
 
+#include "http/date.h"
 #include "http/h1/server_stream.h"
 
 #include <assert.h>
-#include <time.h>
 
 /* How many pipelined requests are answered before other connections get a turn. */
 #define REQUESTS_PER_TURN 16
-#define LINGER_TIME (2 * SECOND)
 #define IDLE_TIME_WHEN_HURRIED 500
-/* A connection that was used more recently than this may have a request on its way. */
-#define SHED_AFTER SECOND
 /* A chunked request waits this long for its first size, so that a bad one is refused before a pod has seen anything. */
 #define CHUNK_WAIT SECOND
 #define CHUNK_WAIT_BYTES 32
-#define CONGESTED_HEAD_SIZE ((size_t)8 * 1024)
+#define PREFACE_LINE SLICE("PRI * HTTP/2.0\r\n")
 
 struct h1_server {
     struct network *network;
     struct process *process;
-    struct h1_server_options options;
+    struct http_server_options options;
+    h1_preface_handler *handle_preface;
+    void *preface_context;
     struct h1_server_stream_host host;
     struct list idle; /* connections without a request, the oldest first */
     struct list busy;
-    time_t date_made_at;
-    char date[32];
+    struct http_date date;
     bool keep_alive, hurried;
 };
 
@@ -67,7 +65,7 @@ static instant deadline_of(const struct server_connection *client)
     if (client->stream || client->state->queued)
         return stall_deadline(client);
     if (client->lingering)
-        return client->idle_since + LINGER_TIME;
+        return client->idle_since + HTTP_LINGER_TIME;
     if (client->head_began_at)
         return client->head_began_at + (client->awaits_chunk ? CHUNK_WAIT : server->options.header_timeout);
     duration limit = client->used ? server->options.idle_timeout : server->options.header_timeout;
@@ -132,7 +130,7 @@ static bool take_request(struct server_connection *client)
     struct h1_head *request = &server->host.workspace->parsed;
     struct h1_error error;
     enum h1_parse_result result = h1_parse_request(input, &client->scanned, request, &error);
-    if (result == H1_INCOMPLETE && input.length >= CONGESTED_HEAD_SIZE &&
+    if (result == H1_INCOMPLETE && input.length >= HTTP_CONGESTED_HEAD_SIZE &&
         budget_spent(network_budget(server->network))) {
         error = (struct h1_error){HTTP_FAILURE_OVERLOADED, {"there is no room for such large headers now"}};
         result = H1_REFUSED;
@@ -207,9 +205,28 @@ static void advance(struct server_connection *client, int turns)
         close_connection(client);
 }
 
+static bool has_preface(const struct server_connection *client)
+{
+    struct slice input = client->state->input;
+    return !client->used && client->server->handle_preface &&
+           slice_equal((struct slice){input.data, MIN(input.length, PREFACE_LINE.length)}, PREFACE_LINE);
+}
+
+static void give_away(struct server_connection *client)
+{
+    timer_stop(&client->timer);
+    list_remove(&client->node);
+    client->server->handle_preface(client->server->preface_context, client->connection, &client->ip);
+    free(client);
+}
+
 static void on_event(void *context)
 {
     struct server_connection *client = context;
+    if (has_preface(client)) {
+        give_away(client);
+        return;
+    }
     client->advancing = true;
     if (client->stream) {
         struct http_stream *stream = h1_server_stream_interface(client->stream);
@@ -237,12 +254,7 @@ static struct slice on_answer(void *context, bool *keep_alive)
 {
     struct h1_server *server = ((struct server_connection *)context)->server;
     *keep_alive &= server->keep_alive;
-    time_t now = clock_wall(server->process) / SECOND;
-    struct tm parts;
-    if (now != server->date_made_at && gmtime_r(&now, &parts))
-        strftime(server->date, sizeof server->date, "%a, %d %b %Y %H:%M:%S GMT", &parts);
-    server->date_made_at = now;
-    return slice_of(server->date);
+    return http_date_at(&server->date, clock_wall(server->process));
 }
 
 /* The kernel asks for more only once its own buffer is half empty, which can take a slow reader long. */
@@ -287,14 +299,26 @@ static void on_timer(struct timer *timer)
 bool h1_server_shed(struct h1_server *server)
 {
     struct server_connection *oldest = list_first(&server->idle, struct server_connection, node);
-    if (!oldest || clock_cached(server->process) - oldest->idle_since < SHED_AFTER)
+    if (!oldest || clock_cached(server->process) - oldest->idle_since < HTTP_SHED_AFTER)
         return false;
     close_connection(oldest);
     return true;
 }
 
-static void turn_away(struct server_connection *client)
+static struct server_connection *connection_new(struct h1_server *server, struct connection *connection,
+                                                const union address *peer)
 {
+    struct server_connection *client = memory_new(struct server_connection);
+    *client = (struct server_connection){
+        .server = server, .connection = connection, .state = connection_state(connection), .ip = address_ip(peer)};
+    timer_init(&client->timer, server->process, on_timer);
+    connection_set_owner(connection, on_event, client);
+    return client;
+}
+
+void h1_server_turn_away(struct h1_server *server, struct connection *connection, const union address *peer)
+{
+    struct server_connection *client = connection_new(server, connection, peer);
     struct h1_error error = {HTTP_FAILURE_OVERLOADED};
     error_set(&error.cause, "the limit of %zu connections has been reached", client->server->options.max_connections);
     client->advancing = true;
@@ -308,16 +332,16 @@ static void turn_away(struct server_connection *client)
 
 void h1_server_adopt(struct h1_server *server, struct connection *connection, const union address *peer)
 {
-    bool has_room = h1_server_connections(server) < server->options.max_connections || h1_server_shed(server);
-    struct server_connection *client = memory_new(struct server_connection);
-    *client = (struct server_connection){
-        .server = server, .connection = connection, .state = connection_state(connection), .ip = address_ip(peer)};
-    timer_init(&client->timer, server->process, on_timer);
-    connection_set_owner(connection, on_event, client);
-    if (has_room)
-        advance(client, 0);
+    if (h1_server_connections(server) < server->options.max_connections || h1_server_shed(server))
+        advance(connection_new(server, connection, peer), 0);
     else
-        turn_away(client);
+        h1_server_turn_away(server, connection, peer);
+}
+
+void h1_server_set_preface_handler(struct h1_server *server, h1_preface_handler *handle, void *context)
+{
+    server->handle_preface = handle;
+    server->preface_context = context;
 }
 
 size_t h1_server_connections(const struct h1_server *server)
@@ -352,7 +376,7 @@ void h1_server_close_unused(struct h1_server *server)
         close_connection(client);
 }
 
-struct h1_server *h1_server_new(struct network *network, const struct h1_server_options *options)
+struct h1_server *h1_server_new(struct network *network, const struct http_server_options *options)
 {
     struct h1_server *server = memory_new(struct h1_server);
     *server = (struct h1_server){

@@ -6,20 +6,18 @@
 
 struct h1_server;
 
-struct h1_server_options {
-    size_t max_connections;
-    duration header_timeout; /* for a request's head, and for a new connection's first byte */
-    duration idle_timeout;   /* between requests */
-    duration stall_timeout;  /* for a client that does not read its answer */
-    http_request_handler *handle;
-    void *context;
-};
+/* Takes over a connection that begins with HTTP/2's preface, which is still in its input. Runs from its `changed`. */
+typedef void h1_preface_handler(void *context, struct connection *connection, const struct ip_text *ip);
 
-struct h1_server *h1_server_new(struct network *network, const struct h1_server_options *options);
+struct h1_server *h1_server_new(struct network *network, const struct http_server_options *options);
+/* Without a handler, the preface is a malformed request. */
+void h1_server_set_preface_handler(struct h1_server *server, h1_preface_handler *handle, void *context);
 /* Its streams must have been closed. Takes NULL. */
 void h1_server_free(struct h1_server *server);
 /* Takes a connection over. One too many gets a failed stream at once, from inside this call, and is closed. */
 void h1_server_adopt(struct h1_server *server, struct connection *connection, const union address *peer);
+/* Treats the connection as one too many. */
+void h1_server_turn_away(struct h1_server *server, struct connection *connection, const union address *peer);
 size_t h1_server_connections(const struct h1_server *server);
 /* Those of them that are in the middle of a request or an answer. */
 size_t h1_server_busy(const struct h1_server *server);

@@ -1,6 +1,7 @@
 #include "http/h1/server_stream.h"
 
 #include "base/text.h"
+#include "http/grpc.h"
 #include "http/h1/writer.h"
 
 struct h1_server_stream {
@@ -15,6 +16,7 @@ struct h1_server_stream {
     enum http_failure failure;
     char *cause;
     bool last_request; /* the client has said so */
+    bool grpc;
     bool paused;
     bool probed; /* the first byte of the next head has been sent */
     bool answered, tunnel, ended;
@@ -103,6 +105,7 @@ static struct http_stream_status stream_status(const struct http_stream *interfa
         .moved_at = state->moved_at,
         .writable = !state->queued && !state->broken,
         .peer_closed = state->peer_closed,
+        .grpc = stream->grpc,
     };
 }
 
@@ -147,6 +150,7 @@ struct h1_server_stream *h1_server_stream_new(const struct h1_server_stream_host
     stream->recipient =
         (struct h1_recipient){head->version, slice_equal(head->method, SLICE("HEAD")), request->keep_alive};
     stream->last_request = !request->keep_alive && !head->websocket;
+    stream->grpc = grpc_is_message(head);
     return stream;
 }
 
