@@ -20,6 +20,7 @@
 #define ANNOTATION_MARKS "berth.dev/marks"
 #define ANNOTATION_UID "berth.dev/uid"
 #define ANNOTATION_PORT "berth.dev/port"
+#define ANNOTATION_PROTOCOL "berth.dev/protocol"
 #define ANNOTATION_CONTAINERS "berth.dev/containers"
 #define ANNOTATION_ABANDONED "berth.dev/abandoned"
 #define ANNOTATION_LAST_ACTIVE "berth.dev/last-active"

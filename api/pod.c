@@ -107,6 +107,7 @@ static bool decode(struct object *object, const cJSON *json, struct error *error
     pod->stamped = text_equal(stamp, object->uid);
     pod->foreign_uid = pod->stamped ? NULL : text_share(stamp);
     pod->port = port_annotation(metadata);
+    pod->http2 = http2_annotation(metadata);
     pod->node = text_share(json_string(json_at(json, "spec", "nodeName"), NULL));
     pod->marks = marks_decode(metadata);
     pod->pool_key = text_share(object_key(object->namespace, member_text(labels, LABEL_POOL)).text);
@@ -167,6 +168,11 @@ bool pod_takes_requests(const struct pod *pod)
 int pod_port(const struct pod *pod, const struct pool *pool)
 {
     return pod->port && !text_equal(pod->revision, pool->revision) ? pod->port : pool->port;
+}
+
+bool pod_speaks_http2(const struct pod *pod, const struct pool *pool)
+{
+    return pod->port && !text_equal(pod->revision, pool->revision) ? pod->http2 : pool->gateway.http2;
 }
 
 const char *pod_pool_key(const void *pod)

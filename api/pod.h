@@ -26,6 +26,7 @@ struct pod {
     int restarts;                 /* of all its containers together */
     struct marks marks;
     char revision[REVISION_SIZE];
+    bool http2;        /* the Pool's protocol was H2C when this pod was made */
     bool stamped;      /* its UID annotation holds its own UID */
     bool running;      /* every container is */
     bool ready;        /* by the kubelet's probe, or by Berth's own until the kubelet has had its say */
@@ -45,5 +46,7 @@ bool pod_is_leaving(const struct pod *pod);
 bool pod_takes_requests(const struct pod *pod);
 /* Where it takes requests: an instance of an old revision keeps the port that it was made for. */
 int pod_port(const struct pod *pod, const struct pool *pool);
+/* It keeps its protocol in the same way. */
+bool pod_speaks_http2(const struct pod *pod, const struct pool *pool);
 /* For an index by pool. */
 const char *pod_pool_key(const void *pod);

@@ -63,6 +63,11 @@ int port_annotation(const cJSON *metadata)
     return port > 0 && port <= 65535 ? (int)port : 0;
 }
 
+bool http2_annotation(const cJSON *metadata)
+{
+    return says(json_at(metadata, "annotations", ANNOTATION_PROTOCOL), "H2C");
+}
+
 static bool runs_container(const cJSON *pod_spec, const char *name)
 {
     json_for_each(container, json_at(pod_spec, "containers")) {
@@ -195,6 +200,7 @@ static bool decode_gateway(struct pool *pool, const cJSON *spec, struct error *e
         .token_auth = !says(json_at(section.json, "auth", "mode"), "None"),
         .public_keys = pluck(json_at(section.json, "auth", "publicKeys"), "pem"),
         .route_by_host = says(json_at(section.json, "route"), "Host"),
+        .http2 = says(json_at(section.json, "protocol"), "H2C"),
         .strip_prefix = !cJSON_IsFalse(json_at(section.json, "stripPrefix")),
         .keep_key = json_is_true(json_at(section.json, "keepKey")),
         .key_from = says(from, "Path")        ? KEY_FROM_PATH

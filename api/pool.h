@@ -48,6 +48,7 @@ struct pool_gateway {
     bool present;
     bool token_auth;
     bool route_by_host;
+    bool http2; /* to instances */
     bool strip_prefix, keep_key;
     enum key_source key_from;
     char *key_header;
@@ -104,6 +105,8 @@ extern const struct object_type pool_type;
 bool template_valid(const cJSON *template, struct error *error);
 /* The port in an object's annotation, or 0. */
 int port_annotation(const cJSON *metadata);
+/* Whether its protocol annotation says H2C. Without one, the protocol is HTTP1. */
+bool http2_annotation(const cJSON *metadata);
 
 /* Whether any of its ready instances takes requests, whatever else that does. */
 static inline bool pool_serves_requests(const struct pool *pool)

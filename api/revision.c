@@ -14,6 +14,7 @@ static bool decode(struct object *object, const cJSON *json, struct error *error
     revision->owner_uid = text_copy(object_owner_uid(json, &pool_type));
     snprintf(revision->hash, REVISION_SIZE, "%s", json_string(json_at(labels, LABEL_REVISION), ""));
     revision->port = port_annotation(json_at(json, "metadata"));
+    revision->http2 = http2_annotation(json_at(json, "metadata"));
     revision->number = json_integer(json_at(json, "revision"), 0);
     if (!template_valid(json_at(json, "data"), error))
         return false;
@@ -68,6 +69,7 @@ cJSON *revision_json(const struct pool *pool, int64_t number, bool with_template
     json_set_string(json_member(metadata, "labels"), LABEL_POOL, pool->object.name);
     json_set_string(json_member(metadata, "labels"), LABEL_REVISION, pool->revision);
     json_set_string(json_member(metadata, "annotations"), ANNOTATION_PORT, log_number(pool->port).text);
+    json_set_string(json_member(metadata, "annotations"), ANNOTATION_PROTOCOL, pool->gateway.http2 ? "H2C" : "HTTP1");
     json_set_integer(json, "revision", number);
     if (with_template)
         json_set(json, "data", in_servers_spelling(pool->template));

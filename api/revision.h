@@ -10,6 +10,7 @@ struct revision {
     char *template;  /* JSON */
     char hash[REVISION_SIZE];
     int port;       /* the Pool's, when this template was last current */
+    bool http2;     /* likewise */
     int64_t number; /* the highest was current last */
 };
 

@@ -155,7 +155,8 @@ void gateway_shut_down(struct gateway *gateway, void (*done)(void *context), voi
 static void collect(struct metrics_collector *collector)
 {
     struct gateway *gateway = container_of(collector, struct gateway, collector);
-    series_set(metric_series(gateway->process, &connections, "client"), (double)mixed_server_connections(gateway->server));
+    series_set(metric_series(gateway->process, &connections, "client"),
+               (double)mixed_server_connections(gateway->server));
     series_set(metric_series(gateway->process, &connections, "instance"),
                (double)connection_pool_count(gateway->connections));
 }
@@ -238,13 +239,13 @@ static void assemble(struct gateway *gateway, const struct gateway_options *opti
         .context = gateway,
     });
     gateway->server = mixed_server_new(gateway->network, &(struct http_server_options){
-                                                          .max_connections = max_connections,
-                                                          .header_timeout = settings->header_timeout,
-                                                          .idle_timeout = settings->idle_timeout,
-                                                          .stall_timeout = settings->stall_timeout,
-                                                          .handle = proxy_handle,
-                                                          .context = gateway->proxy,
-                                                      });
+                                                             .max_connections = max_connections,
+                                                             .header_timeout = settings->header_timeout,
+                                                             .idle_timeout = settings->idle_timeout,
+                                                             .stall_timeout = settings->stall_timeout,
+                                                             .handle = proxy_handle,
+                                                             .context = gateway->proxy,
+                                                         });
 }
 
 static bool begin_listening(struct gateway *gateway, struct error *error)

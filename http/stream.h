@@ -24,7 +24,7 @@ struct http_part {
 
 enum http_failure {
     HTTP_FAILURE_NONE,
-    HTTP_FAILURE_MALFORMED, /* before the stream is open: the server does not speak this version */
+    HTTP_FAILURE_MALFORMED,  /* before the stream is open: the server does not speak this version */
     HTTP_FAILURE_BROKEN_OFF, /* the peer closed or reset the stream before its end */
     /* Only on a server. The stream can still carry an answer that says so, as it can after HTTP_FAILURE_MALFORMED. */
     HTTP_FAILURE_HEAD_TOO_LARGE,

@@ -97,7 +97,7 @@ static void clear_state(cJSON *metadata)
 {
     static const char *const annotations[] = {ANNOTATION_CLAIMS,         ANNOTATION_TASK_SLOTS, ANNOTATION_USED,
                                               ANNOTATION_DRAINING_SINCE, ANNOTATION_PROBED,     ANNOTATION_MARKS,
-                                              ANNOTATION_CORDONED_SINCE};
+                                              ANNOTATION_CORDONED_SINCE, ANNOTATION_PROTOCOL};
     for (size_t i = 0; i < ARRAY_LENGTH(annotations); i++)
         cJSON_DeleteItemFromObjectCaseSensitive(json_member(metadata, "annotations"), annotations[i]);
     cJSON_DeleteItemFromObjectCaseSensitive(json_member(metadata, "labels"), LABEL_PROTECTED);
@@ -138,6 +138,8 @@ cJSON *manifest_pod(const struct pool *pool, const struct revision *earlier, uin
     json_set_string(pod, "apiVersion", "v1");
     json_set_string(pod, "kind", "Pod");
     stamp_metadata(pod, pool, earlier ? earlier->hash : pool->revision, earlier ? earlier->port : pool->port, random);
+    if (earlier ? earlier->http2 : pool->gateway.http2)
+        json_set_string(json_member(json_member(pod, "metadata"), "annotations"), ANNOTATION_PROTOCOL, "H2C");
     cJSON *spec = json_member(pod, "spec");
     if (!json_at(spec, "automountServiceAccountToken"))
         json_set(spec, "automountServiceAccountToken", cJSON_CreateFalse());

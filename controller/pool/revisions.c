@@ -57,7 +57,8 @@ static void reconcile(void *context, const char *key, struct work *work)
          * to delete it. */
         write.kind = WRITE_DELETE;
         write.object = current;
-    } else if (current->number <= history.last_number || current->port != pool->port) {
+    } else if (current->number <= history.last_number || current->port != pool->port ||
+               current->http2 != pool->gateway.http2) {
         write.kind = WRITE_PATCH;
         write.object = current;
         write.body = revision_json(pool, MAX(current->number, history.last_number + 1), false);

@@ -6,6 +6,10 @@
 #include "gateway/routing/router.h"
 
 #define CONNECT_TIMEOUT (2 * SECOND)
+/* An instance that renews its connection declines a few streams. One that goes on doing so is failing. */
+#define FREE_DECLINES 3
+/* An instance may give a call up at its deadline a moment before the gateway's clock gets there. */
+#define DEADLINE_LEEWAY 5
 /* A server on another port than the pool's may be starting or restarting, but just as well nothing may ever listen. */
 #define OTHER_PORT_PATIENCE (3 * SECOND)
 #define OTHER_PORT_REDIAL 100
@@ -25,6 +29,7 @@ struct exchange {
     struct timer timer;
     instant client_closed_at; /* see exchange_view */
     instant gives_up_at;      /* monotonic; on another port than the pool's, once that has failed a connection */
+    int declines;
     bool client_closed;
     bool sent;                 /* the request has been written to `instance` */
     bool needs_new_connection; /* a kept one has failed it */
@@ -74,6 +79,7 @@ static enum next_step end(struct exchange *exchange, struct request_outcome outc
 static enum next_step stop(struct exchange *exchange)
 {
     const struct relay_state *progress = exchange->progress;
+    relay_end_call(exchange->relay, GRPC_UNAVAILABLE, "the key was closed or the instance removed during the call");
     bool long_lived = progress->websocket || progress->event_stream ||
                       (progress->open_ended && now_of(exchange) - progress->answered_at > LONG_LIVED_AFTER);
     return end(exchange, (struct request_outcome){progress->status, .long_lived = long_lived});
@@ -81,6 +87,7 @@ static enum next_step stop(struct exchange *exchange)
 
 static enum next_step refuse(struct exchange *exchange, const struct refusal *refusal)
 {
+    relay_end_call(exchange->relay, grpc_code_of_status(refusal_status(refusal->reason)), refusal->cause.message);
     return exchange->progress->answered_at ? stop(exchange)
                                            : end(exchange, own_answer_refuse(exchange->client, refusal));
 }
@@ -136,6 +143,10 @@ static enum next_step redial_other_port(struct exchange *exchange)
 
 static enum next_step step_when_unconnectable(struct exchange *exchange, const struct http_stream_status *status)
 {
+    if (status->failure == HTTP_FAILURE_MALFORMED)
+        return refuse_for_instance(exchange, "spec.gateway.protocol does not fit the instance: ", status->cause);
+    if (status->declined && ++exchange->declines <= FREE_DECLINES)
+        return ask_again(exchange);
     if (status->failure == HTTP_FAILURE_OUT_OF_DESCRIPTORS) {
         struct refusal refusal;
         refusal_set(&refusal, REFUSAL_OVERLOADED, "the gateway has run out of file descriptors");
@@ -167,6 +178,8 @@ static struct http_stream *open_stream(struct exchange *exchange, const struct d
         .repeatable = exchange->progress->idempotent && exchange->progress->fits_replay,
         .new_connection = exchange->needs_new_connection,
         .paced = true,
+        /* An upgrade needs a connection to itself. */
+        .http2 = destination->http2 && !exchange->progress->wants_websocket,
     };
     return http_client_open(exchange->context->instances, &target, on_event, exchange);
 }
@@ -200,6 +213,8 @@ static enum next_step step_when_broken_off(struct exchange *exchange, const stru
     bool repeatable = exchange->progress->replayable && (exchange->progress->idempotent || status->unprocessed);
     if (repeatable && !status->reused && !status->sent)
         return step_when_unconnectable(exchange, status);
+    if (repeatable && status->declined)
+        return step_when_unconnectable(exchange, status);
     drop_instance(exchange);
     /* A kept connection may only have been idle for too long. */
     if (repeatable && status->reused) {
@@ -210,7 +225,22 @@ static enum next_step step_when_broken_off(struct exchange *exchange, const stru
         pool_route_note(exchange->request, INSTANCE_HUNG_UP);
     if (repeatable && now_of(exchange) < exchange->routed->hold_until && pool_route_retry_elsewhere(exchange->request))
         return after_retry(exchange);
-    return refuse_for_instance(exchange, "the instance closed the connection without an answer", "");
+    return refuse_for_instance(exchange, "the instance closed the connection ",
+                               exchange->progress->answered_at ? "during its answer" : "without an answer");
+}
+
+/* Some gRPC servers end a call with a reset in place of a status, above all at its deadline. */
+static enum next_step step_when_call_cancelled(struct exchange *exchange)
+{
+    bool is_late = now_of(exchange) + DEADLINE_LEEWAY >= exchange->progress->deadline;
+    enum grpc_code code = is_late ? GRPC_DEADLINE_EXCEEDED : GRPC_CANCELLED;
+    const char *message = is_late ? "the call's deadline passed" : "the instance cancelled the call";
+    if (exchange->progress->answered_at) {
+        relay_end_call(exchange->relay, code, message);
+        return stop(exchange);
+    }
+    own_answer_grpc(exchange->client, code, NULL, message);
+    return end(exchange, (struct request_outcome){200});
 }
 
 static void note_answer(struct exchange *exchange)
@@ -247,7 +277,8 @@ static enum next_step step_when_relay_ended(struct exchange *exchange, enum rela
         return refuse_for_instance(exchange, "the instance's answer is malformed: ",
                                    status.failure ? status.cause : "it switched to a protocol that was not asked for");
     if (result == RELAY_INSTANCE_FAILED)
-        return step_when_broken_off(exchange, &status);
+        return progress->grpc && status.cancelled ? step_when_call_cancelled(exchange)
+                                                  : step_when_broken_off(exchange, &status);
     return stop(exchange);
 }
 
@@ -371,6 +402,9 @@ static enum next_step expire(struct exchange *exchange, enum exchange_limit limi
     case LIMIT_HOLD:
         pool_route_expire(exchange->request);
         return AGAIN;
+    case LIMIT_DEADLINE:
+        refusal_set(&refusal, REFUSAL_HOLD_TIMEOUT, "the call's deadline passed while it waited for an instance");
+        return refuse(exchange, &refusal);
     case LIMIT_CONTINUE:
         relay_continue(exchange->relay);
         return AGAIN;

@@ -37,12 +37,15 @@ struct exchange_deadline exchange_next_deadline(const struct exchange_view *view
     if (view->routed->phase != ROUTED_HELD && view->routed->phase != ROUTED_GRANTED)
         return none;
     if (!instance || instance->phase == HTTP_STREAM_QUEUED)
-        return (struct exchange_deadline){LIMIT_HOLD, view->routed->hold_until};
+        return relay->deadline < view->routed->hold_until
+                   ? (struct exchange_deadline){LIMIT_DEADLINE, relay->deadline}
+                   : (struct exchange_deadline){LIMIT_HOLD, view->routed->hold_until};
     if (instance->phase == HTTP_STREAM_CONNECTING)
         return none;
     if (relay->awaits_continue)
         return (struct exchange_deadline){LIMIT_CONTINUE, relay->sent_at + CONTINUE_WAIT};
-    if (!relay->request_ended && !relay->client_paused)
+    /* A streaming call may rightly be silent between its messages. */
+    if (!relay->request_ended && !relay->client_paused && !relay->grpc)
         return (struct exchange_deadline){LIMIT_BODY,
                                           MAX(view->client.moved_at, instance->moved_at) + view->stall_timeout};
     return (struct exchange_deadline){LIMIT_ANSWER, instance->moved_at + view->answer_timeout};

@@ -10,6 +10,7 @@
 enum exchange_limit {
     LIMIT_NONE,
     LIMIT_HOLD,       /* holdTimeout */
+    LIMIT_DEADLINE,   /* of a gRPC call that is still waiting */
     LIMIT_CONTINUE,   /* the instance has not answered Expect */
     LIMIT_BODY,       /* --stall-timeout */
     LIMIT_ANSWER,     /* --answer-timeout */

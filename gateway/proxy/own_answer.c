@@ -47,8 +47,26 @@ void refusal_of_failure(struct refusal *refusal, const struct http_stream_status
     refusal_set(refusal, reason, "%s", status->cause);
 }
 
+void own_answer_grpc(struct http_stream *stream, enum grpc_code code, const char *reason, const char *message)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    struct http_field fields[4];
+    struct http_head head = {.status = 200, .reason = SLICE("OK"), .fields = fields};
+    http_head_add(&head, SLICE("Content-Type"), SLICE("application/grpc"));
+    grpc_add_status(&head, code, message, &text);
+    if (reason)
+        http_head_add(&head, SLICE("Berth-Reason"), slice_of(reason));
+    http_stream_write(stream, &(struct http_part){&head, SLICE(""), .end = true});
+}
+
 struct request_outcome own_answer_refuse(struct http_stream *stream, const struct refusal *refusal)
 {
+    const struct request_outcome outcome = {forms[refusal->reason].status, true, refusal->reason};
+    if (http_stream_status(stream).grpc) {
+        own_answer_grpc(stream, grpc_code_of_status(outcome.status), refusal_name(refusal->reason),
+                        refusal->cause.message);
+        return outcome;
+    }
     AUTO_JSON cJSON *json = cJSON_CreateObject();
     json_set_string(json, "reason", refusal_name(refusal->reason));
     json_set_string(json, "message", refusal->cause.message);
@@ -68,7 +86,7 @@ struct request_outcome own_answer_refuse(struct http_stream *stream, const struc
     if (refusal->reason == REFUSAL_UNAUTHORIZED)
         http_head_add(&head, SLICE("WWW-Authenticate"), SLICE("Bearer"));
     http_stream_write_whole(stream, &head, slice_of(body));
-    return (struct request_outcome){head.status, true, refusal->reason};
+    return outcome;
 }
 
 void own_answer_readiness(struct http_stream *stream, bool ready)

@@ -15,9 +15,12 @@ struct relay {
     struct http_head *head, *trailers;
     struct buffer body;
     size_t charged;
+    struct http_field *timeout; /* of a gRPC call, in `head`; or NULL */
+    char time_left[GRPC_TIMEOUT_SIZE];
+    instant arrived_at; /* with `timeout` */
 
     struct websocket_frames to_client, to_instance;
-    bool asked_for_websocket;
+    bool call_lacks_status;
     bool continued; /* the client has had its 100 */
     bool instance_paused;
     bool instance_ended;
@@ -49,6 +52,20 @@ static void keep(struct relay *relay, const struct http_part *part)
                       (relay->trailers ? http_head_size(relay->trailers) : 0));
 }
 
+static void read_deadline(struct relay *relay)
+{
+    for (size_t i = 0; i < relay->head->field_count && !relay->timeout; i++) {
+        struct http_field *field = &relay->head->fields[i];
+        duration timeout;
+        if (slice_equal_nocase(field->name, SLICE("grpc-timeout")) && grpc_parse_timeout(field->value, &timeout)) {
+            relay->timeout = field;
+            relay->arrived_at = now_of(relay);
+            /* The clock's millisecond may be nearly over, and the deadline must not come before the client's own. */
+            relay->state.deadline = now_of(relay) + timeout + 1;
+        }
+    }
+}
+
 struct relay *relay_new(const struct proxy_context *context, struct http_stream *client, struct http_head *request)
 {
     struct http_part first;
@@ -59,15 +76,19 @@ struct relay *relay_new(const struct proxy_context *context, struct http_stream 
         return NULL;
     }
     struct relay *relay = memory_resize(NULL, sizeof *relay);
-    *relay = (struct relay){
-        .context = context, .client = client, .head = request, .asked_for_websocket = request->websocket};
+    *relay = (struct relay){.context = context, .client = client, .head = request};
     relay->state = (struct relay_state){
         .idempotent = http_is_idempotent(request),
+        .wants_websocket = request->websocket,
+        .grpc = http_stream_status(client).grpc,
+        .deadline = NEVER,
         .fits_replay = first.end || (request->has_length && request->length <= RELAY_REPLAY_LIMIT),
         .replayable = true,
         .request_ended = first.end,
         .awaits_continue = request->expects_continue && !first.data.length && !first.end,
     };
+    if (relay->state.grpc)
+        read_deadline(relay);
     keep(relay, &first);
     return relay;
 }
@@ -85,6 +106,9 @@ const struct relay_state *relay_state(const struct relay *relay)
 
 void relay_send(struct relay *relay, struct http_stream *instance, struct stamp stamp)
 {
+    /* The instance gets the time that is left, not the time that the call began with. */
+    if (relay->timeout && now_of(relay) > relay->arrived_at + 1)
+        relay->timeout->value = grpc_format_timeout(relay->time_left, MAX(relay->state.deadline - now_of(relay), 1));
     struct stamped_head stamped;
     forward_stamp_request(&stamped, relay->head, stamp);
     relay->state.sent_at = now_of(relay);
@@ -128,6 +152,7 @@ static void begin_answer(struct relay *relay, const struct http_head *response)
     state->websocket = response->status == 101;
     state->awaits_continue = false;
     state->request_ended &= !state->websocket;
+    relay->call_lacks_status = state->grpc && state->open_ended && grpc_is_message(response);
 }
 
 /* Returns whether to pass it on. */
@@ -164,7 +189,7 @@ static enum relay_result pass_response(struct relay *relay, struct http_stream *
                 write_to_client(relay, part, stamp);
             continue;
         }
-        if (part.head && part.head->status == 101 && !(relay->asked_for_websocket && part.head->websocket))
+        if (part.head && part.head->status == 101 && !(relay->state.wants_websocket && part.head->websocket))
             return RELAY_UNASKED_UPGRADE;
         if (part.head)
             begin_answer(relay, part.head);
@@ -175,6 +200,18 @@ static enum relay_result pass_response(struct relay *relay, struct http_stream *
         break;
     }
     return relay->instance_ended ? RELAY_FINISHED : RELAY_WAITING;
+}
+
+void relay_end_call(struct relay *relay, enum grpc_code code, const char *message)
+{
+    if (!relay->call_lacks_status || relay->instance_ended)
+        return;
+    relay->call_lacks_status = false;
+    AUTO_BUFFER struct buffer text = {0};
+    struct http_field fields[2];
+    struct http_head trailers = {.fields = fields};
+    grpc_add_status(&trailers, code, message, &text);
+    http_stream_write(relay->client, &(struct http_part){.data = SLICE(""), .trailers = &trailers, .end = true});
 }
 
 void relay_close_websocket(struct relay *relay, struct http_stream *instance)

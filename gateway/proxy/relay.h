@@ -9,6 +9,7 @@
 
 #include "gateway/proxy/context.h"
 #include "gateway/proxy/forward.h"
+#include "http/grpc.h"
 
 #define RELAY_REPLAY_LIMIT ((size_t)64 * 1024)
 
@@ -16,6 +17,9 @@ struct relay;
 
 struct relay_state {
     bool idempotent;
+    bool wants_websocket;
+    bool grpc;
+    instant deadline; /* monotonic; of a gRPC call, or NEVER */
     bool fits_replay; /* the whole request is certain to be kept */
     bool replayable;  /* all of the request so far is kept */
     bool request_ended;
@@ -55,6 +59,8 @@ enum relay_result {
 enum relay_result relay_advance(struct relay *relay, struct http_stream *instance, struct stamp stamp);
 /* Tells the client to send its body, in place of an instance that does not. */
 void relay_continue(struct relay *relay);
+/* Ends a gRPC answer that has begun, and that the instance has not ended, with a status. Does nothing to any other. */
+void relay_end_call(struct relay *relay, enum grpc_code code, const char *message);
 /* Begins to end a WebSocket with close frames. From then on, relay_advance finishes when there is nothing left to wait
  * for. */
 void relay_close_websocket(struct relay *relay, struct http_stream *instance);

@@ -258,6 +258,7 @@ struct endpoint *endpoints_put(struct endpoints *endpoints, const struct pod *po
     state->pod = object_retain(pod);
     object_release(before);
     state->port = pod_port(pod, pool);
+    state->http2 = pod_speaks_http2(pod, pool);
     state->leaving = pod_is_leaving(pod);
     endpoint->outdated &= !moved;
     if (moved || port_changed)

@@ -55,6 +55,7 @@ struct endpoint_state {
     char *uid;
     uint64_t serial;
     int port;
+    bool http2;   /* on that port */
     int load;     /* requests that are not passive */
     bool leaving; /* its pod drains or terminates */
 };

@@ -249,6 +249,7 @@ struct destination pool_route_destination(const struct routed_request *request)
         .pod = endpoint->pod,
         .endpoint_id = endpoint->id,
         .port = state->other_port ? state->other_port : endpoint->port,
+        .http2 = endpoint->http2 && !state->other_port,
         .epoch = state->epoch,
         .leaving = endpoint->leaving,
         .open = state->other_port ? endpoint_admits_elsewhere(state->endpoint)

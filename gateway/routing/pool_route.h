@@ -37,6 +37,7 @@ struct destination {
     const struct pod *pod;
     const char *endpoint_id;
     int port;
+    bool http2;
     int64_t epoch; /* 0 in a pool without keys */
     bool leaving;
     bool open; /* false if the request must not be sent after all, and has to ask again */

@@ -107,7 +107,7 @@ static bool takes_streams(struct client_connection *connection)
 /* Its owner limits the wait for a greeting as it does the wait for a turn to dial. */
 static enum http_stream_phase phase_of(const struct client_connection *connection)
 {
-    return connection->open                            ? HTTP_STREAM_OPEN
+    return connection->open                             ? HTTP_STREAM_OPEN
            : connection->dial->phase == DIAL_CONNECTING ? HTTP_STREAM_CONNECTING
                                                         : HTTP_STREAM_QUEUED;
 }
@@ -331,7 +331,8 @@ static void client_close_idle(struct http_client *interface, const char *peer)
 
 static void client_forget(struct http_client *interface, const char *peer)
 {
-    retire_connections(client_of(interface), peer, &(struct h2_failure){HTTP_FAILURE_DISMISSED, "the peer has changed"});
+    retire_connections(client_of(interface), peer,
+                       &(struct h2_failure){HTTP_FAILURE_DISMISSED, "the peer has changed"});
 }
 
 struct http_client *h2_client_new(struct network *network, struct connection_pool *pool,

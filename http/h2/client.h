@@ -2,7 +2,8 @@
  * Cleartext HTTP/2 as a client. The streams to a peer share a connection, and get another when that is full or ending.
  *
  * A stream opens only once the server has sent its SETTINGS, so nothing is sent past its limit or to a server of
- * another protocol. A stream counts as `reused` if it did not wait for that, and `new_connection` asks for one that does.
+ * another protocol. A stream counts as `reused` if it did not wait for that, and `new_connection` asks for one that
+ * does.
  */
 #pragma once
 

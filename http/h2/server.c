@@ -146,7 +146,8 @@ static void on_timer(struct timer *timer)
     struct server_connection *client = container_of(timer, struct server_connection, timer);
     instant now = now_of(client);
     bool stalled = now >= stall_deadline(client);
-    if (client->lingering ? now >= deadline_of(client) : stalled && client->state->queued && !is_still_reading(client)) {
+    if (client->lingering ? now >= deadline_of(client)
+                          : stalled && client->state->queued && !is_still_reading(client)) {
         close_connection(client);
         return;
     }

@@ -93,8 +93,8 @@ static int on_begin_headers(nghttp2_session *nghttp2, const nghttp2_frame *frame
 static void fail_malformed(struct h2_session *session, struct h2_stream *stream, const char *cause)
 {
     if (stream)
-        h2_stream_fail(stream,
-                       &(struct h2_failure){is_server(session) ? HTTP_FAILURE_BROKEN_OFF : HTTP_FAILURE_MALFORMED, cause});
+        h2_stream_fail(
+            stream, &(struct h2_failure){is_server(session) ? HTTP_FAILURE_BROKEN_OFF : HTTP_FAILURE_MALFORMED, cause});
 }
 
 static int on_header(nghttp2_session *nghttp2, const nghttp2_frame *frame, const uint8_t *name, size_t name_length,
@@ -102,9 +102,9 @@ static int on_header(nghttp2_session *nghttp2, const nghttp2_frame *frame, const
 {
     struct h2_session *session = context;
     struct h2_stream *stream = find_stream(session, frame->hd.stream_id);
-    if (!stream ||
-        h2_header_block_add(&session->block, h2_stream_next_block(stream), (struct slice){(const char *)name, name_length},
-                            (struct slice){(const char *)value, value_length}))
+    if (!stream || h2_header_block_add(&session->block, h2_stream_next_block(stream),
+                                       (struct slice){(const char *)name, name_length},
+                                       (struct slice){(const char *)value, value_length}))
         return 0;
     fail_malformed(session, stream, "the headers are far too large");
     end_block(session);
@@ -269,7 +269,8 @@ static void on_flush(struct h2_job *job)
         const struct connection_state *state = connection_state(link->connection);
         while (!state->queued && !state->broken && !state->ended && send_batch(session))
             continue;
-        session->state.finished |= !nghttp2_session_want_read(link->nghttp2) && !nghttp2_session_want_write(link->nghttp2);
+        session->state.finished |=
+            !nghttp2_session_want_read(link->nghttp2) && !nghttp2_session_want_write(link->nghttp2);
     }
     session->options.flushed(session->options.context);
 }
@@ -377,7 +378,7 @@ struct h2_session *h2_session_new(struct h2_workspace *workspace, const struct h
     nghttp2_session_callbacks *callbacks = callbacks_new();
     nghttp2_option *option = option_new(is_server(session));
     if ((is_server(session) ? nghttp2_session_server_new2 : nghttp2_session_client_new2)(&session->link.nghttp2,
-                                                                                        callbacks, session, option))
+                                                                                         callbacks, session, option))
         abort();
     nghttp2_option_del(option);
     nghttp2_session_callbacks_del(callbacks);

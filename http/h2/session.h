@@ -11,12 +11,12 @@
 struct h2_session;
 
 struct h2_session_state {
-    bool greeted;          /* the peer's SETTINGS have come */
-    bool leaving;          /* either side has said GOAWAY */
-    bool finished;         /* it has nothing more to send, and takes nothing more */
-    const char *flaw;      /* or NULL. How the peer has broken the protocol or a limit */
+    bool greeted;           /* the peer's SETTINGS have come */
+    bool leaving;           /* either side has said GOAWAY */
+    bool finished;          /* it has nothing more to send, and takes nothing more */
+    const char *flaw;       /* or NULL. How the peer has broken the protocol or a limit */
     instant block_began_at; /* monotonic; 0 unless a header block is arriving */
-    uint64_t streams_seen; /* only on a server */
+    uint64_t streams_seen;  /* only on a server */
 };
 
 struct h2_session_options {

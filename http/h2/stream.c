@@ -414,7 +414,8 @@ static bool is_unprocessed(const struct h2_stream *stream)
     const struct h2_failure *failure = &stream->failure;
     if (stream->in.has_head || stream->in.interim_count)
         return false;
-    return !stream->out.sent || failure->declined || (failure->unseen_from && stream->out.offset + 1 >= failure->unseen_from);
+    return !stream->out.sent || failure->declined ||
+           (failure->unseen_from && stream->out.offset + 1 >= failure->unseen_from);
 }
 
 static struct http_stream_status stream_status(const struct http_stream *interface)
@@ -425,7 +426,8 @@ static struct http_stream_status stream_status(const struct http_stream *interfa
         .phase = stream->phase,
         .queued = queued,
         .moved_at = stream->moved_at,
-        .writable = takes_output(stream) && (budget_spent(stream->workspace->budget) ? !queued : queued < WRITABLE_BELOW),
+        .writable =
+            takes_output(stream) && (budget_spent(stream->workspace->budget) ? !queued : queued < WRITABLE_BELOW),
         .grpc = stream->grpc,
     };
     /* What a server sent before it failed is read first. */
@@ -594,7 +596,8 @@ void h2_link_reset_stalled(struct h2_link *link, instant since)
     while (h2_link_stalled_since(link) <= since) {
         struct h2_stream *stream = list_first(&link->backlog, struct h2_stream, in_backlog);
         /* It has credit, and only waits for its turn on a connection that moves. */
-        if (link->data_sent_at > since && nghttp2_session_get_stream_remote_window_size(link->nghttp2, stream->id) > 0) {
+        if (link->data_sent_at > since &&
+            nghttp2_session_get_stream_remote_window_size(link->nghttp2, stream->id) > 0) {
             stream->out.waits_since = now_of(stream);
             list_append(&link->backlog, &stream->in_backlog);
             continue;

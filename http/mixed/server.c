@@ -17,8 +17,8 @@ static void on_preface(void *h2, struct connection *connection, const struct ip_
 struct mixed_server *mixed_server_new(struct network *network, const struct http_server_options *options)
 {
     struct mixed_server *server = memory_new(struct mixed_server);
-    *server =
-        (struct mixed_server){h1_server_new(network, options), h2_server_new(network, options), options->max_connections};
+    *server = (struct mixed_server){h1_server_new(network, options), h2_server_new(network, options),
+                                    options->max_connections};
     h1_server_set_preface_handler(server->h1, on_preface, server->h2);
     return server;
 }

@@ -597,6 +597,13 @@ spec:
                     type: string
                     enum: [Path, Host]
                     default: Path
+                  protocol:
+                    description: >-
+                      What instances speak on `port`: HTTP/1.1, or cleartext HTTP/2 as gRPC needs. Clients may use
+                      either version with both.
+                    type: string
+                    enum: [HTTP1, H2C]
+                    default: HTTP1
                   stripPrefix:
                     description: Whether a path route's prefix is taken off the path and sent as X-Forwarded-Prefix.
                     type: boolean

@@ -171,6 +171,7 @@ def test_defaults_are_filled_in_and_the_template_is_kept_whole(cluster):
             "key": {"from": "Path"},
             "route": "Path",
             "stripPrefix": True,
+            "protocol": "HTTP1",
             "keepKey": False,
             "holdTimeout": "60s",
             "maxHeld": 1000,
