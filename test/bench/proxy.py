@@ -1,6 +1,6 @@
 """The gateway as a proxy, beside HAProxy and nginx.
 
-Each proxy has one thread on the first core. wrk and the origin, an nginx behind a staged pod, share the last. Berth
+Each proxy has one thread on the first core. The load and the origin, an nginx behind a staged pod, share the last. Berth
 routes by key and adds all its headers; the peers only add X-Forwarded-For.
 """
 
@@ -44,6 +44,7 @@ listen proxy
     http-reuse always
     server origin 127.0.0.1:{origin}
 """
+HAPROXY_H2 = HAPROXY.replace("{port}", "{port} proto h2").replace("{origin}", "{origin} proto h2")
 NGINX = """
 daemon off; master_process off; pid {directory}/{port}.pid; error_log stderr;
 events {{ worker_connections 1024; }}
@@ -60,6 +61,7 @@ NGINX_PROXY = NGINX % (
     "proxy_set_header X-Forwarded-For $proxy_add_x_forwarded_for; }}"
 )
 NGINX_ORIGIN = NGINX % "location / {{ return 200 'hello'; }} location = /large {{ root {directory}; }}"
+NGINX_ORIGIN_H2 = NGINX_ORIGIN.replace("127.0.0.1:{port};", "127.0.0.1:{port} http2;")
 
 
 @dataclass
@@ -92,14 +94,14 @@ def serving(program, template, core, origin=1):
 
 
 @contextlib.contextmanager
-def gateway_to(cluster, origin):
+def gateway_to(cluster, origin, protocol="HTTP1"):
     """A gateway whose key `alice` is at the origin's port, in an open pool and in one that wants a token."""
     key = ec.generate_private_key(ec.SECP256R1())
     pem = key.public_key().public_bytes(serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo)
     modes = {"open": {"mode": "None"}, "guarded": {"mode": "Token", "publicKeys": [{"pem": pem.decode()}]}}
     with cluster.namespace("bench") as kube, Launcher(kube) as berth, Stage(kube) as stage:
         for name, auth in modes.items():
-            stage.keyed_pool(name, gateway={"auth": auth})
+            stage.keyed_pool(name, gateway={"auth": auth, "protocol": protocol})
             pod = stage.pod(name, "127.0.0.1", origin)
             stage.bind("alice", SimpleNamespace(pod=pod, name=pod["metadata"]["name"]), name)
         gateway = berth.gateway()
@@ -155,6 +157,37 @@ def proxy_cpu(cluster, repeat):
         Figure("CPU per proxied request", "µs", berth, "nginx", nginx),
         Figure("the same with a cached token", "µs", guarded, "HAProxy without one", haproxy, at_most=1.15),
     ]
+
+
+def load_h2(proxy, path, connections, streams):
+    """One run of h2load: the proxy's CPU time per request, in microseconds."""
+    command = ["taskset", "-c", str(LOAD_CORE), "h2load", f"-c{connections}", f"-m{streams}", f"-D{SECONDS}"]
+    before = cpu_seconds(proxy.pid)
+    output = subprocess.check_output([*command, f"http://127.0.0.1:{proxy.port}{proxy.prefix}{path}"], text=True)
+    spent = cpu_seconds(proxy.pid) - before
+    assert " 0 failed, 0 errored" in output, output
+    return spent * 1e6 / int(re.search(r"(\d+) succeeded", output)[1])
+
+
+@row("proxy-h2", repeat=5)
+def proxy_h2(cluster, repeat):
+    """CPU time per request with HTTP/2 on both sides, beside HAProxy."""
+    shapes = {
+        "CPU per HTTP/2 request, 16 streams on each of 4 connections": ("/", 4, 16),
+        "the same with one stream on each of 64": ("/", 64, 1),
+        "CPU per 1 MiB answer in HTTP/2": ("/large", 2, 2),
+    }
+    figures = []
+    with (
+        serving("nginx", NGINX_ORIGIN_H2, LOAD_CORE) as origin,
+        serving("haproxy", HAPROXY_H2, PROXY_CORE, origin.port) as haproxy,
+        gateway_to(cluster, origin.port, "H2C") as (berth, _),
+    ):
+        both = {"berth": berth, "haproxy": haproxy}
+        for what, shape in shapes.items():
+            ours, theirs = in_turns(both, list(both), repeat, lambda proxy, shape=shape: load_h2(proxy, *shape))
+            figures.append(Figure(what, "µs", ours, "HAProxy", theirs, at_most=1))
+    return figures
 
 
 @row("proxy-latency", repeat=5)
