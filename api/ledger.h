@@ -12,9 +12,9 @@ enum instance_state { INSTANCE_STARTING, INSTANCE_IDLE, INSTANCE_BUSY, INSTANCE_
 struct claim {
     const char *key, *resource_uid;
     const char *containers; /* the record of the app when the claim was made (api/app.h), or NULL */
-    int64_t epoch;
-    int restarts;   /* the pod's, when the claim was made */
-    bool unsettled; /* a `construct` went unanswered, and may still be running */
+    int64_t epoch;          /* 0 in a pod that was made for the key, until that is ready */
+    int restarts;           /* the pod's, when the claim was made */
+    bool unsettled;         /* a `construct` went unanswered, and may still be running */
 };
 
 struct ledger {

@@ -8,6 +8,8 @@
 #define LABEL_STATE "berth.dev/state"
 #define LABEL_HAS_ATTEMPTS "berth.dev/has-attempts"
 #define LABEL_PROTECTED "berth.dev/protected"
+#define LABEL_KEY_HASH "berth.dev/key-hash"
+#define LABEL_SPARE_OF "berth.dev/spare-of"
 
 #define ANNOTATION_CLAIMS "berth.dev/claims"
 #define ANNOTATION_TASK_SLOTS "berth.dev/task-slots"
@@ -24,3 +26,8 @@
 #define ANNOTATION_CONTAINERS "berth.dev/containers"
 #define ANNOTATION_ABANDONED "berth.dev/abandoned"
 #define ANNOTATION_LAST_ACTIVE "berth.dev/last-active"
+#define ANNOTATION_VOLUME "berth.dev/volume"
+#define ANNOTATION_VOLUME_SPEC "berth.dev/volume-spec"
+#define ANNOTATION_KEY "berth.dev/key"
+#define ANNOTATION_CLOSED_AT "berth.dev/closed-at"
+#define ANNOTATION_WOKEN_FOR "berth.dev/woken-for"

@@ -63,6 +63,32 @@ static void decode_container(struct pod *pod, const cJSON *container, bool init)
         note_exit(pod, member_text(container, "name"), last_exit);
 }
 
+/* Why the scheduler has found no node for it, or "". */
+static const char *scheduling_failure(const cJSON *status)
+{
+    const cJSON *scheduled = find_condition(status, "PodScheduled");
+    return text_equal(member_text(scheduled, "status"), "False") ? member_text(scheduled, "message") : "";
+}
+
+/* Every spare waits for its volume at first, so that is no problem yet. */
+static void decode_volume(struct pod *pod, const cJSON *json)
+{
+    const cJSON *annotations = json_at(json, "metadata", "annotations");
+    const char *name = member_text(annotations, ANNOTATION_VOLUME);
+    if (!*name)
+        return;
+    struct object_key key = object_key(pod->object.namespace, name);
+    const char *hash = member_text(annotations, ANNOTATION_VOLUME_SPEC);
+    const char *failure = scheduling_failure(json_at(json, "status"));
+    struct pod_volume *volume = memory_zeroed(sizeof *volume + strlen(key.text) + strlen(hash) + strlen(failure) + 3);
+    char *cursor = (char *)(volume + 1);
+    volume->key = text_place(&cursor, key.text);
+    volume->name = strchr(volume->key, '/') + 1;
+    volume->spec_hash = *hash ? text_place(&cursor, hash) : NULL;
+    volume->wait = strcasestr(failure, "PersistentVolumeClaim") ? text_place(&cursor, failure) : NULL;
+    pod->volume = volume;
+}
+
 static void decode_status(struct pod *pod, const cJSON *status)
 {
     const char *phase = member_text(status, "phase");
@@ -77,8 +103,8 @@ static void decode_status(struct pod *pod, const cJSON *status)
 
     if (pod->stopped && *member_text(status, "reason"))
         note_problem(pod, member_text(status, "reason"), text_copy(member_text(status, "message")));
-    if (text_equal(member_text(scheduled, "status"), "False") && *member_text(scheduled, "message"))
-        note_problem(pod, member_text(scheduled, "reason"), text_copy(member_text(scheduled, "message")));
+    if (*scheduling_failure(status) && !(pod->volume && pod->volume->wait))
+        note_problem(pod, member_text(scheduled, "reason"), text_copy(scheduling_failure(status)));
     json_for_each(container, json_at(status, "initContainerStatuses"))
         decode_container(pod, container, true);
     json_for_each(container, containers)
@@ -114,6 +140,7 @@ static bool decode(struct object *object, const cJSON *json, struct error *error
     pod->owner_uid = text_share(object_owner_uid(json, &pool_type));
     pod->has_attempts = json_at(labels, LABEL_HAS_ATTEMPTS) != NULL;
     snprintf(pod->revision, sizeof pod->revision, "%s", member_text(labels, LABEL_REVISION));
+    decode_volume(pod, json);
     decode_status(pod, json_at(json, "status"));
     containers_decode(&pod->containers, json);
     if (object->deleting)
@@ -137,6 +164,7 @@ static void destroy(struct object *object)
     text_unshare(pod->foreign_uid);
     free(pod->ip);
     free(pod->problem);
+    free(pod->volume);
     ledger_destroy(&pod->ledger);
     containers_destroy(&pod->containers);
 }
@@ -161,7 +189,7 @@ bool pod_is_leaving(const struct pod *pod)
 
 bool pod_takes_requests(const struct pod *pod)
 {
-    return pod->ready && !pod->object.deleting &&
+    return pod->ready && !pod->object.deleting && !pod->volume &&
            (pod->ledger.state == INSTANCE_IDLE || pod->ledger.state == INSTANCE_BUSY);
 }
 
@@ -178,4 +206,10 @@ bool pod_speaks_http2(const struct pod *pod, const struct pool *pool)
 const char *pod_pool_key(const void *pod)
 {
     return ((const struct pod *)pod)->pool_key;
+}
+
+const char *pod_volume_key(const void *pod)
+{
+    const struct pod_volume *volume = ((const struct pod *)pod)->volume;
+    return volume ? volume->key : NULL;
 }

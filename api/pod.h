@@ -8,14 +8,22 @@
 
 #define REASON_POD_UPDATE_REFUSED "PodUpdateRefused"
 
+/* The volume that Berth gave a pod. */
+struct pod_volume {
+    const char *key, *name; /* `namespace/name`, and the name alone */
+    const char *spec_hash;  /* of the Pool's `claim`, if the pod was made as a spare; else NULL */
+    const char *wait;       /* the scheduler's words while the pod waits for a PersistentVolumeClaim, or NULL */
+};
+
 struct pod {
     struct object object;
-    char *pool_key;        /* namespace/name, from the label */
-    char *owner_uid;       /* of the Pool that owns it, or NULL */
-    char *ip;              /* or NULL */
-    char *node;            /* or NULL */
-    char *foreign_uid;     /* what its UID annotation holds, unless that is its own UID */
-    struct cause *problem; /* why it cannot run, in Kubernetes' words; or NULL */
+    char *pool_key;            /* namespace/name, from the label */
+    char *owner_uid;           /* of the Pool that owns it, or NULL */
+    char *ip;                  /* or NULL */
+    char *node;                /* or NULL */
+    char *foreign_uid;         /* what its UID annotation holds, unless that is its own UID */
+    struct cause *problem;     /* why it cannot run, in Kubernetes' words; or NULL */
+    struct pod_volume *volume; /* or NULL */
     struct ledger ledger;
     struct containers containers;
     instant readiness_changed_at; /* by the kubelet's clock */
@@ -48,5 +56,6 @@ bool pod_takes_requests(const struct pod *pod);
 int pod_port(const struct pod *pod, const struct pool *pool);
 /* It keeps its protocol in the same way. */
 bool pod_speaks_http2(const struct pod *pod, const struct pool *pool);
-/* For an index by pool. */
+/* For indexes. */
 const char *pod_pool_key(const void *pod);
+const char *pod_volume_key(const void *pod);

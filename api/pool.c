@@ -56,6 +56,36 @@ bool template_valid(const cJSON *template, struct error *error)
            error_set(error, "spec.template.spec.hostNetwork is not supported");
 }
 
+static bool lists_name(const cJSON *array, const char *name)
+{
+    json_for_each(item, array) {
+        if (says(json_at(item, "name"), name))
+            return true;
+    }
+    return false;
+}
+
+static bool any_mounts(const cJSON *containers, const char *name)
+{
+    json_for_each(container, containers) {
+        if (lists_name(json_at(container, "volumeMounts"), name) ||
+            lists_name(json_at(container, "volumeDevices"), name))
+            return true;
+    }
+    return false;
+}
+
+bool template_takes_volume(const cJSON *template, const char *name, struct error *error)
+{
+    const cJSON *spec = json_at(template, "spec");
+    if (json_at(spec, "volumes") && !cJSON_IsArray(json_at(spec, "volumes")))
+        return error_set(error, "spec.template.spec.volumes is not a list");
+    if (lists_name(json_at(spec, "volumes"), name))
+        return error_set(error, "spec.template.spec.volumes has \"%s\", which Berth adds for spec.keys.volume", name);
+    return any_mounts(json_at(spec, "containers"), name) || any_mounts(json_at(spec, "initContainers"), name) ||
+           error_set(error, "spec.keys.volume.name: no container of the template mounts \"%s\"", name);
+}
+
 int port_annotation(const cJSON *metadata)
 {
     int64_t port = 0;
@@ -164,6 +194,31 @@ static bool decode_keys(struct pool *pool, const cJSON *spec, struct error *erro
            handler_decode(&keys->idle_check, json_at(section.json, "idleCheck"), spec, "spec.keys.idleCheck", error);
 }
 
+static bool decode_volume(struct pool *pool, const cJSON *spec, struct error *error)
+{
+    struct pool_volume *volume = &pool->keys.volume;
+    struct section section = {json_at(spec, "keys", "volume"), "spec.keys.volume", error};
+    if (!section.json)
+        return true;
+    const cJSON *claim = json_at(section.json, "claim");
+    volume->name = json_copy_string(json_at(section.json, "name"));
+    volume->retain_for = read_duration(&section, "retainFor", NEVER);
+    if (section.failed)
+        return false;
+    if (!volume->name || !cJSON_IsObject(claim))
+        return error_set(error, "spec.keys.volume.%s is missing", volume->name ? "claim" : "name");
+    if (!volume->retain_for)
+        return error_set(error, "spec.keys.volume.retainFor must be above zero");
+    if (pool->reuse || pool->keys.failover_after != NEVER)
+        return error_set(error, "spec.keys.volume does not go with %s",
+                         pool->reuse ? "spec.reuse" : "spec.keys.failoverAfter");
+    if (json_at(claim, "volumeName"))
+        return error_set(error, "spec.keys.volume.claim.volumeName would give every key the same disk");
+    volume->spec = json_print(claim);
+    memcpy(volume->spec_hash, sha256_hex(slice_of(volume->spec)).text, REVISION_SIZE - 1);
+    return template_takes_volume(json_at(spec, "template"), volume->name, error);
+}
+
 static bool decode_tasks(struct pool *pool, const cJSON *spec, struct error *error)
 {
     struct pool_tasks *tasks = &pool->tasks;
@@ -267,7 +322,7 @@ static bool decode(struct object *object, const cJSON *json, struct error *error
     return decode_template(pool, json_at(spec, "template"), error) && decode_app(pool, spec, error) &&
            decode_scaling(&pool->scaling, spec, error) && decode_disruption(&pool->disruption, spec, error) &&
            decode_rollout(&pool->rollout, spec, error) && decode_keys(pool, spec, error) &&
-           decode_tasks(pool, spec, error) && decode_gateway(pool, spec, error);
+           decode_volume(pool, spec, error) && decode_tasks(pool, spec, error) && decode_gateway(pool, spec, error);
 }
 
 static void destroy(struct object *object)
@@ -279,6 +334,8 @@ static void destroy(struct object *object)
     handler_destroy(&pool->keys.construct);
     handler_destroy(&pool->keys.close);
     handler_destroy(&pool->keys.idle_check);
+    free(pool->keys.volume.name);
+    free(pool->keys.volume.spec);
     for (size_t i = 0; i < pool->tasks.handler_count; i++)
         handler_destroy(&pool->tasks.handlers[i]);
     free(pool->tasks.handlers);

@@ -24,6 +24,15 @@ struct pool_disruption {
     duration deadline;
 };
 
+#define REVISION_SIZE 11
+
+struct pool_volume {
+    char *name; /* in the pod; NULL if keys have no volume */
+    char *spec; /* of the PersistentVolumeClaim, as JSON */
+    char spec_hash[REVISION_SIZE];
+    duration retain_for; /* NEVER if unset */
+};
+
 struct pool_keys {
     bool present;
     bool create_on_request;
@@ -32,6 +41,7 @@ struct pool_keys {
     duration close_window;                 /* 0 without a close handler */
     duration max_lifetime, failover_after; /* NEVER if unset */
     struct handler construct, close, idle_check;
+    struct pool_volume volume;
 };
 
 struct pool_tasks {
@@ -64,8 +74,6 @@ struct pool_probe {
     char *path;      /* NULL to only connect */
     duration period; /* of the kubelet's */
 };
-
-#define REVISION_SIZE 11
 
 struct pool_counts {
     int instances, ready, idle, busy, draining, resources, desired;
@@ -103,6 +111,8 @@ extern const struct object_type pool_type;
 
 /* Whether Berth can make instances from a pod template. */
 bool template_valid(const cJSON *template, struct error *error);
+/* Whether it mounts a volume of this name, and leaves it to Berth to define that. */
+bool template_takes_volume(const cJSON *template, const char *name, struct error *error);
 /* The port in an object's annotation, or 0. */
 int port_annotation(const cJSON *metadata);
 /* Whether its protocol annotation says H2C. Without one, the protocol is HTTP1. */
@@ -112,6 +122,12 @@ bool http2_annotation(const cJSON *metadata);
 static inline bool pool_serves_requests(const struct pool *pool)
 {
     return pool->gateway.present && !pool->keys.present;
+}
+
+/* Whether each of its keys has a volume. Takes NULL. */
+static inline bool pool_has_volumes(const struct pool *pool)
+{
+    return pool && pool->keys.volume.name;
 }
 
 /* Why no request can ever name this key, as a literal; NULL if one can, or if the pool has no gateway. */

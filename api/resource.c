@@ -16,6 +16,13 @@ const char *resource_phase_name(enum resource_phase phase)
     return phase_names[phase];
 }
 
+bool reason_is_unusable_volume(const char *reason)
+{
+    return text_list_has(REASON_VOLUME_TERMINATING "," REASON_VOLUME_LOST "," REASON_VOLUME_DOUBLED
+                                                   "," REASON_VOLUME_INVALID "," REASON_VOLUMES_FORBIDDEN,
+                         reason);
+}
+
 bool key_valid(struct slice key, struct error *error)
 {
     if (!key.length || key.length > KEY_MAX_LENGTH)
@@ -57,7 +64,7 @@ static void decode_status(struct resource_status *status, const cJSON *object)
         .restarts = json_int(json_at(json, "restarts"), 0),
         .instance = share_unless_empty(json_at(json, "instance")),
         .instance_uid = share_unless_empty(json_at(json, "instanceUID")),
-
+        .volume = share_unless_empty(json_at(json, "volume")),
         .epoch = epoch_decode(json_at(json, "epoch")),
         .observed_generation = json_integer(json_at(json, "observedGeneration"), 0),
         .bound_at = json_time(json_at(json, "boundAt")),
@@ -93,6 +100,7 @@ cJSON *resource_status_json(const struct resource *resource, const struct resour
     json_set_string(json, "phase", phase_names[status->phase]);
     json_set_string(json, "instance", status->instance);
     json_set_string(json, "instanceUID", status->instance_uid);
+    json_set_string(json, "volume", status->volume);
     json_set_string(json, "containers", status->containers);
     json_set_integer(json, "observedGeneration", resource->object.generation);
     set_unless_zero(json, "epoch", status->epoch);
@@ -147,6 +155,7 @@ static void destroy(struct object *object)
     buffer_free(&resource->payload);
     text_unshare(resource->status.instance);
     text_unshare(resource->status.instance_uid);
+    text_unshare(resource->status.volume);
     text_unshare(resource->status.containers);
     condition_destroy(&resource->status.ready);
 }

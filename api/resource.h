@@ -10,6 +10,14 @@
 /* Reasons of the Ready condition that a gateway acts on: waiting will not help. */
 #define REASON_CONSTRUCT_FAILED "ConstructFailed"
 #define REASON_INVALID "Invalid"
+#define REASON_VOLUME_TERMINATING "VolumeTerminating"
+#define REASON_VOLUME_LOST "VolumeLost"
+#define REASON_VOLUME_DOUBLED "VolumeDoubled"
+#define REASON_VOLUME_INVALID "VolumeInvalid"
+#define REASON_VOLUMES_FORBIDDEN "VolumesForbidden"
+
+/* Whether the reason is one of those about volumes. */
+bool reason_is_unusable_volume(const char *reason);
 
 enum resource_phase {
     RESOURCE_PENDING, /* also before any status is written */
@@ -23,6 +31,7 @@ struct resource_status {
     enum resource_phase phase;
     int restarts; /* the pod's when the key was constructed */
     char *instance, *instance_uid;
+    char *volume;     /* the name of its PersistentVolumeClaim, or NULL */
     char *containers; /* the record of the app that it was constructed in (api/app.h), or NULL */
     int64_t epoch;
     int64_t observed_generation;

@@ -8,6 +8,7 @@
 #include "controller/resource/resources.h"
 #include "controller/runtime/write.h"
 #include "controller/task/tasks.h"
+#include "controller/volume/volumes.h"
 
 /* Writes in flight may as well land, but under steady traffic there are always some, and a new leader copes. */
 #define LAST_WRITES_LIMIT 300
@@ -19,6 +20,7 @@ struct term {
     struct handler_client *handlers;
     struct fleet *fleet;
     struct pools *pools;
+    struct volumes *volumes;
     struct resources *resources;
     struct tasks *tasks;
     struct cycles *cycles;
@@ -35,7 +37,8 @@ struct term *term_begin(const struct runtime *settings, int64_t last_epoch)
     term->handlers = handler_client_new(runtime);
     term->fleet = fleet_start(runtime, last_epoch);
     term->pools = pools_start(runtime, term->fleet);
-    term->resources = resources_start(runtime, term->fleet, term->handlers);
+    term->volumes = volumes_start(runtime, term->fleet, term->pools);
+    term->resources = resources_start(runtime, term->fleet, term->handlers, term->volumes);
     struct key_holds *holds = resources_key_holds(term->resources);
     term->tasks = tasks_start(runtime, term->fleet, term->handlers, holds);
     term->cycles = cycles_start(runtime, term->fleet, term->handlers, holds);
@@ -62,8 +65,8 @@ bool term_wind_down(struct term *term)
         return false;
     }
     duration waited = clock_monotonic(runtime->process) - term->settled_at;
-    return writer_is_idle(runtime->writer) ||
-           waited >= (pools_creating(term->pools) ? LAST_CREATES_LIMIT : LAST_WRITES_LIMIT);
+    bool creating = pools_creating(term->pools) || volumes_creating(term->volumes);
+    return writer_is_idle(runtime->writer) || waited >= (creating ? LAST_CREATES_LIMIT : LAST_WRITES_LIMIT);
 }
 
 void term_end(struct term *term)
@@ -72,6 +75,7 @@ void term_end(struct term *term)
     cycles_stop(term->cycles);
     tasks_stop(term->tasks);
     resources_stop(term->resources);
+    volumes_stop(term->volumes);
     pools_stop(term->pools);
     fleet_stop(term->fleet);
     handler_client_free(term->handlers);

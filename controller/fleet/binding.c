@@ -38,7 +38,7 @@ struct binding {
     bool listed : 1;      /* the Pod lists the key */
     bool recorded : 1;    /* and with this epoch */
     bool established : 1; /* it has been recorded, with some epoch */
-    bool untouched : 1;   /* this leader made it, and nothing of the key has reached the app */
+    bool untouched : 1;   /* this leader gave it its epoch, if any, and nothing of the key has reached the app */
     bool unsettled : 1, shown_unsettled : 1;
     bool unbuilt : 1, close_failed : 1, parked : 1, released : 1, abandoned : 1;
     bool changed : 1, drained : 1; /* since listeners were last told */
@@ -124,8 +124,12 @@ struct binding *binding_next_on_instance(const struct binding *binding)
 static void on_instance_health_changed(void *context, struct instance *instance)
 {
     for (struct binding *binding = binding_table_first_on(context, instance); binding;
-         binding = binding_next_on_instance(binding))
+         binding = binding_next_on_instance(binding)) {
+        /* Here and not in the key's reconcile, so that one write records both the readiness and the epoch. */
+        if (!binding->epoch && !binding->released && instance_takes_work(instance))
+            binding_reclaim(binding, 0);
         mark_dirty(binding);
+    }
 }
 
 struct binding_table *binding_table_new(struct process *process, struct notifier *notifier, int64_t last_epoch)
@@ -255,6 +259,7 @@ static struct binding *binding_new(struct binding_table *table, struct instance 
     binding->epoch = claim->epoch;
     binding->restarts = claim->restarts;
     binding->unsettled = claim->unsettled;
+    binding->untouched = !claim->epoch && instance_pod(instance)->volume;
     binding->set = set_for(table, instance);
     list_append(&binding->set->bindings, &binding->set_node);
     count(binding, +1);

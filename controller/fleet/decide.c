@@ -60,7 +60,7 @@ enum instance_state instance_decide_state(const struct instance_view *view)
     if (view->draining)
         return INSTANCE_DRAINING;
     if (view->tenants)
-        return INSTANCE_BUSY;
+        return view->waking ? INSTANCE_STARTING : INSTANCE_BUSY;
     return view->ready || view->pod->ledger.state != INSTANCE_STARTING ? INSTANCE_IDLE : INSTANCE_STARTING;
 }
 
@@ -138,8 +138,9 @@ struct instance_step instance_decide(const struct instance_view *view, instant w
         return step_when_missing(view);
     if (pod->stopped)
         return step((view->pool || view->copy) && !pod->object.deleting ? INSTANCE_DELETE : INSTANCE_WAIT);
-    /* A pod without a Pool is left alone, unless it is a restored copy or holds only keys that cannot leave. */
-    if (!view->pool && !pod->object.deleting && (view->copy || (view->stuck_tenants && !view->open_tenants)))
+    /* A pod without a Pool is left alone, unless it is a restored copy, or only its end can free a key or a volume. */
+    bool in_the_way = view->stuck_tenants || (pod->volume && pod->ledger.used && !view->tenants);
+    if (!view->pool && !pod->object.deleting && (view->copy || (in_the_way && !view->open_tenants)))
         return step(INSTANCE_DELETE);
     /* Without a Pool no deadline would ever end its protection. */
     if (!view->pool && !pod->object.deleting && pod->marks.protected)

@@ -11,6 +11,7 @@ struct instance_view {
     bool missing; /* from the cache */
     bool copy;    /* of an instance, made by a restore */
     bool ready;
+    bool waking;          /* it was made for a key, and has not been ready yet */
     duration unready_for; /* if it is to be replaced should that last; else 0 */
     bool work_waits;      /* in its pool */
     instant cordoned_since;

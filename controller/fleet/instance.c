@@ -34,7 +34,8 @@ struct instance {
     char *leaving_version;
     instant seen_at, ready_at, unready_since;
     int in_flight;
-    bool missing, was_ready, knows_gateways;
+    struct cause *volume_trouble;
+    bool missing, was_ready, knows_gateways, volume_is_fresh;
 
     /* What the leader intends. */
     instant probed, cordoned_since; /* as in the ledger */
@@ -137,6 +138,11 @@ bool instance_was_ready(const struct instance *instance)
     return instance->was_ready;
 }
 
+bool instance_is_waking(const struct instance *instance)
+{
+    return instance->pod->volume && !instance->pod->volume->spec_hash && !instance->was_ready;
+}
+
 instant instance_seen_at(const struct instance *instance)
 {
     return instance->seen_at;
@@ -159,8 +165,12 @@ static bool is_superseded(const struct instance *instance)
 
 static bool is_usable(const struct instance *instance)
 {
-    return instance_pool(instance) && !pool_state_is_deleted(instance->state) && !instance_is_leaving(instance) &&
-           instance_is_ready(instance) && !instance->cordoned_since && !instance->resting && !instance->failing;
+    const struct pool *pool = instance_pool(instance);
+    /* Not even while the new template is unproven may a key start without its volume. */
+    if (!pool || pool_has_volumes(pool) != (instance->pod->volume != NULL))
+        return false;
+    return !pool_state_is_deleted(instance->state) && !instance_is_leaving(instance) && instance_is_ready(instance) &&
+           !instance->cordoned_since && !instance->resting && !instance->failing;
 }
 
 bool instance_takes_work(const struct instance *instance)
@@ -193,7 +203,9 @@ struct cause *instance_describe_trouble(const struct instance *instance)
 {
     const struct pod *pod = instance->pod;
     struct cause cause = {"InstanceFailing", "it fails calls that succeed on other instances"};
-    if (pod->problem)
+    if (instance->volume_trouble)
+        cause = *instance->volume_trouble;
+    else if (pod->problem)
         cause = *pod->problem;
     else if (instance->refusal)
         cause = (struct cause){REASON_POD_UPDATE_REFUSED, instance->refusal};
@@ -217,6 +229,8 @@ static int room_of(const struct instance *instance)
     const struct pool *pool = instance_pool(instance);
     if (!pool || (instance->used && !pool->reuse) || instance->claims.bytes >= LEDGER_CLAIMS_LIMIT)
         return 0;
+    if (instance->pod->volume && !instance->volume_is_fresh)
+        return 0;
     int load_limit = pool->scaling.max_instance_load;
     if (pool->keys.present && load_limit && instance->in_flight > load_limit)
         return 0;
@@ -233,7 +247,7 @@ static bool is_finished(const struct instance *instance)
         return true;
     if (!pool || tenants_of(instance) > parked)
         return false;
-    if (parked || instance->failing || (instance->pod->ledger.used && !pool->reuse))
+    if (parked || instance->failing || (instance->pod->ledger.used && (!pool->reuse || instance->pod->volume)))
         return true;
     /* The pool reconciler drains an instance that serves requests, once it has a replacement. */
     if (pool_serves_requests(pool) && instance_is_ready(instance))
@@ -263,6 +277,13 @@ static enum pick_rank rank_of(const struct instance *instance, bool has_keys)
     return instance->claims.sticky ? PICK_LAST : PICK_FIRST;
 }
 
+/* A waking pod that no node can take has a problem of its key's disk, such as its zone. The key reports that. */
+static bool troubles_pool(const struct instance *instance)
+{
+    bool keys_own = instance_is_waking(instance) && !instance->pod->node;
+    return (instance->pod->problem && !keys_own) || instance->volume_trouble || instance->refusal || instance->failing;
+}
+
 static struct member_facts facts_of(const struct instance *instance)
 {
     const struct pool *pool = instance_pool(instance);
@@ -284,7 +305,7 @@ static struct member_facts facts_of(const struct instance *instance)
         .room = open ? busy_room : 0,
         .closed_room = closed ? busy_room : 0,
         .sets = {[SET_SERVING] = staying && instance_is_ready(instance),
-                 [SET_TROUBLED] = staying && (instance->pod->problem || instance->refusal || instance->failing),
+                 [SET_TROUBLED] = staying && troubles_pool(instance),
                  [SET_DOUBTED] = staying && instance->doubted,
                  [SET_EVACUATING] = instance->phase == PHASE_FREE && instance->cordoned_since},
         .suspect = instance_is_suspect(instance),
@@ -298,7 +319,7 @@ static bool has_started_well(const struct instance *instance)
     return instance->was_ready && until - instance->ready_at >= STARTED_AFTER;
 }
 
-void instance_note_end(struct instance *instance, struct cause cause)
+static void instance_note_end(struct instance *instance, struct cause cause)
 {
     const struct pod *pod = instance->pod;
     /* A used pod may well end with its work. */
@@ -314,7 +335,11 @@ void instance_note_end(struct instance *instance, struct cause cause)
 static void follow_revision(struct instance *instance)
 {
     const struct pool *pool = instance_pool(instance);
-    instance->age = pool && !text_equal(instance->pod->revision, pool->revision) ? AGE_OLD : AGE_CURRENT;
+    const struct pod *pod = instance->pod;
+    /* A new `claim` is for new keys only, so it outdates spares and no other instance. */
+    bool has_old_volume =
+        pool && pod->volume && !instance->used && !text_equal(pod->volume->spec_hash, pool->keys.volume.spec_hash);
+    instance->age = has_old_volume || (pool && !text_equal(pod->revision, pool->revision)) ? AGE_OLD : AGE_CURRENT;
 }
 
 /* A pod stays Running while any container runs. So its phase does not show that the app has ended for good. */
@@ -373,6 +398,7 @@ static void follow_readiness(struct instance *instance)
         instance->unready_since = now_of(instance);
     if (instance->was_ready || !instance_is_ready(instance))
         return;
+    instance->health_changed |= instance_is_waking(instance);
     instance->was_ready = true;
     instance->ready_at = now_of(instance);
     pool_member_note_ready(instance->member);
@@ -523,6 +549,9 @@ static bool health_differs(const struct instance *instance, const struct pod *po
 {
     const struct pod *before = instance->pod;
     const struct pool *pool = instance_pool(instance);
+    /* Its key reports each step of its start. */
+    if (instance_is_waking(instance))
+        return true;
     return before->ready != pod->ready || before->running != pod->running || before->restarts != pod->restarts ||
            pod_is_leaving(before) != pod_is_leaving(pod) || before->deleted_at != pod->deleted_at ||
            before->grace_seconds != pod->grace_seconds || instance->missing ||
@@ -601,6 +630,7 @@ static void instance_free(struct instance *instance)
     object_release(instance->pod);
     free(instance->leaving_version);
     free(instance->refusal);
+    free(instance->volume_trouble);
     free(instance);
 }
 
@@ -645,6 +675,21 @@ int instance_granted_slots(const struct instance *instance)
 {
     int recorded = MIN(instance->pod->ledger.task_slots, instance->slots_sent);
     return MIN(instance->task_slots, recorded);
+}
+
+void instance_set_volume(struct instance *instance, bool fresh, const struct cause *trouble)
+{
+    if (instance->volume_is_fresh == fresh && cause_equal(instance->volume_trouble, trouble))
+        return;
+    instance->volume_is_fresh = fresh;
+    cause_replace(&instance->volume_trouble, trouble);
+    instance_refresh(instance);
+}
+
+void instance_replace(struct instance *instance, struct cause cause)
+{
+    instance_note_end(instance, cause);
+    instance_drain(instance);
 }
 
 void instance_pin(struct instance *instance)
@@ -784,6 +829,7 @@ struct instance_view instance_describe(const struct instance *instance)
         .missing = instance->missing,
         .copy = instance_is_copy(instance),
         .ready = passes_probe(instance),
+        .waking = instance_is_waking(instance),
         .unready_for = unready_for(instance),
         .work_waits = figures && (figures->demand[DEMAND_KEYS] || figures->demand[DEMAND_TASKS] || figures->held),
         .cordoned_since = instance->cordoned_since,

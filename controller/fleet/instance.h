@@ -36,6 +36,8 @@ bool instance_is_in(const struct instance *instance, enum instance_set set);
 bool instance_is_ready(const struct instance *instance);
 /* Whether it has been ready at any time. */
 bool instance_was_ready(const struct instance *instance);
+/* Whether it was made for a key that has a volume, and has not been ready yet. */
+bool instance_is_waking(const struct instance *instance);
 /* When this leader first saw it. Monotonic. */
 instant instance_seen_at(const struct instance *instance);
 /* Whether it drains or terminates. */
@@ -63,6 +65,13 @@ void instance_set_slots(struct instance *instance, int count);
 int instance_wanted_slots(const struct instance *instance);
 /* How many of those the Pod records, and so may be used. */
 int instance_granted_slots(const struct instance *instance);
+/*
+ * For a spare that has a volume: it gets no key until that is `fresh`, which means made for it and not adopted.
+ * `trouble` says why it cannot start, or is NULL. It is copied.
+ */
+void instance_set_volume(struct instance *instance, bool fresh, const struct cause *trouble);
+/* Drains it through no work's fault, which may count as a failed start. The Pod's own problem goes first. */
+void instance_replace(struct instance *instance, struct cause cause);
 /* A pinned instance may drain but is not deleted. For calls in flight that hold no slot. */
 void instance_pin(struct instance *instance);
 void instance_unpin(struct instance *instance);
@@ -120,8 +129,6 @@ bool instance_rejects_new_claims(const struct instance *instance);
 void instance_add_requests(struct instance *instance, int in_flight);
 void instance_set_track_record(struct instance *instance, struct track_record record);
 void instance_mark_failing(struct instance *instance);
-/* It will be replaced through no work's fault, which may count as a failed start. The Pod's own problem goes first. */
-void instance_note_end(struct instance *instance, struct cause cause);
 /* The readiness transition that stood when Berth's own probe passed, or 0. */
 instant instance_probed(const struct instance *instance);
 void instance_set_probed(struct instance *instance, instant transition);

@@ -79,8 +79,10 @@ static void steer_probe(struct instance_reconciler *owner, struct instance *inst
 {
     const struct pool *pool = instance_pool(instance);
     const struct pod *pod = instance_pod(instance);
-    bool wanted = pool && pool->probe.port && instance_age(instance) == AGE_CURRENT &&
-                  instance_phase(instance) == PHASE_STARTING && pod->awaits_probe && !instance_was_ready(instance);
+    bool starting = instance_phase(instance) == PHASE_STARTING ||
+                    (instance_phase(instance) == PHASE_BUSY && instance_is_waking(instance));
+    bool wanted = pool && pool->probe.port && instance_age(instance) == AGE_CURRENT && starting && pod->awaits_probe &&
+                  !instance_was_ready(instance);
     struct instance_io *io = wanted ? io_for(owner, instance) : find_io(owner, instance);
     if (!io)
         return;
@@ -246,7 +248,8 @@ static void drain(struct kube_events *events, struct instance *instance, enum in
     } else {
         kube_event(events, &pool->object, EVENT_WARNING, "InstanceNotReady",
                    "Instance %s is no longer ready: replacing it", pod->object.name);
-        instance_note_end(instance, (struct cause){"InstanceNotReady", "the pod did not stay ready"});
+        instance_replace(instance, (struct cause){"InstanceNotReady", "the pod did not stay ready"});
+        return;
     }
     instance_drain(instance);
 }

@@ -179,7 +179,8 @@ bool pool_state_update(struct pool_state *state, const struct pool *pool)
     if (may_have_lowered_idle_timeout(old, pool))
         state->idle_grace_until =
             clock_wall(state->table->process) + MIN(pool->keys.idle_timeout, IDLE_EDIT_GRACE_LIMIT);
-    if (old && !text_equal(old->revision, pool->revision))
+    if (old && (!text_equal(old->revision, pool->revision) ||
+                !text_equal(old->keys.volume.spec_hash, pool->keys.volume.spec_hash)))
         state->starts[AGE_CURRENT].count = state->starts[AGE_OLD].count = 0;
     state->pool = object_retain(pool);
     object_release(old);
@@ -347,6 +348,13 @@ void pool_state_set_demand(struct pool_state *state, enum demand_kind kind, int 
     mark_dirty(state, &state->counts_changed);
 }
 
+void pool_state_set_creating(struct pool_state *state, int count)
+{
+    if (count < state->figures.creating && state->figures.demand[DEMAND_WAKES])
+        mark_dirty(state, &state->counts_changed);
+    state->figures.creating = count;
+}
+
 void pool_state_set_overflowing(struct pool_state *state, bool overflowing)
 {
     if (state->overflowing != overflowing && state->overflow.count)
@@ -423,6 +431,11 @@ static struct heap *heap_for(struct pool_state *state, enum pick_offer offer)
     return offer == OFFER_OPEN ? &state->open : &state->overflow;
 }
 
+static int is_closing(const struct member_facts *facts)
+{
+    return facts->phase == PHASE_DRAINING && facts->tenants;
+}
+
 void pool_member_update(struct pool_member *member, const struct member_facts *facts)
 {
     struct pool_state *state = member->state;
@@ -438,6 +451,7 @@ void pool_member_update(struct pool_member *member, const struct member_facts *f
 
     state->figures.room += facts->room - before.room;
     state->figures.closed_room += facts->closed_room - before.closed_room;
+    state->figures.closing += is_closing(facts) - is_closing(&before);
     if (facts->phase == PHASE_BUSY || before.phase == PHASE_BUSY)
         pool_state_note_work(state);
     if (facts->phase == PHASE_BUSY && before.phase == PHASE_FREE) {

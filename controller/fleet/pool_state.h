@@ -11,6 +11,9 @@
 #include "api/report.h"
 #include "controller/fleet/notifier.h"
 
+/* The obstacle of a pool that has no problem. */
+#define REASON_POOL_FULL "PoolFull"
+
 /* Every instance is in exactly one phase, which decides what it counts toward. */
 enum instance_phase {
     PHASE_STARTING, /* it has no key or task slot, and is not ready */
@@ -34,6 +37,7 @@ enum instance_set {
 
 enum demand_kind {
     DEMAND_KEYS,   /* keys that wait for an instance */
+    DEMAND_WAKES,  /* keys that have a volume and a place in the pool, and whose pod does not exist yet */
     DEMAND_TASKS,  /* waiting Tasks for which no slot has been asked */
     DEMAND_CYCLES, /* running jobs that need one instance up */
     DEMAND_COUNT,
@@ -43,6 +47,8 @@ enum demand_kind {
 struct pool_figures {
     int room;        /* for keys or Tasks, on busy instances */
     int closed_room; /* the same, on those that will take no new work again */
+    int closing;     /* instances that drain and still have tenants */
+    int creating;    /* spares that have been ordered, and that the cache does not show yet */
     int demand[DEMAND_COUNT];
     int in_flight, held; /* requests, as the live gateways report them */
     duration start_time; /* smoothed, from a pod's creation until it is ready */
@@ -91,6 +97,7 @@ struct instance *pool_state_pick(const struct pool_state *state);
 struct instance *pool_state_pick_other(const struct pool_state *state, const struct instance *avoided);
 
 void pool_state_set_demand(struct pool_state *state, enum demand_kind kind, int count);
+void pool_state_set_creating(struct pool_state *state, int count);
 /* While a pool cannot grow, new keys may also use the room on busy instances of an old revision. */
 void pool_state_set_overflowing(struct pool_state *state, bool overflowing);
 /* Why keys and Tasks have to wait, or NULL. It is copied. */

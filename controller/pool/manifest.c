@@ -8,23 +8,39 @@
 #include "base/text.h"
 
 #define DEFAULT_GRACE_SECONDS 30
-/* A pod's name is its host name too, which ends at 63 characters. */
-#define POD_PREFIX_LIMIT (63 - 1 - POD_SUFFIX_LENGTH)
+#define SUFFIX_LENGTH 5
+/* A volume keeps its first pod's name for good, and no later spare may draw that. */
+#define SUFFIX_LENGTH_WITH_VOLUME 10
 
+static int suffix_length(const struct pool *pool)
+{
+    return pool_has_volumes(pool) ? SUFFIX_LENGTH_WITH_VOLUME : SUFFIX_LENGTH;
+}
+
+/* A pod's name is its host name too, which ends at 63 characters. */
 static char *pod_prefix(const struct pool *pool)
 {
-    return text_format("%.*s-", POD_PREFIX_LIMIT, pool->object.name);
+    return text_format("%.*s-", 63 - 1 - suffix_length(pool), pool->object.name);
 }
 
 /* Chosen here, not by the server, so that a create whose answer was lost can be repeated under the same name. */
-static char *pod_name(const struct pool *pool, uint64_t number)
+char *manifest_pod_name(const struct pool *pool, uint64_t random)
 {
     static const char letters[] = "bcdfghjklmnpqrstvwxz2456789";
-    char suffix[POD_SUFFIX_LENGTH + 1] = {0};
-    for (int i = 0; i < POD_SUFFIX_LENGTH; i++, number /= sizeof letters - 1)
-        suffix[i] = letters[number % (sizeof letters - 1)];
+    char suffix[SUFFIX_LENGTH_WITH_VOLUME + 1] = {0};
+    for (int i = 0; i < suffix_length(pool); i++, random /= sizeof letters - 1)
+        suffix[i] = letters[random % (sizeof letters - 1)];
     AUTO_FREE char *prefix = pod_prefix(pool);
     return text_format("%s%s", prefix, suffix);
+}
+
+/* An imported volume can have any name, also that of somebody else's pod. */
+static char *name_for_volume(const struct pool *pool, const char *volume)
+{
+    AUTO_FREE char *prefix = pod_prefix(pool);
+    if (text_has_prefix(volume, prefix) && text_is_dns_label(slice_of(volume)))
+        return text_copy(volume);
+    return text_format("%s%.*s", prefix, suffix_length(pool), sha256_hex(slice_of(volume)).text);
 }
 
 void manifest_blur_pod_names(const struct pool *pool, char *text)
@@ -33,8 +49,8 @@ void manifest_blur_pod_names(const struct pool *pool, char *text)
     size_t length = strlen(prefix);
     for (char *name = text; (name = strstr(name, prefix)); name += length) {
         char *suffix = name + length;
-        if (name > text && name[-1] == '"' && strcspn(suffix, "\"") == POD_SUFFIX_LENGTH)
-            memset(suffix, '*', POD_SUFFIX_LENGTH);
+        if (name > text && name[-1] == '"' && strcspn(suffix, "\"") == (size_t)suffix_length(pool))
+            memset(suffix, '*', (size_t)suffix_length(pool));
     }
 }
 
@@ -97,16 +113,16 @@ static void clear_state(cJSON *metadata)
 {
     static const char *const annotations[] = {ANNOTATION_CLAIMS,         ANNOTATION_TASK_SLOTS, ANNOTATION_USED,
                                               ANNOTATION_DRAINING_SINCE, ANNOTATION_PROBED,     ANNOTATION_MARKS,
-                                              ANNOTATION_CORDONED_SINCE, ANNOTATION_PROTOCOL};
+                                              ANNOTATION_CORDONED_SINCE, ANNOTATION_PROTOCOL,   ANNOTATION_VOLUME,
+                                              ANNOTATION_VOLUME_SPEC};
     for (size_t i = 0; i < ARRAY_LENGTH(annotations); i++)
         cJSON_DeleteItemFromObjectCaseSensitive(json_member(metadata, "annotations"), annotations[i]);
     cJSON_DeleteItemFromObjectCaseSensitive(json_member(metadata, "labels"), LABEL_PROTECTED);
 }
 
-static void stamp_metadata(cJSON *pod, const struct pool *pool, const char *revision, int port, uint64_t random)
+static void stamp_metadata(cJSON *pod, const struct pool *pool, const char *revision, int port, const char *name)
 {
     cJSON *metadata = json_member(pod, "metadata");
-    AUTO_FREE char *name = pod_name(pool, random);
     json_set_string(metadata, "name", name);
     json_set_string(metadata, "namespace", pool->object.namespace);
     clear_state(metadata);
@@ -131,15 +147,32 @@ static void stamp_metadata(cJSON *pod, const struct pool *pool, const char *revi
     json_set(json_at(metadata, "ownerReferences")->child, "blockOwnerDeletion", cJSON_CreateTrue());
 }
 
-cJSON *manifest_pod(const struct pool *pool, const struct revision *earlier, uint64_t random)
+static void annotate(cJSON *pod, const char *name, const char *value)
+{
+    json_set_string(json_member(json_member(pod, "metadata"), "annotations"), name, value);
+}
+
+static void add_volume(cJSON *pod, const struct pool *pool, const char *name)
+{
+    cJSON *spec = json_member(pod, "spec");
+    cJSON *volumes = (cJSON *)json_at(spec, "volumes");
+    if (!volumes)
+        json_set(spec, "volumes", volumes = cJSON_CreateArray());
+    cJSON *volume = json_append_object(volumes);
+    json_set_string(volume, "name", pool->keys.volume.name);
+    json_set_string(json_member(volume, "persistentVolumeClaim"), "claimName", name);
+    annotate(pod, ANNOTATION_VOLUME, name);
+}
+
+static cJSON *new_pod(const struct pool *pool, const struct revision *earlier, const char *name)
 {
     /* The whole template is passed on, so that the server finds its typos. */
     cJSON *pod = json_parse(slice_of(earlier ? earlier->template : pool->template));
     json_set_string(pod, "apiVersion", "v1");
     json_set_string(pod, "kind", "Pod");
-    stamp_metadata(pod, pool, earlier ? earlier->hash : pool->revision, earlier ? earlier->port : pool->port, random);
+    stamp_metadata(pod, pool, earlier ? earlier->hash : pool->revision, earlier ? earlier->port : pool->port, name);
     if (earlier ? earlier->http2 : pool->gateway.http2)
-        json_set_string(json_member(json_member(pod, "metadata"), "annotations"), ANNOTATION_PROTOCOL, "H2C");
+        annotate(pod, ANNOTATION_PROTOCOL, "H2C");
     cJSON *spec = json_member(pod, "spec");
     if (!json_at(spec, "automountServiceAccountToken"))
         json_set(spec, "automountServiceAccountToken", cJSON_CreateFalse());
@@ -148,6 +181,35 @@ cJSON *manifest_pod(const struct pool *pool, const struct revision *earlier, uin
     json_for_each(container, json_at(spec, "initContainers"))
         add_uid_variable((cJSON *)container);
     add_close_window(spec, pool);
+    return pod;
+}
+
+cJSON *manifest_pod(const struct pool *pool, const struct revision *earlier, const char *name)
+{
+    cJSON *pod = new_pod(pool, earlier, name);
+    if (pool_has_volumes(pool)) {
+        add_volume(pod, pool, name);
+        annotate(pod, ANNOTATION_VOLUME_SPEC, pool->keys.volume.spec_hash);
+    }
+    return pod;
+}
+
+cJSON *manifest_waking_pod(const struct pool *pool, const struct revision *earlier, const struct resource *resource,
+                           const char *volume)
+{
+    AUTO_FREE char *name = name_for_volume(pool, volume);
+    cJSON *pod = new_pod(pool, earlier, name);
+    add_volume(pod, pool, volume);
+    /* It is never a spare, not even to a leader that sees it before anything else of the key. */
+    struct claim claim = {resource->key, resource->object.uid};
+    ledger_encode(&(struct ledger){&claim, 1, .used = true}, json_member(pod, "metadata"));
+    /* In a create, a null would be stored as an empty text. */
+    cJSON *annotations = json_member(json_member(pod, "metadata"), "annotations");
+    for (cJSON *item = annotations->child, *next; item; item = next) {
+        next = item->next;
+        if (cJSON_IsNull(item))
+            cJSON_Delete(cJSON_DetachItemViaPointer(annotations, item));
+    }
     return pod;
 }
 

@@ -1,12 +1,16 @@
 /* The objects that a Pool owns, as JSON. Pure. */
 #pragma once
 
+#include "api/resource.h"
 #include "api/revision.h"
 
-#define POD_SUFFIX_LENGTH 5
-
-/* Of an earlier template, or of the current one for NULL. Its name is made from `random`. */
-cJSON *manifest_pod(const struct pool *pool, const struct revision *earlier, uint64_t random);
+/* A name for a spare, made from `random`. The caller frees it. */
+char *manifest_pod_name(const struct pool *pool, uint64_t random);
+/* A spare of an earlier template, or of the current one for NULL. Its volume, if any, has the same name. */
+cJSON *manifest_pod(const struct pool *pool, const struct revision *earlier, const char *name);
+/* A pod for a key that has a volume. Every pod on one volume gets the same name, so the server refuses a second. */
+cJSON *manifest_waking_pod(const struct pool *pool, const struct revision *earlier, const struct resource *resource,
+                           const char *volume);
 /* Overwrites the random part of any of the pool's pod names in `text`, so that a repeated refusal reads the same. */
 void manifest_blur_pod_names(const struct pool *pool, char *text);
 

@@ -84,7 +84,8 @@ struct plan plan_pool(const struct pool_view *view)
     int current = view->current.starting + view->current.free + view->current.busy;
     int target = current_target(view, wanted, for_waiting);
     bool replacing = view->old.free || (view->old.busy && !view->proven) || view->falling_back || view->evacuating;
-    int limit = MAX(scaling->max_instances + replacing, most_for_tenants(view));
+    int limit = MAX(scaling->max_instances + (replacing && !view->waking), most_for_tenants(view));
+    int spare_count = current - view->current.busy + view->old.free + view->evacuating;
     int leaving = view->draining + view->evacuating;
     bool keep_last =
         !wanted && current + old && scaling->max_instances && view->since_work < scaling->scale_to_zero_after;
@@ -96,6 +97,7 @@ struct plan plan_pool(const struct pool_view *view)
         .surplus_old = clamp(old - wanted, 0, view->old.free),
         .surplus_current = clamp(current - target, 0, current - view->current.busy),
         .removable = current + old - keep_last,
+        .make_room = view->waking ? clamp(current + old + view->evacuating + view->closing - limit, 0, spare_count) : 0,
         .zero_in = keep_last ? scaling->scale_to_zero_after - view->since_work : NEVER,
         .step_in = NEVER,
         .deadline_in = NEVER,
@@ -105,7 +107,7 @@ struct plan plan_pool(const struct pool_view *view)
      * ever apply. That pod goes again once it is ready, and is not made while waiting work would take it.
      */
     bool tried = old > scaling->max_instances + 1; /* for an earlier revision, whose pod is still there */
-    if (!view->proven && !current && target && !view->waiting && !leaving && old >= limit && !tried)
+    if (!view->proven && !current && target && !view->waiting && !view->waking && !leaving && old >= limit && !tried)
         plan.create = 1;
     if (!view->proven && tried && view->old.busy > scaling->max_instances)
         plan.replace_old = view->old.free - view->old.starting; /* one that is starting goes when it is ready */

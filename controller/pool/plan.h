@@ -15,6 +15,8 @@ struct pool_view {
     int room;        /* for keys or Tasks, on busy instances */
     int closed_room; /* the same, on those that take no new work */
     int waiting;     /* keys or Tasks */
+    int waking;      /* keys whose own pod is about to be made; in the headcounts as busy */
+    int closing;     /* those of `draining` that still have tenants */
     bool cycles;     /* a running job needs an instance */
     double load;
     int spares;
@@ -36,6 +38,7 @@ struct plan {
     int evacuate;      /* the same, of those on a cordoned node */
     int drop_free;     /* the same, of those that were made beyond the limit only to try their revision */
     int drop_starting; /* the same, of those of a revision that fails */
+    int make_room;     /* the same, of any spares, for waking keys */
     bool close_old_busy;
     duration zero_in, step_in, deadline_in; /* timers; NEVER to stop one */
 };

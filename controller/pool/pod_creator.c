@@ -118,11 +118,6 @@ static void reset_backoff(void *context, struct pool_state *state)
     }
 }
 
-static void on_instance_gone(void *context, UNUSED struct instance *instance, struct pool_state *former)
-{
-    reset_backoff(context, former);
-}
-
 static void on_pool_gone(void *context, struct pool_state *state)
 {
     refusals_free(context, find_refusals(context, state));
@@ -134,6 +129,18 @@ static void unconfirmed_free(struct unconfirmed_name *unconfirmed)
     object_release(unconfirmed->pool);
     free(unconfirmed->name);
     free(unconfirmed);
+}
+
+static void on_instance_gone(void *context, struct instance *instance, struct pool_state *former)
+{
+    const struct pod_creator *creator = context;
+    const struct object *pod = &instance_pod(instance)->object;
+    reset_backoff(context, former);
+    /* That create did commit. Its name may now be that of a key's volume, so no spare may have it again. */
+    list_for_each(unconfirmed, &creator->unconfirmed, struct unconfirmed_name, node) {
+        if (text_equal(unconfirmed->name, pod->name) && text_equal(unconfirmed->pool->object.namespace, pod->namespace))
+            unconfirmed_free(unconfirmed);
+    }
 }
 
 static void release_turn(struct pod_create *create)
@@ -174,19 +181,18 @@ static void forget_confirmed_names(const struct pod_creator *creator, const stru
     }
 }
 
-static void choose_name(struct pod_create *create, cJSON *pod)
+static void choose_name(struct pod_create *create)
 {
     const struct create_batch *batch = create->batch;
-    cJSON *metadata = json_member(pod, "metadata");
+    create->name = manifest_pod_name(batch->pool, random_number(batch->creator->runtime->process));
     list_for_each(unconfirmed, &batch->creator->unconfirmed, struct unconfirmed_name, node) {
         if (text_equal(unconfirmed->pool->object.uid, batch->pool->object.uid)) {
-            json_set_string(metadata, "name", unconfirmed->name);
+            text_replace(&create->name, unconfirmed->name);
             create->name_was_unconfirmed = true;
             unconfirmed_free(unconfirmed);
             break;
         }
     }
-    create->name = text_copy(json_string(json_at(metadata, "name"), NULL));
 }
 
 /* A refusal answers only the last try. An earlier try under the same name may still commit. */
@@ -211,13 +217,13 @@ static const struct pool_state *unchanged_pool(const struct create_batch *batch)
     return same ? state : NULL;
 }
 
-static const char *refusal_reason(const struct kube_response *response)
+const char *create_refusal_reason(const struct kube_response *response, const char *if_invalid)
 {
     if (strstr(response->message, "exceeded quota") || strstr(response->message, "failed quota"))
         return "QuotaExceeded";
     if (strstr(response->message, "violates PodSecurity"))
         return "PodSecurityViolation";
-    return response->outcome == KUBE_INVALID ? "InvalidTemplate" : "CreateRefused";
+    return response->outcome == KUBE_INVALID ? if_invalid : "CreateRefused";
 }
 
 static void note_refusal(const struct create_batch *batch, const struct pool_state *state,
@@ -235,7 +241,7 @@ static void note_refusal(const struct create_batch *batch, const struct pool_sta
     struct create_backoff *backoff = &refusals->by_age[batch->earlier ? AGE_OLD : AGE_CURRENT];
     AUTO_FREE char *message = text_copy(response->message);
     manifest_blur_pod_names(batch->pool, message);
-    cause_replace(&backoff->cause, &(struct cause){refusal_reason(response), message});
+    cause_replace(&backoff->cause, &(struct cause){create_refusal_reason(response, "InvalidTemplate"), message});
     instant now = clock_monotonic(creator->runtime->process);
     if (now >= backoff->retry_at)
         backoff->retry_at = now + random_backoff(creator->runtime->process, ++backoff->count, SECOND / 2, 30 * SECOND);
@@ -294,8 +300,17 @@ static void on_answered(void *context, const struct kube_response *response)
     take_turns(batch->creator);
 }
 
+/* A waking key's pod is made beside these, and must leave room for them. */
+static void report_creating(const struct create_batch *batch)
+{
+    struct pool_state *state = fleet_pool(batch->creator->fleet, batch->pool->object.key);
+    if (state && text_equal(pool_state_uid(state), batch->pool->object.uid))
+        pool_state_set_creating(state, batch->left + (int)batch->creates.length - (batch->next != NULL));
+}
+
 static void finish_if_over(struct create_batch *batch)
 {
+    report_creating(batch);
     if (batch->creates.length)
         return;
     if (batch->noteworthy && batch->window > 1)
@@ -327,8 +342,8 @@ static void send_create(struct pod_create *create)
     batch->unanswered++;
     batch->creator->unanswered++;
     timer_start(&create->stall, STALLED_AFTER);
-    cJSON *pod = manifest_pod(batch->pool, batch->earlier, random_number(runtime->process));
-    choose_name(create, pod);
+    choose_name(create);
+    cJSON *pod = manifest_pod(batch->pool, batch->earlier, create->name);
     struct write write = {WRITE_CREATE, runtime->caches.pods, .body = pod, .validated = batch->window > 1,
                           .answered = on_answered};
     write_start(runtime, write, on_seen, create);
@@ -357,6 +372,7 @@ void pod_creator_start(struct pod_creator *creator, const struct pool_state *sta
     list_append(&creator->batches, &batch->node);
     pod_creator_clear_refusal(creator, state, order.earlier ? AGE_OLD : AGE_CURRENT);
     forget_confirmed_names(creator, batch->pool);
+    report_creating(batch);
     ask_for_turn(batch);
     take_turns(creator);
 }

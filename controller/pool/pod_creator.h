@@ -24,6 +24,8 @@ void pod_creator_free(struct pod_creator *creator);
 /* Creates pods in doubling batches, until all exist or one is refused. Then runs the work's key again. */
 void pod_creator_start(struct pod_creator *creator, const struct pool_state *state, struct pod_order order,
                        struct work *work);
+/* The reason to give for a create that was refused: `if_invalid` where the object itself is at fault. */
+const char *create_refusal_reason(const struct kube_response *response, const char *if_invalid);
 /* Whether a create is still unanswered. */
 bool pod_creator_is_busy(const struct pod_creator *creator);
 

@@ -38,6 +38,7 @@ struct managed_pool {
     struct rollout *rollout;
     struct status_writer *status;
     int desired;
+    bool falls_back;
     unsigned taken_seen;    /* the fleet's count when `claimed_at` was last set from it */
     instant claimed_at;     /* when a key last arrived or was bound, or a spare was taken */
     instant yielding_since; /* to keys that are being bound */
@@ -96,7 +97,8 @@ static struct pool_view view_of(const struct pool_state *state, instant now)
     const struct pool_figures *figures = pool_state_figures(state);
     const struct instance *doubted = pool_state_first_in(state, SET_DOUBTED);
     int waiting = figures->demand[DEMAND_KEYS] + figures->demand[DEMAND_TASKS];
-    bool working = waiting || pool_state_total(state, PHASE_BUSY) || figures->demand[DEMAND_CYCLES] ||
+    int waking = figures->demand[DEMAND_WAKES];
+    bool working = waiting || waking || pool_state_total(state, PHASE_BUSY) || figures->demand[DEMAND_CYCLES] ||
                    figures->in_flight || figures->held;
     struct pool_view view = {
         .pool = pool_state_pool(state),
@@ -107,6 +109,8 @@ static struct pool_view view_of(const struct pool_state *state, instant now)
         .room = figures->room,
         .closed_room = figures->closed_room,
         .waiting = waiting,
+        .waking = waking,
+        .closing = figures->closing,
         .cycles = figures->demand[DEMAND_CYCLES] > 0,
         .doubted = doubted != NULL,
         .doubted_is_free = doubted && instance_phase(doubted) == PHASE_FREE,
@@ -127,8 +131,9 @@ static void observe(struct pool_pass *pass)
     pass->view = view_of(state, pass->now);
     rollout_observe(managed->rollout, &pass->view);
     if (rollout_falls_back(managed->rollout, pod_creator_refusal(pools->creator, state, AGE_CURRENT), pass->work))
-        pass->fallback = revisions_find(pools->revisions, pass->view.pool, pool_state_ready_revision(state));
-    pass->view.falling_back = pass->fallback != NULL;
+        pass->fallback = pools_last_good_template(pools, state);
+    pass->view.falling_back = managed->falls_back = pass->fallback != NULL;
+    (pass->fallback ? &pass->view.old : &pass->view.current)->busy += pass->view.waking;
     autoscaler_observe(managed->autoscaler, &pass->view, pass->work);
 }
 
@@ -137,6 +142,19 @@ static bool evacuate(const struct pool_pass *pass)
     for (int i = 0; i < pass->plan.evacuate; i++)
         instance_drain(pool_state_first_in(pass->managed->state, SET_EVACUATING));
     return pass->plan.evacuate > 0;
+}
+
+/* Those that are of least use go first. */
+static bool make_room(const struct pool_pass *pass)
+{
+    struct pool_state *state = pass->managed->state;
+    int left = pass->plan.make_room;
+    left -= instances_drain_newest(state, AGE_OLD, PHASE_STARTING, left);
+    left -= instances_drain_newest(state, AGE_OLD, PHASE_FREE, pass->view.proven ? left : 0);
+    left -= instances_drain_newest(state, AGE_CURRENT, PHASE_STARTING, left);
+    left -= instances_drain_newest(state, AGE_OLD, PHASE_FREE, left);
+    instances_drain_newest(state, AGE_CURRENT, PHASE_FREE, left);
+    return pass->plan.make_room > 0;
 }
 
 /* Whether pods of this age are wanted and may be made now. */
@@ -207,7 +225,7 @@ static void report(const struct pool_pass *pass)
 static void act(const struct pool_pass *pass)
 {
     struct managed_pool *managed = pass->managed;
-    if (evacuate(pass) || rollout_step(managed->rollout, &pass->plan, pass->work) ||
+    if (evacuate(pass) || make_room(pass) || rollout_step(managed->rollout, &pass->plan, pass->work) ||
         autoscaler_scale_down(managed->autoscaler, &pass->plan, pass->work)) {
         work_again(pass->work);
     } else if (managed->growing_since && pass->now >= managed->growing_since + LONGEST_SILENCE) {
@@ -316,6 +334,23 @@ struct pools *pools_start(const struct runtime *runtime, struct fleet *fleet)
     informer_for_each(pool, runtime->caches.pools, struct pool)
         on_pool(pools, NULL, pool);
     return pools;
+}
+
+const struct revision *pools_last_good_template(const struct pools *pools, const struct pool_state *state)
+{
+    const struct pool *pool = pool_state_pool(state);
+    const struct revision *revision =
+        pool_state_is_proven(state) ? NULL : revisions_find(pools->revisions, pool, pool_state_ready_revision(state));
+    if (!revision || !pool_has_volumes(pool))
+        return revision;
+    AUTO_JSON cJSON *template = json_parse(slice_of(revision->template));
+    return template_takes_volume(template, pool->keys.volume.name, &(struct error){0}) ? revision : NULL;
+}
+
+bool pools_fall_back(const struct pools *pools, const struct pool_state *state)
+{
+    const struct managed_pool *managed = find_managed(pools, state);
+    return managed && managed->falls_back;
 }
 
 bool pools_creating(const struct pools *pools)

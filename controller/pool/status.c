@@ -2,11 +2,12 @@
 #include "controller/pool/status.h"
 
 #include "base/text.h"
+#include "controller/fleet/pool_state.h"
 
 #include <math.h>
 #include <stdio.h>
 
-const struct cause status_pool_full = {"PoolFull", "the pool is full: it has reached maxInstances"};
+const struct cause status_pool_full = {REASON_POOL_FULL, "the pool is full: it has reached maxInstances"};
 
 static struct condition judge_readiness(const struct pool_summary *summary, const struct pool_view *view,
                                         const struct plan *plan, const struct cause *problem)

@@ -30,13 +30,18 @@ static bool was_adopted(const struct resource_view *view)
            text_equal(resource->owner_uid, view->pool->object.uid);
 }
 
-/* Keeps the phase, and writes only if the condition or the generation has changed. */
+static const char *volume_name(const struct resource_view *view)
+{
+    return view->volume.unknown ? view->resource->status.volume : view->volume.name;
+}
+
+/* Keeps the phase, and writes only if the condition, the volume or the generation has changed. */
 static struct resource_step step_say(const struct resource_view *view, struct condition ready)
 {
     const struct resource *resource = view->resource;
     struct resource_step next = step_write(resource->status, ready.reason, ready.message);
     next.ready = ready;
-    if (condition_says(&resource->status.ready, ready) &&
+    if (condition_says(&resource->status.ready, ready) && text_equal(resource->status.volume, volume_name(view)) &&
         resource->status.observed_generation == resource->object.generation)
         next.action = was_adopted(view) ? RESOURCE_DISOWN : RESOURCE_WAIT;
     return next;
@@ -79,7 +84,7 @@ static struct resource_status bound(const struct resource_view *view, enum resou
         .instance = (char *)binding->instance,
         .instance_uid = (char *)binding->instance_uid,
         .containers = (char *)binding->containers,
-        .epoch = binding->epoch,
+        .epoch = binding->epoch ? binding->epoch : status->epoch,
         .restarts = binding->restarts,
         .bound_at = bound_at,
         .idle_checked_at = status->idle_checked_at,
@@ -146,17 +151,24 @@ static struct resource_step step_wake(const struct resource_view *view)
 static struct resource_step step_when_placeable(const struct resource_view *view, instant now)
 {
     const struct resource_status *status = &view->resource->status;
+    const struct key_volume *volume = &view->volume;
     struct resource_step next;
-    if (now < status->retry_at) {
+    if (volume->unusable) {
+        next = step_say(view, condition_failing(volume->cause));
+    } else if (now < status->retry_at) {
         next = step_keep(view);
         next.retry_at = status->retry_at;
     } else if (view->revivable) {
         next = step(RESOURCE_REVIVE);
     } else if (view->blocking_pod) {
         next = step_report(view, "WaitingForClose", "an earlier instance has not let go of the key yet");
+    } else if (volume->blocked) {
+        next = step_say(view, condition_failing(volume->cause));
+        next.retry_at = volume->retry_at ? volume->retry_at : NEVER;
     } else {
-        const struct cause *why =
-            view->obstacle ? view->obstacle : &(struct cause){REASON_WAITING, "waiting for an instance"};
+        const struct cause *why = view->granted    ? volume->cause
+                                  : view->obstacle ? view->obstacle
+                                                   : &(struct cause){REASON_WAITING, "waiting for an instance"};
         next = view->queued ? step_report(view, why->reason, why->message) : step(RESOURCE_QUEUE);
         next.wants_instance = true;
     }
@@ -344,6 +356,30 @@ static struct resource_step step_when_closing(const struct resource_view *view)
     return step_report(view, "CloseFailed", "close has failed, so the key stays until that succeeds or its pod stops");
 }
 
+/* Nothing of a key reaches a pod before the pod's volume is known to be the key's own, and its only one. */
+static bool waits_for_volume(const struct resource_view *view)
+{
+    const struct binding_view *binding = view->binding;
+    return view->resource->status.phase == RESOURCE_PENDING &&
+           (view->volume.mount != MOUNT_RIGHT || (view->volume.cause && !binding->instance_ready));
+}
+
+static struct resource_step step_when_volume_waits(const struct resource_view *view, instant now)
+{
+    const struct cause *cause = view->volume.cause;
+    if (view->volume.mount == MOUNT_OUTDATED)
+        return step_move(view, now, "VolumeChanged", "spec.keys.volume has changed since its pod was made");
+    /* An adoption is over in a moment, and worth no write. */
+    return cause ? step_until_idle(view, now, cause->reason, cause->message) : step(RESOURCE_WAIT);
+}
+
+static struct resource_step step_when_volume_is_wrong(const struct resource_view *view, instant now)
+{
+    static const char message[] = "its pod's PersistentVolumeClaim is being deleted, or is not the key's";
+    return view->resource->status.phase == RESOURCE_PENDING ? step_move(view, now, "VolumeChanged", message)
+                                                            : step_close(view, now, "VolumeChanged", message);
+}
+
 static struct resource_step step_when_bound(const struct resource_view *view, instant now)
 {
     const struct binding_view *binding = view->binding;
@@ -365,7 +401,11 @@ static struct resource_step step_when_bound(const struct resource_view *view, in
         return step(RESOURCE_WAIT);
     if (!view->pool->keys.present)
         return step_move(view, now, REASON_INVALID, "the Pool has no spec.keys");
-    /* A pending key's claim with an old epoch is a late write of an earlier leader. */
+    if (view->volume.mount == MOUNT_WRONG)
+        return step_when_volume_is_wrong(view, now);
+    if (waits_for_volume(view))
+        return step_when_volume_waits(view, now);
+    /* A pending key's claim with an old epoch is a late write of an earlier leader, or that of a pod made for it. */
     if (binding->app == APP_RESTARTED || (status->phase == RESOURCE_PENDING && binding->epoch <= status->epoch))
         return step(RESOURCE_RECLAIM);
     if (binding->app == APP_STOPPED)
@@ -395,7 +435,9 @@ struct resource_step resource_decide(const struct resource_view *view, instant n
 {
     if (has_lost_its_pool(view))
         return step(view->pool_fresh ? RESOURCE_DELETE : RESOURCE_CONFIRM_POOL);
-    return view->binding ? step_when_bound(view, now) : step_when_unbound(view, now);
+    struct resource_step next = view->binding ? step_when_bound(view, now) : step_when_unbound(view, now);
+    next.status.volume = (char *)volume_name(view);
+    return next;
 }
 
 enum close_action close_decide(const struct close_view *view, instant now)

@@ -1,8 +1,7 @@
 /* What to do next about one key. Pure; all times are on the wall clock. */
 #pragma once
 
-#include "api/pod.h"
-#include "api/resource.h"
+#include "controller/volume/decide.h"
 
 #define REASON_WAITING "WaitingForInstance"
 #define MAX_UNANSWERED_CHECKS 3
@@ -43,11 +42,13 @@ struct resource_view {
     const char *blocking_pod;           /* that still lists the key for an earlier binding, or NULL */
     bool revivable;                     /* that binding is parked, and the key can have its place again */
     bool queued;                        /* for an instance */
-    const struct cause *obstacle;       /* why the pool has none to give, or NULL */
-    bool held;                          /* by a Task or a CycleJob */
-    instant held_until;                 /* when the last hold ended */
-    bool flush;                         /* the term is ending: record that activity now */
-    enum answer constructed;            /* for the binding's epoch */
+    bool granted;                       /* room for a pod of its own */
+    struct key_volume volume;
+    const struct cause *obstacle; /* why the pool has none to give, or NULL */
+    bool held;                    /* by a Task or a CycleJob */
+    instant held_until;           /* when the last hold ended */
+    bool flush;                   /* the term is ending: record that activity now */
+    enum answer constructed;      /* for the binding's epoch */
     const char *construct_failure;
     enum answer idle_check; /* just received */
 };

@@ -4,10 +4,12 @@
 #include "api/binding.h"
 #include "base/text.h"
 #include "controller/resource/decide.h"
+#include "controller/volume/volumes.h"
 
 struct key_holds {
     const struct runtime *runtime;
     struct fleet *fleet;
+    struct volumes *volumes;
     const struct closer *closer;
     struct reconciler *keys;
     struct map held; /* by the resource's namespace/name */
@@ -29,6 +31,7 @@ struct key_hold {
     struct held_key *held;
     void (*changed)(void *context);
     void *context;
+    struct active_key *volume; /* or NULL */
     bool running;
 };
 
@@ -72,7 +75,8 @@ struct key_hold *key_hold_acquire(struct key_holds *holds, const struct pool *po
 {
     struct held_key *held = held_for(holds, resource_cache_key(pool, key).text);
     struct key_hold *hold = memory_new(struct key_hold);
-    *hold = (struct key_hold){.held = held, .changed = changed, .context = context};
+    *hold = (struct key_hold){
+        .held = held, .changed = changed, .context = context, .volume = volumes_hold(holds->volumes, pool, key)};
     if (!held->holds.length) {
         text_replace(&held->pool_key, pool->object.key);
         text_replace(&held->key, key);
@@ -99,6 +103,7 @@ void key_hold_release(struct key_hold *hold)
         return;
     key_hold_set_running(hold, false);
     struct held_key *held = hold->held;
+    active_key_release(hold->volume);
     list_remove(&hold->node);
     free(hold);
     if (!held->holds.length) {
@@ -133,11 +138,11 @@ struct cause key_hold_obstacle(const struct key_hold *hold)
     return (struct cause){REASON_WAITING, "waiting for the key's instance"};
 }
 
-struct key_holds *key_holds_new(const struct runtime *runtime, struct fleet *fleet, const struct closer *closer,
-                                struct reconciler *keys)
+struct key_holds *key_holds_new(const struct runtime *runtime, struct fleet *fleet, struct volumes *volumes,
+                                const struct closer *closer, struct reconciler *keys)
 {
     struct key_holds *holds = memory_new(struct key_holds);
-    *holds = (struct key_holds){runtime, fleet, closer, keys};
+    *holds = (struct key_holds){runtime, fleet, volumes, closer, keys};
     map_init(&holds->held, &runtime->process->hash_seed);
     return holds;
 }

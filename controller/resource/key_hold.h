@@ -7,6 +7,8 @@
 #include "controller/resource/closer.h"
 #include "controller/runtime/reconciler.h"
 
+struct volumes;
+
 struct key_hold;
 struct key_holds;
 
@@ -31,8 +33,8 @@ struct key_activity {
 };
 
 /* A key is put into `keys` when its activity has changed. */
-struct key_holds *key_holds_new(const struct runtime *runtime, struct fleet *fleet, const struct closer *closer,
-                                struct reconciler *keys);
+struct key_holds *key_holds_new(const struct runtime *runtime, struct fleet *fleet, struct volumes *volumes,
+                                const struct closer *closer, struct reconciler *keys);
 /* Every hold must have been released. */
 void key_holds_free(struct key_holds *holds);
 /* At the start of a key's reconcile. `resource` may be NULL. */

@@ -3,6 +3,8 @@
 
 #include "base/text.h"
 
+#include <limits.h>
+
 struct placer {
     const struct runtime *runtime;
     struct fleet *fleet;
@@ -17,6 +19,9 @@ struct key_queue {
     struct map_node node;
     struct pool_state *state;
     struct list keys;
+    int own_pods; /* how many of `keys` need one */
+    /* Those that need their own pod move on: first they count as busy instances, and then spares have made way. */
+    struct list admitted, granted;
 };
 
 struct waiting_key {
@@ -24,6 +29,7 @@ struct waiting_key {
     struct list_node queue_node;
     struct key_queue *queue;
     char *failed_on;
+    bool needs_own_pod;
     char key[];
 };
 
@@ -32,23 +38,49 @@ static struct key_queue *find_queue(const struct placer *placer, const struct po
     return state ? map_get(&placer->queues, pool_state_uid(state), struct key_queue, node) : NULL;
 }
 
+static struct waiting_key *find_waiting(const struct placer *placer, const char *key)
+{
+    return map_get(&placer->waiting, key, struct waiting_key, node);
+}
+
+static int count_waking(const struct key_queue *queue)
+{
+    return (int)(queue->admitted.length + queue->granted.length);
+}
+
 static void report_demand(const struct key_queue *queue)
 {
+    pool_state_set_demand(queue->state, DEMAND_WAKES, count_waking(queue));
     pool_state_set_demand(queue->state, DEMAND_KEYS, (int)queue->keys.length);
 }
 
 static void waiting_free(struct placer *placer, struct waiting_key *waiting)
 {
+    waiting->queue->own_pods -= waiting->needs_own_pod && waiting->queue_node.list == &waiting->queue->keys;
     list_remove(&waiting->queue_node);
     map_remove(&placer->waiting, &waiting->node);
     free(waiting->failed_on);
     free(waiting);
 }
 
+static void enqueue_key(struct placer *placer, struct waiting_key *waiting)
+{
+    reconciler_enqueue(placer->keys, waiting->key);
+}
+
+static void visit_keys(struct placer *placer, struct key_queue *queue,
+                       void (*visit)(struct placer *placer, struct waiting_key *waiting))
+{
+    struct list *lists[] = {&queue->granted, &queue->admitted, &queue->keys};
+    for (size_t i = 0; i < ARRAY_LENGTH(lists); i++) {
+        list_for_each(waiting, lists[i], struct waiting_key, queue_node)
+            visit(placer, waiting);
+    }
+}
+
 static void queue_free(struct placer *placer, struct key_queue *queue)
 {
-    list_for_each(waiting, &queue->keys, struct waiting_key, queue_node)
-        waiting_free(placer, waiting);
+    visit_keys(placer, queue, waiting_free);
     map_remove(&placer->queues, &queue->node);
     free(queue);
 }
@@ -64,26 +96,71 @@ static const struct resource *still_placeable(const struct placer *placer, const
     return placeable ? resource : NULL;
 }
 
-static void place(struct placer *placer, struct key_queue *queue)
+static void claim(struct placer *placer, struct waiting_key *waiting, struct instance *instance)
 {
+    struct instance *other =
+        waiting->failed_on
+            ? pool_state_pick_other(waiting->queue->state, fleet_instance(placer->fleet, waiting->failed_on))
+            : NULL;
+    const struct resource *resource = still_placeable(placer, waiting);
+    if (resource)
+        fleet_claim(placer->fleet, other ? other : instance, resource);
+    enqueue_key(placer, waiting);
+    waiting_free(placer, waiting);
+}
+
+/* How many more keys the pool can have. That matters only while keys that need their own pod compete for it. */
+static int count_places(const struct key_queue *queue)
+{
+    if (!queue->own_pods && !count_waking(queue))
+        return INT_MAX;
+    return pool_state_pool(queue->state)->scaling.max_instances - pool_state_total(queue->state, PHASE_BUSY) -
+           count_waking(queue);
+}
+
+static void admit(struct placer *placer, struct key_queue *queue)
+{
+    /* Keys that wait for a spare keep their places, unless spares cannot be had. */
+    const struct cause *obstacle = pool_state_obstacle(queue->state);
+    bool spares_come = !obstacle || text_equal(obstacle->reason, REASON_POOL_FULL);
+    int places = count_places(queue);
     list_for_each(waiting, &queue->keys, struct waiting_key, queue_node) {
         struct instance *instance = pool_state_pick(queue->state);
-        if (!instance)
+        if (places <= 0 || (!instance && !queue->own_pods))
             break;
-        struct instance *other =
-            waiting->failed_on ? pool_state_pick_other(queue->state, fleet_instance(placer->fleet, waiting->failed_on))
-                               : NULL;
-        const struct resource *resource = still_placeable(placer, waiting);
-        if (resource)
-            fleet_claim(placer->fleet, other ? other : instance, resource);
-        reconciler_enqueue(placer->keys, waiting->key);
-        waiting_free(placer, waiting);
+        places -= waiting->needs_own_pod || instance || spares_come;
+        if (waiting->needs_own_pod) {
+            queue->own_pods--;
+            list_append(&queue->admitted, &waiting->queue_node);
+        } else if (instance) {
+            claim(placer, waiting, instance);
+        }
     }
+}
+
+static void grant(struct placer *placer, struct key_queue *queue)
+{
+    const struct pool_state *state = queue->state;
+    int pods = pool_state_instance_count(state) - pool_state_total(state, PHASE_TERMINATING) +
+               pool_state_figures(state)->creating;
+    list_for_each(waiting, &queue->admitted, struct waiting_key, queue_node) {
+        if (pods + (int)queue->granted.length >= pool_state_pool(state)->scaling.max_instances)
+            break;
+        list_append(&queue->granted, &waiting->queue_node);
+        enqueue_key(placer, waiting);
+    }
+}
+
+static void place(struct placer *placer, struct key_queue *queue)
+{
+    admit(placer, queue);
+    grant(placer, queue);
     report_demand(queue);
 }
 
-void placer_add(struct placer *placer, const char *key, struct pool_state *state, const char *failed_on)
+void placer_add(struct placer *placer, const char *key, struct placement placement)
 {
+    struct pool_state *state = placement.state;
     placer_remove(placer, key);
     struct key_queue *queue = find_queue(placer, state);
     if (!queue) {
@@ -94,7 +171,9 @@ void placer_add(struct placer *placer, const char *key, struct pool_state *state
     size_t size = strlen(key) + 1;
     struct waiting_key *waiting = memory_zeroed(sizeof *waiting + size);
     waiting->queue = queue;
-    waiting->failed_on = text_copy(failed_on);
+    waiting->failed_on = text_copy(placement.failed_on);
+    waiting->needs_own_pod = placement.needs_own_pod;
+    queue->own_pods += placement.needs_own_pod;
     map_insert(&placer->waiting, &waiting->node, memcpy(waiting->key, key, size));
     list_append(&queue->keys, &waiting->queue_node);
     place(placer, queue);
@@ -102,7 +181,7 @@ void placer_add(struct placer *placer, const char *key, struct pool_state *state
 
 void placer_remove(struct placer *placer, const char *key)
 {
-    struct waiting_key *waiting = map_get(&placer->waiting, key, struct waiting_key, node);
+    struct waiting_key *waiting = find_waiting(placer, key);
     if (!waiting)
         return;
     const struct key_queue *queue = waiting->queue;
@@ -110,10 +189,16 @@ void placer_remove(struct placer *placer, const char *key)
     report_demand(queue);
 }
 
-bool placer_has(const struct placer *placer, const char *key, const struct pool_state *state)
+bool placer_has(const struct placer *placer, const char *key, struct placement placement)
 {
-    const struct waiting_key *waiting = map_get(&placer->waiting, key, struct waiting_key, node);
-    return waiting && waiting->queue->state == state;
+    const struct waiting_key *waiting = find_waiting(placer, key);
+    return waiting && waiting->queue->state == placement.state && waiting->needs_own_pod == placement.needs_own_pod;
+}
+
+bool placer_has_granted(const struct placer *placer, const char *key)
+{
+    const struct waiting_key *waiting = find_waiting(placer, key);
+    return waiting && waiting->queue_node.list == &waiting->queue->granted;
 }
 
 static void reconcile(void *context, const char *pool_key, struct work *work)
@@ -127,26 +212,33 @@ static void reconcile(void *context, const char *pool_key, struct work *work)
 
 static void on_counts_changed(void *context, struct pool_state *state)
 {
-    if (pool_state_figures(state)->demand[DEMAND_KEYS] && pool_state_pick(state))
+    const struct key_queue *queue = find_queue(context, state);
+    if (queue && (queue->own_pods || queue->admitted.length || (queue->keys.length && pool_state_pick(state))))
         reconciler_enqueue(((struct placer *)context)->reconciler, pool_state_key(state));
 }
 
-static void enqueue_waiting(void *context, struct pool_state *state)
+static void on_obstacle_changed(void *context, struct pool_state *state)
 {
-    const struct placer *placer = context;
-    const struct key_queue *queue = find_queue(placer, state);
-    if (!queue)
-        return;
-    list_for_each(waiting, &queue->keys, struct waiting_key, queue_node)
-        reconciler_enqueue(placer->keys, waiting->key);
+    struct key_queue *queue = find_queue(context, state);
+    if (queue)
+        visit_keys(context, queue, enqueue_key);
+    on_counts_changed(context, state);
+}
+
+/* The key's pod now counts by itself, and must not count twice until the key's reconcile runs. */
+static void on_binding_changed(void *context, struct binding *binding)
+{
+    if (placer_has_granted(context, binding_resource_key(binding)))
+        placer_remove(context, binding_resource_key(binding));
 }
 
 static void on_pool_gone(void *context, struct pool_state *state)
 {
     struct key_queue *queue = find_queue(context, state);
-    enqueue_waiting(context, state);
-    if (queue)
-        queue_free(context, queue);
+    if (!queue)
+        return;
+    visit_keys(context, queue, enqueue_key);
+    queue_free(context, queue);
 }
 
 struct placer *placer_start(const struct runtime *runtime, struct fleet *fleet, struct reconciler *keys)
@@ -158,8 +250,10 @@ struct placer *placer_start(const struct runtime *runtime, struct fleet *fleet, 
         .reconciler = reconciler_new(runtime, "placement", reconcile, placer),
         .keys = keys,
         .listener = {.context = placer,
+                     .pool_changed = on_counts_changed,
                      .pool_counts_changed = on_counts_changed,
-                     .pool_obstacle_changed = enqueue_waiting,
+                     .pool_obstacle_changed = on_obstacle_changed,
+                     .binding_changed = on_binding_changed,
                      .pool_gone = on_pool_gone},
     };
     map_init(&placer->queues, &runtime->process->hash_seed);

@@ -1,4 +1,7 @@
-/* Gives instances to the keys that wait for one, first come, first served. A key is its resource's `namespace/name`. */
+/*
+ * Gives instances to the keys that wait for one, first come, first served. A key is its resource's `namespace/name`.
+ * One that has a volume cannot use a spare, and is granted room for a pod of its own.
+ */
 #pragma once
 
 #include "controller/fleet/fleet.h"
@@ -6,12 +9,21 @@
 
 struct placer;
 
-/* A key is put into `keys` when it stops waiting, and when the cause of its wait has changed. */
+struct placement {
+    struct pool_state *state;
+    bool needs_own_pod;
+    const char *failed_on; /* the UID of a pod that the key should avoid, or NULL */
+};
+
+/* A key is put into `keys` when it stops waiting, when it is granted room, and when the cause of its wait has changed.
+ */
 struct placer *placer_start(const struct runtime *runtime, struct fleet *fleet, struct reconciler *keys);
 void placer_free(struct placer *placer);
-/* May claim an instance at once. `failed_on` is the UID of a pod that the key should avoid, or NULL. */
-void placer_add(struct placer *placer, const char *key, struct pool_state *state, const char *failed_on);
+/* May claim an instance or grant room at once. */
+void placer_add(struct placer *placer, const char *key, struct placement placement);
 /* Does nothing to a key that does not wait. */
 void placer_remove(struct placer *placer, const char *key);
-/* Whether the key waits in this very pool. Takes NULL for the pool. */
-bool placer_has(const struct placer *placer, const char *key, const struct pool_state *state);
+/* Whether the key waits in this very pool, and for the same. Takes NULL for the pool. */
+bool placer_has(const struct placer *placer, const char *key, struct placement placement);
+/* A grant lasts until the key has a binding, or is removed. */
+bool placer_has_granted(const struct placer *placer, const char *key);

@@ -7,10 +7,12 @@
 #include "controller/resource/placer.h"
 #include "controller/resource/transitions.h"
 #include "controller/runtime/write.h"
+#include "controller/volume/volumes.h"
 
 struct resources {
     const struct runtime *runtime;
     struct fleet *fleet;
+    struct volumes *volumes;
     struct reconciler *reconciler;
     struct placer *placer;
     struct closer *closer;
@@ -108,9 +110,16 @@ static void observe_binding(struct resource_pass *pass)
     const struct resources *resources = pass->resources;
     pass->binding_view = binding_view_of(resources->fleet, pass->binding, pass->activity.running, pass->now);
     pass->binding_view.ending = closer_is_ending(resources->closer, pass->binding);
-    pass->binding_view.has_alternative = pass->state && key_calls_failed_on(resources->calls, pass->key) &&
+    pass->binding_view.has_alternative = pass->state && !pass->view.volume.name &&
+                                         key_calls_failed_on(resources->calls, pass->key) &&
                                          pool_state_pick_other(pass->state, binding_instance(pass->binding));
     pass->view.binding = &pass->binding_view;
+}
+
+static struct placement placement_of(const struct resource_pass *pass)
+{
+    return (struct placement){pass->state, pass->view.volume.name != NULL,
+                              key_calls_failed_on(pass->resources->calls, pass->key)};
 }
 
 static void observe(struct resource_pass *pass)
@@ -126,7 +135,9 @@ static void observe(struct resource_pass *pass)
     }
     view->pool_invalid = pool && pool->error;
     view->revivable = pass->parked && binding_is_revivable(pass->parked, pass->state);
-    view->queued = placer_has(resources->placer, pass->key, pass->state);
+    view->volume = volumes_judge(resources->volumes, view->resource, pass->binding);
+    view->queued = placer_has(resources->placer, pass->key, placement_of(pass));
+    view->granted = view->queued && placer_has_granted(resources->placer, pass->key);
     view->held = pass->activity.held;
     view->held_until = pass->activity.held_until;
     view->flush = resources->flushing;
@@ -148,7 +159,8 @@ static bool is_awaited(const struct resource *resource, const struct resource_st
 {
     const struct resource_status *status = &step->status;
     if (status->phase == resource->status.phase && status->epoch == resource->status.epoch)
-        return text_equal(step->ready.reason, REASON_INVALID);
+        return text_equal(step->ready.reason, REASON_INVALID) || reason_is_unusable_volume(step->ready.reason) ||
+               (resource->status.ready.present && reason_is_unusable_volume(resource->status.ready.reason));
     return !status->closed_activity;
 }
 
@@ -182,7 +194,7 @@ static void act(const struct resource_pass *pass, const struct resource_step *st
         work_again_when_fresh(pass->work, resources->runtime->caches.pools, on_pools_fresh);
         break;
     case RESOURCE_QUEUE:
-        placer_add(resources->placer, pass->key, pass->state, key_calls_failed_on(resources->calls, pass->key));
+        placer_add(resources->placer, pass->key, placement_of(pass));
         work_again(pass->work);
         break;
     case RESOURCE_REVIVE:
@@ -230,7 +242,9 @@ static void reconcile_present(struct resource_pass *pass)
     work_after(pass->work, "renew", step.renew_at - pass->now);
     if (!step.wants_instance)
         placer_remove(pass->resources->placer, pass->key);
+    volumes_grant(pass->resources->volumes, pass->view.resource, step.wants_instance && pass->view.granted);
     act(pass, &step);
+    free(pass->view.volume.cause);
 }
 
 static void reconcile_absent(const struct resource_pass *pass)
@@ -355,12 +369,14 @@ static void enqueue_all(struct resources *resources)
         on_binding(resources, binding);
 }
 
-struct resources *resources_start(const struct runtime *runtime, struct fleet *fleet, struct handler_client *handlers)
+struct resources *resources_start(const struct runtime *runtime, struct fleet *fleet, struct handler_client *handlers,
+                                  struct volumes *volumes)
 {
     struct resources *resources = memory_new(struct resources);
     *resources = (struct resources){
         .runtime = runtime,
         .fleet = fleet,
+        .volumes = volumes,
         .by_pool = informer_index(runtime->caches.resources, resource_pool_key),
         .listener = {.context = resources,
                      .binding_changed = on_binding,
@@ -372,7 +388,8 @@ struct resources *resources_start(const struct runtime *runtime, struct fleet *f
     resources->placer = placer_start(runtime, fleet, resources->reconciler);
     resources->closer = closer_start(runtime, fleet, handlers);
     resources->calls = key_calls_new(runtime, fleet, handlers);
-    resources->holds = key_holds_new(runtime, fleet, resources->closer, resources->reconciler);
+    resources->holds = key_holds_new(runtime, fleet, volumes, resources->closer, resources->reconciler);
+    volumes_report_to(volumes, resources->reconciler);
     fleet_listen(fleet, &resources->listener);
     informer_subscribe(runtime->caches.resources, &resources->resource_events, on_resource, resources);
     informer_subscribe(runtime->caches.pools, &resources->pool_events, on_pool, resources);

@@ -5,7 +5,8 @@
 
 struct resources;
 
-struct resources *resources_start(const struct runtime *runtime, struct fleet *fleet, struct handler_client *handlers);
+struct resources *resources_start(const struct runtime *runtime, struct fleet *fleet, struct handler_client *handlers,
+                                  struct volumes *volumes);
 /* Where Tasks and CycleJobs hold their keys. */
 struct key_holds *resources_key_holds(const struct resources *resources);
 /* Records the activity of Tasks and CycleJobs now, because the term is ending. */

@@ -7,6 +7,7 @@
 #include "api/policy.h"
 #include "api/resource.h"
 #include "api/task.h"
+#include "api/volume.h"
 #include "base/text.h"
 #include "informer/cached_write.h"
 
@@ -124,6 +125,8 @@ static const char *pool_of(const struct object *object, const cJSON *body)
         return name_in(((const struct cycle_job *)object)->pool_key);
     if (object->type == &policy_type)
         return name_in(((const struct policy *)object)->pool_key);
+    if (object->type == &volume_type)
+        return name_in(((const struct volume *)object)->pool_key);
     if (object->type != &task_type)
         return NULL;
     const struct task *task = (const struct task *)object;

@@ -5,8 +5,8 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "controller/runtime/write.h"
+#include "controller/runtime/write_throttle.h"
 #include "controller/task/attempt.h"
-#include "controller/task/write_throttle.h"
 
 static const struct metric tasks_gauge = {"berth_tasks", "Tasks that have not finished.", METRIC_GAUGE, {"phase"}};
 static const struct metric finished_total = {
@@ -132,7 +132,11 @@ static void write_throttled(struct tasks *tasks, enum write_kind kind, const str
                             struct work *work)
 {
     struct write write = {kind, tasks->runtime->caches.tasks, task, body, .background = kind != WRITE_STATUS};
-    struct throttle_lane *lane = write_throttle_begin(tasks->throttle, task, write.background);
+    /* A pool or queue has one lane for statuses, which users wait for, and another for housekeeping. */
+    const char *destination = task->pool ? task->pool : task->queue;
+    AUTO_FREE char *name =
+        text_format("%s/%s/%d", task->object.namespace, destination ? destination : "", write.background);
+    struct throttle_lane *lane = write_throttle_begin(tasks->throttle, name, task->object.key);
     if (lane) {
         start_write(tasks, write, work, lane);
         return;

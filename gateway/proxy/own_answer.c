@@ -23,6 +23,7 @@ static const struct {
     [REFUSAL_ASLEEP] = {503, 0, "Service Unavailable"},
     [REFUSAL_CONSTRUCT_FAILED] = {503, 1, "Service Unavailable"},
     [REFUSAL_INVALID] = {503, 0, "Service Unavailable"},
+    [REFUSAL_VOLUME_UNUSABLE] = {503, 1, "Service Unavailable"},
     [REFUSAL_POOL_REPLACED] = {503, 1, "Service Unavailable"},
     [REFUSAL_API_UNAVAILABLE] = {503, 1, "Service Unavailable"},
     [REFUSAL_ISSUER_UNAVAILABLE] = {503, 5, "Service Unavailable"},

@@ -109,6 +109,10 @@ static bool waiting_is_futile(const struct key_view *view, struct refusal *refus
     }
     if (!status->ready.present || status->ready.holds)
         return false;
+    if (status->phase == RESOURCE_PENDING && reason_is_unusable_volume(status->ready.reason)) {
+        refusal_set(refusal, REFUSAL_VOLUME_UNUSABLE, "%s: %s", status->ready.reason, status->ready.message);
+        return true;
+    }
     bool failed = text_equal(status->ready.reason, REASON_CONSTRUCT_FAILED) && status->phase != RESOURCE_RELEASED;
     if (!failed && !text_equal(status->ready.reason, REASON_INVALID))
         return false;

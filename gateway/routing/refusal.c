@@ -33,6 +33,7 @@ const char *refusal_name(enum refusal_reason reason)
         [REFUSAL_ASLEEP] = "Asleep",
         [REFUSAL_CONSTRUCT_FAILED] = "ConstructFailed",
         [REFUSAL_INVALID] = "Invalid",
+        [REFUSAL_VOLUME_UNUSABLE] = "VolumeUnusable",
         [REFUSAL_POOL_REPLACED] = "PoolReplaced",
         [REFUSAL_API_UNAVAILABLE] = "APIUnavailable",
         [REFUSAL_ISSUER_UNAVAILABLE] = "IssuerUnavailable",

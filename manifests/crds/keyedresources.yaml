@@ -22,6 +22,7 @@ spec:
     - {name: Key, type: string, jsonPath: .spec.key}
     - {name: Phase, type: string, jsonPath: .status.phase}
     - {name: Instance, type: string, jsonPath: .status.instance}
+    - {name: Volume, type: string, jsonPath: .status.volume}
     - {name: Epoch, type: integer, jsonPath: .status.epoch, priority: 1}
     - {name: Status, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
     - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
@@ -92,6 +93,7 @@ spec:
                 enum: [Pending, Constructing, Ready, Closing, Released]
               instance: {description: The name of the pod that holds the key., type: string}
               instanceUID: {description: That pod's UID., type: string}
+              volume: {description: "The name of the key's PersistentVolumeClaim, in a Pool with keys.volume.", type: string}
               epoch: {description: Identifies the binding. Each is higher than the key's last., type: integer, format: int64}
               restarts: {description: How often the pod's containers had restarted when the key was constructed., type: integer}
               containers: {description: "The app containers that the key was constructed in, as NAME=ID.", type: string}

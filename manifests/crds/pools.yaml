@@ -42,6 +42,12 @@ spec:
             - rule: self.?keys.?perInstance.orValue(1) == 1 || self.reuse
               fieldPath: .keys.perInstance
               message: more than one key per instance needs spec.reuse
+            - rule: "!self.?keys.?volume.hasValue() || !self.reuse"
+              fieldPath: .keys.volume
+              message: a pod on one key's volume can serve no other, so this does not go with spec.reuse
+            - rule: "!self.?keys.?volume.hasValue() || !has(self.keys.failoverAfter)"
+              fieldPath: .keys.failoverAfter
+              message: could put two running pods on one volume, so it does not go with spec.keys.volume
             - rule: self.?tasks.?perInstance.orValue(1) == 1 || self.reuse || has(self.keys)
               fieldPath: .tasks.perInstance
               message: without spec.keys, more than one Task per instance needs spec.reuse
@@ -326,6 +332,35 @@ spec:
                     type: string
                     maxLength: 32
                     x-kubernetes-validations: *positive-duration
+                  volume:
+                    description: >-
+                      If present, each key has a PersistentVolumeClaim of its own, which outlives its pods, its
+                      KeyedResource and the Pool. Needs perInstance 1, and neither reuse nor failoverAfter.
+                    type: object
+                    required: [name, claim]
+                    properties:
+                      name:
+                        description: Berth adds a volume of this name to each pod, and the template mounts it.
+                        type: string
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      claim:
+                        description: >-
+                          A PersistentVolumeClaim's spec; see `kubectl explain pvc.spec`. A change applies to new keys
+                          only, and replaces the spares. A refusal shows in the Ready condition.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-validations:
+                        - {rule: "!has(self.volumeName)", message: volumeName would give every key the same disk}
+                        properties:
+                          volumeName: {description: "Not allowed, because each key needs a disk of its own.", type: string}
+                      retainFor:
+                        description: >-
+                          How long after its key last closed a claim is deleted. Without it, a claim is kept until
+                          someone deletes it.
+                        type: string
+                        maxLength: 32
+                        x-kubernetes-validations: *positive-duration
                   failoverAfter:
                     description: >-
                       Moves the keys of an unreachable pod after this long. The old pod may still be running them, so

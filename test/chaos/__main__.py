@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness import Cluster, Launcher, dig, eventually, keyed_resource
+from harness.volumes import spare_claims
 
 from . import checks
 from .mayhem import SERIES
@@ -63,7 +64,8 @@ def settle(world):
             lambda: [(dig(item, "spec.key"), dig(item, "status.phase")) for item in kube.list("kr")],
             [("shared-kept", "Released")],
         ),
-        "no pod is left over": (census, {"fixed": 5}),
+        "no pod is left over": (census, {"fixed": 5, "disk": 1}),
+        "no spare's claim is left over": (lambda: len(spare_claims(kube)), 1),
     }
     deadline = time.monotonic() + SETTLE_LIMIT
     for what, (probe, wanted) in goals.items():

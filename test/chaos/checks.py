@@ -28,6 +28,10 @@ def idle_timeout(history, name):
     return float(history.pools[pool_of(name)].get("keys", {}).get("idleTimeout", "0s").removesuffix("s"))
 
 
+def has_close_window(history, pool):
+    return history.pools[pool].get("keys", {"closeWindow": "0s"}).get("closeWindow") != "0s"
+
+
 def claims(pod):
     return json.loads(pod["metadata"].get("annotations", {}).get("berth.dev/claims", "[]"))
 
@@ -99,11 +103,13 @@ def busy_is_safe(history):
         if history.harmed(pod, 0, deleted):
             continue
         for tenure in history.tenures:
-            if tenure.pod == pod and tenure.end > deleted + TICK:
+            # The pods on one volume have one name, so a later tenure there is another pod's.
+            if tenure.pod == pod and tenure.end > deleted + TICK and not history.restarted(pod, deleted, tenure.begin):
                 yield f"{pod} was deleted at {deleted} with the key {tenure.key}"
         for call in history.calls:
             # A call that its sender gave up is not in flight, though the pod may notice that late.
-            if call.pod == pod and call.end > deleted + TICK and call.status:
+            late = call.pod == pod and call.end > deleted + TICK and call.status
+            if late and not history.restarted(pod, deleted, call.begin):
                 yield f"{pod} was deleted at {deleted} with a {call.call} in flight until {call.end}"
 
 
@@ -113,7 +119,8 @@ def judged_stops(history):
         stopped = history.harmed(tenure.pod, tenure.begin, tenure.end, by=ORDERLY)
         crashed = history.harmed(tenure.pod, tenure.begin, tenure.end, by=("crash",))
         leaderless = history.harmed("controller", tenure.end - 25, tenure.end, by=("kill", "freeze"))
-        if stopped and not crashed and (tenure.closed_at <= tenure.end or not leaderless):
+        could_close = has_close_window(history, pool_of(tenure.pod)) and not leaderless
+        if stopped and not crashed and (tenure.closed_at <= tenure.end or could_close):
             yield tenure
 
 
@@ -147,10 +154,10 @@ def requests_are_served(history):
     for visit in history.visits:
         # A late cache sends requests to a lost pod, or to the binding of a deleted key, for a little longer.
         window = (visit.begin - 5, visit.end)
-        # An app with keys has a close window. The other gets SIGTERM at once, and does not finish its requests.
+        # An app without a close window gets SIGTERM at once, and does not finish its requests.
         excused = (
             history.harmed(visit.gateway, *window)
-            or history.harmed(f"{visit.pool}-", *window, by=("crash",) if visit.key else None)
+            or history.harmed(f"{visit.pool}-", *window, by=("crash",) if has_close_window(history, visit.pool) else None)
             or history.harmed(f"key {visit.key} ", *window)
         )
         if visit.outcome != "200" and not excused:
@@ -173,6 +180,23 @@ def everything_settles(history):
     yield from history.unsettled
 
 
+def volumes_are_own(history):
+    homes = collections.defaultdict(set)
+    for disk, mounts in grouped(history.mounts, lambda mount: mount.disk):
+        keys = set().union(*(mount.keys for mount in mounts))
+        if len(keys) > 1:
+            yield f"the disk {disk} had the keys {sorted(keys)}"
+        for key in keys:
+            homes[key].add(disk)
+        for old, new in itertools.pairwise(mounts):
+            if new.begin < old.end - TICK:
+                yield f"{new.pod} started on the disk {disk} at {new.begin}, while {old.pod} had it until {old.end}"
+    owners = [claim["metadata"].get("annotations", {}).get("berth.dev/key") for claim in history.claims]
+    for key, disks in homes.items():
+        if len(disks) > 1 or owners.count(key) != 1:
+            yield f"{key} ran on {len(disks)} disks, and has {owners.count(key)} claims"
+
+
 CHECKS = {
     "G1": [one_owner],
     "G2": [no_second_tenant],
@@ -181,6 +205,7 @@ CHECKS = {
     "G5": [idle_means_idle, requests_are_served],
     "G6": [tasks_end_truly],
     "G9": [everything_settles],
+    "G11": [volumes_are_own],
 }
 
 
@@ -196,6 +221,7 @@ def evidence(history):
         "idle closes judged": len(list(judged_closes(history))),
         "pod deletions judged": len({pod for pod, at in history.deletions if not history.harmed(pod, 0, at)}),
         "keys of stopped pods judged": len(list(judged_stops(history))),
+        "starts on a used disk": len(history.mounts) - len({mount.disk for mount in history.mounts}),
         "task attempts": len(calls(history, "task")),
         "cycle calls": len(calls(history, "cycle")),
     }

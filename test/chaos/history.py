@@ -32,6 +32,17 @@ class Tenure:
 
 
 @dataclass
+class Mount:
+    """The time for which one process had one disk."""
+
+    pod: str
+    disk: str
+    begin: float
+    end: float = math.inf
+    keys: set = field(default_factory=set)  # that were constructed or served there
+
+
+@dataclass
 class Visit:
     """A request, as its client saw it."""
 
@@ -58,6 +69,8 @@ class History:
     pools: dict  # each pool's spec, by name
     calls: list = field(default_factory=list)
     tenures: list = field(default_factory=list)
+    mounts: list = field(default_factory=list)
+    claims: list = field(default_factory=list)  # the PersistentVolumeClaims at the end
     visits: list = field(default_factory=list)
     harms: list = field(default_factory=list)
     pod_events: list = field(default_factory=list)  # of a watch over the whole run
@@ -71,25 +84,37 @@ class History:
         harms = (h for h in self.harms if by is None or h.what in by)
         return any(h.target.startswith(target) and h.begin <= end and h.end >= begin for h in harms)
 
+    def restarted(self, pod, begin, end):
+        """Whether a pod of this name started on a disk in that time."""
+        return any(mount.pod == pod and begin < mount.begin <= end for mount in self.mounts)
+
     def read_log(self, text):
         """Adds one pod's log, which may span several processes."""
-        calls, tenures, last = {}, {}, 0
+        calls, tenures, mounts, disk, last = {}, {}, [], None, 0
 
         def process_ended():
-            for unfinished in (*calls.values(), *tenures.values()):
+            for unfinished in (*calls.values(), *tenures.values(), *mounts):
                 unfinished.end = last
-            calls.clear()
-            tenures.clear()
+            for collection in (calls, tenures, mounts):
+                collection.clear()
 
         for line in (json.loads(line) for line in text.splitlines() if line.startswith("{") and line.endswith("}")):
+            if line["event"] == "disk":
+                disk = line["name"]
+                continue
             if line["event"] == "start":
                 process_ended()
             last = line["time"] / 1000
+            if line["event"] == "start" and disk:
+                mounts.append(Mount(line["pod"], disk, last))
+                self.mounts += mounts
             if line["event"] == "stop":
                 process_ended()
             elif line["event"] == "begin":
                 calls[line["id"]] = call = Call(line["pod"], line, last)
                 self.calls.append(call)
+                if mounts and call.call in ("construct", "request"):
+                    mounts[0].keys.add(call.key)
                 if call.call == "close" and call.key in tenures:
                     tenures[call.key].closed_at = min(tenures[call.key].closed_at, last)
             elif line["event"] == "end" and (call := calls.pop(line["id"], None)):

@@ -61,7 +61,7 @@ def restart_gateway(world, chance, _):
 
 
 def running_pod(world, chance):
-    pods = world.kube.instances(chance.choice(["shared", "single", "plain"]))
+    pods = world.kube.instances(chance.choice(["shared", "single", "plain", "disk"]))
     pods = [pod for pod in pods if dig(pod, "status.containerStatuses.0.ready")]
     return chance.choice(pods) if pods else None
 
@@ -117,7 +117,7 @@ def delete_key(world, chance, _):
 
 
 def change_template(world, chance, _):
-    pool = chance.choice(["shared", "plain"])
+    pool = chance.choice(["shared", "plain", "disk"])
     with harm(world, "change", f"template {pool}"), contextlib.suppress(ApiError):
         world.kube.patch("pool", pool, {"spec": {"template": {"metadata": {"labels": {"at": str(time.time_ns())}}}}})
 
@@ -147,6 +147,7 @@ API_FAULTS = [
     api_fault("late watches", lambda proxy: proxy.delay_watches(2), blocks_writes=False),
     api_fault("late pods", lambda proxy: proxy.delay_watches(2, resource="pods"), blocks_writes=False),
     api_fault("late keys", lambda proxy: proxy.delay_watches(2, resource="keyedresources"), blocks_writes=False),
+    api_fault("late claims", lambda proxy: proxy.delay_watches(2, resource="persistentvolumeclaims"), blocks_writes=False),
     api_fault("cut watches", lambda proxy: proxy.cut(verb="watch", times=3), blocks_writes=False),
     api_fault("410", expire, blocks_writes=False),
     api_fault("lost answers", lambda proxy: proxy.lose_answers(verb="write", times=5), blocks_writes=False),

@@ -41,6 +41,15 @@ def passing_users(world, chance, over):
             return
 
 
+def user_with_files(key):
+    def client(world, chance, over):
+        while not over.is_set():
+            visit(world, chance, "disk", key)
+            over.wait(chance.choice([1, IDLE_TIMEOUT + chance.uniform(-0.1, 1), IDLE_TIMEOUT + 3]))
+
+    return client
+
+
 def wave(world, chance, over):
     """One of several clients that are busy and quiet at the same times, so that the pool grows and shrinks."""
     while not over.wait(0.1):
@@ -59,3 +68,5 @@ def submitter(world, chance, over):
 SHARED_KEYS = [f"shared-{number}" for number in range(12)]
 # Two clients for some keys, so that gateways race for them.
 CLIENTS = [*map(returning_user, SHARED_KEYS + SHARED_KEYS[:4]), passing_users, *[wave] * 6, submitter]
+DISK_KEYS = [f"disk-{number}" for number in range(3)]
+CLIENTS += map(user_with_files, DISK_KEYS + DISK_KEYS[:1])

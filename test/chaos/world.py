@@ -4,6 +4,7 @@ import time
 
 from harness import UNSCHEDULABLE, eventually, merged, pool, rooms_pool
 from harness.fault_proxy import FaultProxy
+from harness.volumes import CLAIM
 
 from .history import Harm, History
 
@@ -31,6 +32,20 @@ def logging_pool(name, journal, **spec):
     return merged(rooms_pool(name, container, **common), {"spec": spec})
 
 
+def disk_pool(journal):
+    """Each container logs which disk it has, by a name that the first one on that disk has left there."""
+    script = """test -e /data/name || echo $BERTH_INSTANCE_UID >/data/name
+        echo '{"event":"disk","name":"'`cat /data/name`'"}' >>/journal/$HOSTNAME
+        exec /bin/rooms >>/journal/$HOSTNAME"""
+    # Without a close window a key can wake many times in a short run.
+    keys = {"perInstance": 1, "closeWindow": "0s", "volume": {"name": "data", "claim": CLAIM}}
+    item = logging_pool("disk", journal, reuse=False, keys=keys, scaling={"maxInstances": 3, "warm": {"min": 1}})
+    (container,) = item["spec"]["template"]["spec"]["containers"]
+    container["command"][2] = script
+    container["volumeMounts"].append({"name": "data", "mountPath": "/data"})
+    return item
+
+
 def pools(journal):
     tasks = {"handlers": HANDLERS, "perInstance": 3}
     return [
@@ -42,6 +57,7 @@ def pools(journal):
             disruption={"protectBusy": True, "deadline": "4s"},
         ),
         logging_pool("single", journal, reuse=False, keys={"perInstance": 1}, scaling={"maxInstances": 4}),
+        disk_pool(journal),
         logging_pool(
             "plain",
             journal,
@@ -96,6 +112,7 @@ class World:
         history = self.history
         history.pod_events = list(pod_events)
         history.tasks = {task["metadata"]["name"]: task.get("status", {}) for task in self.kube.list("btask")}
+        history.claims = self.kube.list("pvc")
         to_wall = time.time() - time.monotonic()
         for name in CONTROLLERS:
             deletions = self.proxies[name].seen(verb="delete", resource="pods", status=200)

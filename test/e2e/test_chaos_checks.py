@@ -29,6 +29,16 @@ def stay(pod, begin, end, key="k", epoch=1):
     return call(pod, "construct", begin, key=key, epoch=epoch) + call(pod, "close", end, key=key, epoch=epoch)
 
 
+def on_disk(pod, disk, begin, end, key="k", epoch=1):
+    events = [{"event": "disk", "name": disk}, {"event": "start"}]
+    lines = [event | {"time": begin * 1000} for event in events] + [{"event": "stop", "time": end * 1000}]
+    return [line | {"pod": pod} for line in lines] + stay(pod, begin + 0.1, begin + 0.2, key, epoch)
+
+
+def claims_for(*keys):
+    return {"claims": [{"metadata": {"annotations": {"berth.dev/key": key}}} for key in keys]}
+
+
 def judge(lines=(), **facts):
     history = History(POOLS, **facts)
     for pod in {line["pod"] for line in lines}:
@@ -68,6 +78,11 @@ CASES = {
     "after its gateway died": ([], stay("a-1", 1, 7) + REQUEST, {"harms": [Harm("kill", "gateway0", 4, 5)]}),
     "after the other died": (["G5"], stay("a-1", 1, 7) + REQUEST, {"harms": [Harm("kill", "gateway1", 4, 5)]}),
     "a failed request": (["G5"], [], {"visits": FAILED_VISIT, "harms": [Harm("kill", "controller0", 9, 12)]}),
+    "a wake": ([], on_disk("a-1", "d", 1, 2) + on_disk("a-1", "d", 3, 4, epoch=2), claims_for("k")),
+    "on an empty disk": (["G11"], on_disk("a-1", "d", 1, 2) + on_disk("a-2", "e", 3, 4, epoch=2), claims_for("k")),
+    "beside the old pod": (["G11"], on_disk("a-1", "d", 1, 4) + on_disk("a-2", "d", 3, 5, epoch=2), claims_for("k")),
+    "on another's disk": (["G11"], on_disk("a-1", "d", 1, 2) + on_disk("a-2", "d", 3, 4, "j"), claims_for("k", "j")),
+    "two claims": (["G11"], on_disk("a-1", "d", 1, 2), claims_for("k", "k")),
     "a lost Task": (["G6"], [], {"submitted": ["t"]}),
     "a made-up success": (["G6"], [], {"submitted": ["t"], "tasks": SUCCESS}),
     "a true success": ([], call("a-1", "task", 1, task="t", attempt=1), {"submitted": ["t"], "tasks": SUCCESS}),

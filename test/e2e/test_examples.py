@@ -1,4 +1,4 @@
-"""Runs manifests/examples as they are, but for shorter waits. hack/demo runs hello.yaml."""
+"""Runs manifests/examples as they are, but for shorter waits. hack/demo runs hello.yaml and notes.yaml."""
 
 import asyncio
 import time

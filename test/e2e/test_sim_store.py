@@ -26,6 +26,7 @@ import pytest
 
 from harness import ROOT, Cluster, dig, eventually, merged
 from harness.process import BINARY
+from harness.volumes import CLAIM
 
 pytestmark = pytest.mark.xdist_group("sim-store")
 
@@ -44,6 +45,7 @@ KINDS = {
     "networkpolicies": ("networking.k8s.io/v1", "NetworkPolicy"),
     "poddisruptionbudgets": ("policy/v1", "PodDisruptionBudget"),
     "controllerrevisions": ("apps/v1", "ControllerRevision"),
+    "persistentvolumeclaims": ("v1", "PersistentVolumeClaim"),
     "pools": (BERTH, "Pool"),
     "keyedresources": (BERTH, "KeyedResource"),
     "tasks": (BERTH, "Task"),
@@ -76,6 +78,7 @@ BODIES = {
     "networkpolicies": {"spec": {"podSelector": {"matchLabels": {"a": "b"}}, "policyTypes": ["Ingress"]}},
     "poddisruptionbudgets": {"spec": {"minAvailable": 1000000, "selector": {"matchLabels": {"a": "b"}}}},
     "controllerrevisions": {"revision": 1, "data": {"spec": {"containers": [{"image": "app:1", "name": "app"}]}}},
+    "persistentvolumeclaims": {"spec": CLAIM | {"volumeMode": "Filesystem"}},
     "pools": {"spec": {"template": {"spec": {"containers": [CONTAINER]}}}},
     "keyedresources": {"spec": {"pool": "p", "key": "A key"}},
     "tasks": {"spec": {"pool": "p"}},
@@ -93,6 +96,7 @@ EDITS = {
     ],
     "poddisruptionbudgets": [{"spec": {"minAvailable": 1}}, {"spec": {"selector": {"matchLabels": {"c": "d"}}}}],
     "controllerrevisions": [{"revision": 2}, {"revision": 3}],
+    "persistentvolumeclaims": [{"spec": {"volumeName": "disk"}}],
     "pools": [
         {"spec": {"scaling": {"warm": {"min": 2}, "unknown": 1}}},
         {"spec": {"scaling": None, "reuse": True}},
@@ -113,6 +117,7 @@ STATUSES = {
     "pods": [{"phase": "Running", "podIP": "10.0.0.1"}, {"phase": "Failed"}, {"conditions": [CONDITION]}],
     "nodes": [{"conditions": [CONDITION]}, {"conditions": [CONDITION | {"status": "Unknown"}]}],
     "poddisruptionbudgets": [{"disruptionsAllowed": 1}, {"expectedPods": 2}],
+    "persistentvolumeclaims": [{"phase": "Bound"}, {"phase": "Lost"}],
     "pools": [{"ready": 1, "unknown": 1}, {"ready": None}, {"conditions": [CONDITION]}],
     "keyedresources": [{"phase": "Ready", "epoch": 1893456000000}, {"phase": "Closing", "epoch": None}, None],
     "tasks": [{"phase": "Running", "attempts": 1}, {"phase": "Queued"}, {"attempts": None}, None],

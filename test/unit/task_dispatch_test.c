@@ -3,6 +3,7 @@
 
 #include "controller/resource/resources.h"
 #include "controller/task/tasks.h"
+#include "controller/volume/volumes.h"
 
 #define HANDLERS "'handlers': [{'name': 'run', 'allowArgs': true, 'exec': {'command': ['run'], 'direct': true}}]"
 #define ONE_AT_A_TIME "'reuse': true, 'tasks': {" HANDLERS "}"
@@ -11,6 +12,7 @@
 
 static struct handler_client *handlers;
 static struct fleet *fleet;
+static struct volumes *volumes;
 static struct resources *resources;
 static struct tasks *tasks;
 
@@ -19,7 +21,8 @@ static int set_up(UNUSED void **state)
     cluster_up();
     handlers = handler_client_new(&runtime);
     fleet = fleet_start(&runtime, 0);
-    resources = resources_start(&runtime, fleet, handlers);
+    volumes = volumes_start(&runtime, fleet, NULL);
+    resources = resources_start(&runtime, fleet, handlers, volumes);
     tasks = tasks_start(&runtime, fleet, handlers, resources_key_holds(resources));
     return 0;
 }
@@ -29,6 +32,7 @@ static int tear_down(UNUSED void **state)
     writer_free(runtime.writer);
     tasks_stop(tasks);
     resources_stop(resources);
+    volumes_stop(volumes);
     fleet_stop(fleet);
     handler_client_free(handlers);
     cluster_down();

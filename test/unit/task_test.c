@@ -2,10 +2,10 @@
 
 #include "api/attempt_note.h"
 #include "base/text.h"
+#include "controller/runtime/write_throttle.h"
 #include "controller/task/backlog.h"
 #include "controller/task/share.h"
 #include "controller/task/status.h"
-#include "controller/task/write_throttle.h"
 #include "test/unit/support/virtual_process.h"
 
 static struct process *process;
@@ -301,14 +301,12 @@ TEST(the_backoff_doubles_up_to_five_minutes)
 TEST(writes_beyond_the_limit_are_deferred)
 {
     struct write_throttle *throttle = write_throttle_new(process, NULL);
-    const struct task *task = task_of("", "");
     int begun = 0;
     for (int i = 0; i < 20; i++)
-        begun += write_throttle_begin(throttle, task, false) != NULL;
+        begun += write_throttle_begin(throttle, "one", "default/task") != NULL;
     assert_int_equal(begun, 16);
-    assert_non_null(write_throttle_begin(throttle, task, true));
+    assert_non_null(write_throttle_begin(throttle, "another", "default/task"));
     write_throttle_free(throttle);
-    object_release(task);
 }
 
 int main(void)

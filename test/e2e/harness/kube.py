@@ -34,6 +34,7 @@ _GROUPS = [
     "apis/rbac.authorization.k8s.io/v1",
     "apis/apiextensions.k8s.io/v1",
     "apis/policy/v1",
+    "apis/storage.k8s.io/v1",
 ]
 
 

@@ -19,6 +19,8 @@ static const struct api_kind built_in[] = {
     {"policy", "policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", "", .has_status = true,
      .has_generation = true},
     {"apps", "apps/v1", "ControllerRevision", "controllerrevisions", "", .unconditional_update = true},
+    {"", "v1", "PersistentVolumeClaim", "persistentvolumeclaims", "", .has_status = true, .unconditional_update = true,
+     .is_claim = true},
 };
 
 struct api_catalog {

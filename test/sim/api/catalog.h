@@ -1,6 +1,7 @@
 /*
  * The kinds that the model serves: Pods, Nodes, Events, Leases, NetworkPolicies, PodDisruptionBudgets,
- * ControllerRevisions, and any CRDs that are added. Build it once for a program, and share it between servers.
+ * ControllerRevisions, PersistentVolumeClaims, and any CRDs that are added. Build it once for a program, and share it
+ * between servers.
  *
  * Left out: discovery, conversion between versions, and CRDs that come and go while a server runs.
  */
@@ -20,7 +21,7 @@ struct api_kind {
     bool create_on_update;     /* an update of a missing object creates it */
     bool unconditional_update; /* an update may omit the resourceVersion */
     bool ignores_propagation;  /* the garbage collector's finalizers are never added */
-    bool is_pod, is_node;
+    bool is_pod, is_node, is_claim;
     struct api_schema *schema; /* NULL for a built-in kind */
     size_t index;              /* in the catalog */
 };

@@ -97,8 +97,12 @@ bool api_strategy_create(const struct api_call *call, cJSON *draft)
         draft_put(metadata, "generation", draft_integer(arena, 1));
     if (kind->has_status && !kind->status_on_create)
         draft_put(draft, "status", NULL);
-    if (kind->is_pod)
+    if (kind->is_pod || kind->is_claim)
         draft_put(draft_member(arena, draft, "status", cJSON_Object), "phase", draft_string(arena, "Pending"));
+    /* Admission does this. */
+    if (kind->is_claim)
+        draft_append(draft_member(arena, metadata, "finalizers", cJSON_Array),
+                     draft_string(arena, "kubernetes.io/pvc-protection"));
     return kind->schema && api_schema_apply(kind->schema, arena, draft);
 }
 

@@ -267,7 +267,7 @@ int api_delete(const struct api_call *call)
     if (!graceful && json_at(object->metadata, "finalizers") && json_at(call->body, "preconditions", "resourceVersion"))
         return refuse_in_storage(call, "ResourceVersion", "", log_number(object->version).text);
     api_storage_remove(call->storage, object, call->author);
-    if (!call->kind->is_pod)
+    if (!call->kind->is_pod && !call->kind->is_claim)
         return api_status_deleted(call->out, by_plural(call, call->name), object->uid);
     api_object_print(call->out, object, api_call_form(call, API_FORM_WHOLE), api_storage_version(call->storage));
     return 200;

@@ -143,7 +143,7 @@ static int refuse(struct transfer *transfer, struct buffer *out)
         return api_status_failure(out, 429, "TooManyRequests", "too many requests, please try again later");
     if (strikes(transfer, TROUBLE_SERVER_ERROR, 30))
         return api_status_failure(out, 500, "InternalError", "etcdserver: leader changed");
-    if (transfer->writes && text_equal(transfer->plural, "pods") && strikes(transfer, TROUBLE_ADMISSION, 80))
+    if (transfer->writes && text_list_has("pods," CLAIMS, transfer->plural) && strikes(transfer, TROUBLE_ADMISSION, 80))
         return api_status_failure(out, chance(transfer->link->world, 50) ? 403 : 500, "Forbidden",
                                   "admission webhook \"policy\" denied the request: not today");
     return 0;

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "test/sim/cluster/collector.h"
 #include "test/sim/cluster/pod_status.h"
+#include "test/sim/cluster/provisioner.h"
 
 #define NODE_COUNT 3
 #define EVICTION_PAUSE (5 * SECOND)
@@ -49,6 +50,12 @@ static void schedule(void *context)
     struct cluster_node *node = &pick(cluster->world, cluster->nodes);
     if (news->pod->deleted_at)
         return;
+    const char *obstacle = provisioner_obstacle(cluster->world, news->pod);
+    if (obstacle) {
+        pod_status_write_unschedulable(cluster->world, news->pod, obstacle);
+        later(cluster->world->host, roll(cluster->world, 50, SECOND), schedule, news);
+        return;
+    }
     if (!is_well(node)) {
         later(cluster->world->host, 10, schedule, news);
         return;
@@ -107,6 +114,7 @@ struct cluster *cluster_new(struct world *world, struct history *history, struct
     }
     api_server_observe(world->api, &cluster->observer);
     collector_start(world);
+    provisioner_start(history_records(history));
     return cluster;
 }
 

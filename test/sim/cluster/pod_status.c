@@ -64,3 +64,12 @@ void pod_status_write_unready(struct world *world, const struct pod_record *pod)
     if (text_equal(stored_condition(pod->object, "Ready", "status"), "True"))
         write_status(world, pod, false, world_wall(world), "");
 }
+
+void pod_status_write_unschedulable(struct world *world, const struct pod_record *pod, const char *message)
+{
+    AUTO_FREE char *name = text_format("%s/status", pod->name);
+    store_send(world, "PATCH", "pods", pod->object->namespace, name,
+               "{'status':{'conditions':[{'type':'PodScheduled','status':'False','reason':'Unschedulable',"
+               "'message':'%s'}]}}",
+               message);
+}

@@ -22,3 +22,4 @@ struct pod_status {
 void pod_status_write(struct world *world, const struct pod_record *pod, const struct pod_status *status);
 /* As the node controller does for a node that has gone silent. */
 void pod_status_write_unready(struct world *world, const struct pod_record *pod);
+void pod_status_write_unschedulable(struct world *world, const struct pod_record *pod, const char *message);

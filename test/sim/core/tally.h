@@ -31,6 +31,9 @@
     X(DEADLINE_DRAINS, "busy pods drained at a deadline") \
     X(REFUSED_EVICTIONS, "evictions that a budget refused") \
     X(FULL_POOLS, "requests that timed out at a full pool") \
+    X(WAKES, "pods that started on a key's volume") \
+    X(EXPIRED_VOLUMES, "volumes deleted after retainFor") \
+    X(RETURNED_VOLUMES, "adoptions that were undone") \
     X(CANARIES, "new keys timed beside a flood")
 
 #define TALLY_ENUM(name, text) TALLY_##name,

@@ -41,6 +41,8 @@
     X(POOL_EDIT, "edited Pool") \
     X(POOL_DELETION, "re-created Pool") \
     X(KEY_DELETION, "deleted key") \
+    X(VOLUME_DELETION, "deleted volume") \
+    X(VOLUME_IMPORT, "imported or doubled volume") \
     X(TASK_DELETION, "cancelled or re-created Task") \
     X(CYCLE_DELETION, "suspended or re-created CycleJob") \
     X(FLOOD, "flood")
@@ -59,6 +61,7 @@ enum trouble_kind { TROUBLES(TROUBLE_ENUM) TROUBLE_COUNT };
 #define KINDS_CALL \
     (KIND(SLOW_HANDLER) | KIND(FAILING_HANDLER) | KIND(DEAF_KUBELET) | KIND(CUT_EXEC) | KIND(CUT_CONNECTION))
 #define KINDS_POD (KIND(APP_CRASH) | KIND(POD_FAILURE) | KIND(EVICTION) | KIND(DRAIN) | KIND(LOST_NODE))
+#define KINDS_VOLUME (KIND(VOLUME_DELETION) | KIND(VOLUME_IMPORT))
 #define KINDS_START (KIND(ADMISSION) | KIND(SLOW_START) | KIND(BAD_TEMPLATE))
 
 struct trouble {

@@ -9,16 +9,18 @@
 #define START_AFTERMATH (5 * MINUTE)
 #define HOLD_SLACK (4 * SECOND)
 
-#define KINDS_REPLACEMENT (KIND(ROLLOUT) | KIND(BAD_TEMPLATE) | KIND(POOL_DELETION) | KIND(KEY_DELETION))
+#define KINDS_REPLACEMENT \
+    (KIND(ROLLOUT) | KIND(BAD_TEMPLATE) | KIND(POOL_DELETION) | KIND(KEY_DELETION) | KIND(VOLUME_DELETION))
 
-/* Without `close`, a key waits until its last pod's app has stopped, and some apps take their whole grace period. */
+/* Without `close` or with a volume, a key waits until its last pod's app has stopped, which can take its whole grace.
+ */
 static bool waited_for_an_app(struct records *records, const struct pool_record *pool, const struct answer *answer)
 {
     duration hold = duration_or_zero(pool_spec(pool, "gateway", "holdTimeout"));
     map_for_each(pod, &records->pods.map, struct pod_record, node) {
         instant until = pod->life ? records->world->now : pod->stopped_at;
         if (pod->pool == pool && pod->deleted_at && until - MAX(pod->deleted_at, answer->asked_at) > hold / 2)
-            return !pool_spec(pool, "keys", "close");
+            return !pool_spec(pool, "keys", "close") || pool_spec(pool, "keys", "volume");
     }
     return false;
 }
@@ -49,6 +51,10 @@ static bool has_cause(struct records *records, const struct pool_record *pool, c
     case 429:
         return troubled(world, KIND(FLOOD), answer->pool, 0);
     case 503:
+        if (strstr(answer->body, "VolumeUnusable"))
+            return troubled(world, KINDS_VOLUME, answer->pool, answer->asked_at - AFTERMATH) ||
+                   pool->erased_at >= answer->asked_at - SECOND ||
+                   (pool->erased_at && troubled(world, KINDS_CONTROL, NULL, answer->asked_at - AFTERMATH));
         return troubled(world, stalls, NULL, answer->asked_at - AFTERMATH);
     case 504:
         if (pool->full_until < answer->asked_at)

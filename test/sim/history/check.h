@@ -11,7 +11,8 @@ struct check {
     void (*changed)(struct check *check, const struct api_change *change, const struct api_object *object);
     void (*began)(struct check *check, const struct work *work);
     void (*ended)(struct check *check, const struct work *work);
-    /* Before the records hear of it. */
+    /* Both before the records hear of it. */
+    void (*starting)(struct check *check, const struct pod_record *pod);
     void (*stopping)(struct check *check, const struct pod_record *pod, bool crashed);
     void (*dialled)(struct check *check, const struct pod_record *pod, struct host *by, bool accepted);
 
@@ -28,3 +29,4 @@ struct check *claim_check_new(struct records *records);    /* G4, for pods that 
 struct check *idle_check_new(struct records *records);     /* G5 */
 struct check *task_check_new(struct records *records);     /* G3 and G6, for Tasks */
 struct check *delivery_check_new(struct records *records); /* G1, for requests */
+struct check *volume_check_new(struct records *records);   /* G11 */

@@ -3,7 +3,7 @@
 #include "test/sim/history/check.h"
 #include "test/sim/history/timeline.h"
 
-#define CHECK_COUNT 9
+#define CHECK_COUNT 10
 
 struct history {
     struct records records;
@@ -33,7 +33,7 @@ struct history *history_new(struct world *world)
 {
     static struct check *(*const makers[CHECK_COUNT])(struct records *) = {
         owner_check_new, delivery_check_new, tenant_check_new, surplus_check_new, cycle_check_new,
-        busy_check_new,  idle_check_new,     task_check_new,   claim_check_new,
+        busy_check_new,  idle_check_new,     task_check_new,   claim_check_new,   volume_check_new,
     };
     struct history *history = world_new(world, struct history);
     records_init(&history->records, world);
@@ -55,6 +55,7 @@ struct records *history_records(struct history *history)
 void history_app_began(struct history *history, struct pod_record *pod)
 {
     trace(history->records.world, pod->name, "the app starts");
+    tell(history, starting, pod);
     records_app_began(&history->records, pod);
 }
 

@@ -10,6 +10,8 @@ static void release_objects(void *context)
         api_object_release(pool->object);
     map_for_each(pod, &records->pods.map, struct pod_record, node)
         api_object_release(pod->object);
+    map_for_each(volume, &records->volumes.map, struct volume_record, node)
+        api_object_release(volume->object);
 }
 
 void records_init(struct records *records, struct world *world)
@@ -17,6 +19,7 @@ void records_init(struct records *records, struct world *world)
     records->world = world;
     table_init(&records->pools, world, sizeof(struct pool_record));
     table_init(&records->pods, world, sizeof(struct pod_record));
+    table_init(&records->volumes, world, sizeof(struct volume_record));
     world_defer(world, release_objects, records);
 }
 
@@ -28,6 +31,11 @@ struct pool_record *records_pool(struct records *records, const char *name)
 struct pod_record *records_pod(struct records *records, const char *uid)
 {
     return table_at(&records->pods, "%s", uid);
+}
+
+struct volume_record *records_volume(struct records *records, const char *uid)
+{
+    return table_at(&records->volumes, "%s", uid);
 }
 
 static void keep_version(const struct api_object **place, const struct api_object *object)
@@ -105,6 +113,9 @@ static void pod_changed(struct records *records, const struct api_change *change
             pod->outdated_at = WORLD_BEGINS;
         tally(records->world, PODS);
     }
+    if (!pod->volume && *stored_claim_name(object) && *stored_text(object, "spec", "nodeName"))
+        pod->volume = records_volume(
+            records, api_server_get(records->world->api, CLAIMS, object->namespace, stored_claim_name(object))->uid);
     if (!pod->deleted_at && (!change->after || stored_deleting(object)))
         pod->deleted_at = records->world->now;
     if (!pod->drained_at && stored_draining(object))
@@ -116,6 +127,20 @@ static void pod_changed(struct records *records, const struct api_change *change
     review_room(records, pod->pool);
 }
 
+static void volume_changed(struct records *records, const struct api_change *change, const struct api_object *object)
+{
+    struct volume_record *volume = records_volume(records, object->uid);
+    keep_version(&volume->object, object);
+    volume->imported |= !change->before && !change->author;
+    if (!stored_deleting(object))
+        return;
+    if (!volume->deleted_at)
+        volume->deleted_at = records->world->now;
+    if (*stored_key_hash(object))
+        records_pool(records, stored_text(object, "metadata", "labels", "berth.dev/pool"))->erased_at =
+            records->world->now;
+}
+
 void records_change(struct records *records, const struct api_change *change)
 {
     const struct api_object *object = change->after ? change->after : change->before;
@@ -124,6 +149,8 @@ void records_change(struct records *records, const struct api_change *change)
         pool_changed(records, change, object);
     } else if (stored_is(object, "pods")) {
         pod_changed(records, change, object);
+    } else if (stored_is(object, CLAIMS)) {
+        volume_changed(records, change, object);
     } else if (text_equal(stored_condition(object, "Ready", "reason"), "MaxLifetime")) {
         records_pool(records, stored_text(object, "spec", "pool"))->expired_at = records->world->now;
     } else if (stored_is(object, "leases")) {
@@ -176,6 +203,17 @@ duration records_skew(const struct records *records)
 bool stored_draining(const struct api_object *pod)
 {
     return text_equal(stored_text(pod, "metadata", "labels", "berth.dev/state"), "draining");
+}
+
+const char *stored_claim_name(const struct api_object *pod)
+{
+    return json_string(json_at(json_first(stored_at(pod, "spec", "volumes")), "persistentVolumeClaim", "claimName"),
+                       "");
+}
+
+const char *stored_key_hash(const struct api_object *claim)
+{
+    return stored_text(claim, "metadata", "labels", "berth.dev/key-hash");
 }
 
 bool stored_phase_is(const struct api_object *object, const char *phase)

@@ -5,6 +5,8 @@
 #include "test/sim/core/table.h"
 #include "test/sim/history/script.h"
 
+#define CLAIMS "persistentvolumeclaims"
+
 /* No two namespaces of a run have a Pool of the same name. */
 struct pool_record {
     struct map_node node;            /* its key is the name */
@@ -15,6 +17,15 @@ struct pool_record {
     duration shortest_idle;
     instant full_until; /* when it last had no room and could not grow; NEVER while that lasts */
     instant expired_at; /* when a key last closed at maxLifetime */
+    instant erased_at;  /* when a key's volume was last being deleted */
+};
+
+/* A PersistentVolumeClaim, and the disk behind it. */
+struct volume_record {
+    struct map_node node;            /* its key is the UID */
+    const struct api_object *object; /* the last version */
+    bool imported;                   /* a user made it */
+    instant deleted_at;
 };
 
 struct pod_record {
@@ -22,6 +33,7 @@ struct pod_record {
     struct pool_record *pool;
     const char *name;
     const struct api_object *object; /* the last version */
+    struct volume_record *volume;    /* that it had when it got its node, or NULL */
     instant created_at, drained_at, deleted_at;
     instant outdated_at; /* when its Pool's template first changed */
     bool was_ready, has_room;
@@ -59,13 +71,14 @@ struct work {
 
 struct records {
     struct world *world;
-    struct table pools, pods;
+    struct table pools, pods, volumes;
     struct host *leader; /* whose name is in the Lease */
 };
 
 void records_init(struct records *records, struct world *world);
 struct pool_record *records_pool(struct records *records, const char *name);
 struct pod_record *records_pod(struct records *records, const char *uid);
+struct volume_record *records_volume(struct records *records, const char *uid);
 
 void records_change(struct records *records, const struct api_change *change);
 void records_app_began(struct records *records, struct pod_record *pod);
@@ -78,6 +91,10 @@ void records_work_ended(struct records *records, struct work *work, bool succeed
 /* How far apart two of Berth's clocks may be in this run. */
 duration records_skew(const struct records *records);
 bool stored_draining(const struct api_object *pod);
+/* The PersistentVolumeClaim in a pod's spec, or "". */
+const char *stored_claim_name(const struct api_object *pod);
+/* The hash in a claim's label, or "". */
+const char *stored_key_hash(const struct api_object *claim);
 bool stored_phase_is(const struct api_object *object, const char *phase);
 /* The KeyedResources or Tasks that are in that phase on the pod. */
 size_t records_count_on(const struct records *records, const struct pod_record *pod, const char *plural,

@@ -76,6 +76,21 @@ static bool pool_is_tidy(struct records *records, const struct pool_record *pool
                      stored_condition(pool->object, "Ready", "message"));
 }
 
+static bool volumes_are_tidy(struct records *records, struct error *obstacle)
+{
+    struct world *world = records->world;
+    AUTO_SNAPSHOT struct snapshot claims = store_list(world, CLAIMS);
+    snapshot_for_each(claim, claims) {
+        const struct pool_record *pool =
+            records_pool(records, stored_text(claim, "metadata", "labels", "berth.dev/pool"));
+        if (!*stored_key_hash(claim) && !api_server_get(world->api, "pods", claim->namespace, claim->name))
+            return error_set(obstacle, "the spare's claim %s is left over", claim->name);
+        if (*stored_key_hash(claim) && pool_spec(pool, "keys", "volume", "retainFor"))
+            return error_set(obstacle, "the claim %s has outlived its retainFor", claim->name);
+    }
+    return true;
+}
+
 bool standing_is_tidy(struct records *records, size_t gateways, struct error *obstacle)
 {
     struct world *world = records->world;
@@ -97,6 +112,8 @@ bool standing_is_tidy(struct records *records, size_t gateways, struct error *ob
         if (!pool_is_tidy(records, pool, &pods, obstacle))
             return false;
     }
+    if (!volumes_are_tidy(records, obstacle))
+        return false;
     AUTO_SNAPSHOT struct snapshot reports = store_list(world, "gatewayreports");
     return reports.count == gateways || error_set(obstacle, "%zu gateways have %zu reports", gateways, reports.count);
 }

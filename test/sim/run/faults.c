@@ -4,6 +4,7 @@
 #include "test/sim/core/trouble.h"
 #include "test/sim/users/tasks.h"
 #include "test/sim/users/visitors.h"
+#include "test/sim/users/volumes.h"
 
 #define FIRST_FAULT (3 * SECOND)
 /* These are on or off for a whole run. */
@@ -30,8 +31,8 @@ static struct replica *pick_replica(const struct faults *faults)
 
 static void trouble_api(const struct faults *faults, enum trouble_kind kind)
 {
-    static const char *const plurals[] = {"pods",  "pods",  "keyedresources", "keyedresources",
-                                          "tasks", "pools", "leases",         "gatewayreports"};
+    static const char *const plurals[] = {
+        "pods", "pods", "keyedresources", "keyedresources", "tasks", "pools", "leases", "gatewayreports", CLAIMS};
     struct world *world = faults->world;
     bool momentary = kind == TROUBLE_SILENT_WATCH || kind == TROUBLE_COMPACTION;
     bool selective = kind != TROUBLE_OUTAGE && kind != TROUBLE_ADMISSION && kind != TROUBLE_COMPACTION;
@@ -125,6 +126,12 @@ static void inject(struct faults *faults, enum trouble_kind kind)
         break;
     case TROUBLE_KEY_DELETION:
         pools_delete_key(pool);
+        break;
+    case TROUBLE_VOLUME_DELETION:
+        volumes_erase(pool);
+        break;
+    case TROUBLE_VOLUME_IMPORT:
+        volumes_import(&cast->users, pool, length);
         break;
     case TROUBLE_TASK_DELETION:
         if (chance(world, 25))

@@ -39,12 +39,13 @@ static const char *keep_text(struct world *world, struct buffer *text)
 }
 
 /* All that follows the app's image. */
-static const char *invent_pod(struct world *world)
+static const char *invent_pod(struct world *world, bool has_volume)
 {
     static const char *const probes[] = {
         "", ",'readinessProbe':{'tcpSocket':{'port':8080},'periodSeconds':1}",
         ",'readinessProbe':{'httpGet':{'port':8080,'path':'/healthz'},'periodSeconds':1}"};
     struct buffer out = {0};
+    buffer_append_text(&out, has_volume ? ",'volumeMounts':[{'name':'data','mountPath':'/data'}]" : "");
     buffer_printf(&out, "%s}", pick(world, probes));
     buffer_append_text(&out, chance(world, 25) ? ",{'name':'logs','image':'logs'}]," : "],");
     if (chance(world, 40))
@@ -69,7 +70,7 @@ static const char *invent_scaling(struct world *world, bool has_keys)
     return keep_text(world, &out);
 }
 
-static const char *invent_keys(struct world *world)
+static const char *invent_keys(struct world *world, bool has_volume)
 {
     static const struct {
         const char *name;
@@ -84,7 +85,12 @@ static const char *invent_keys(struct world *world)
         buffer_printf(&out, "%s},", chance(world, 60) ? HTTP_HANDLER : EXEC_HANDLER);
     }
     maybe_seconds(world, &out, 15, "maxLifetime", 30, 90);
-    maybe_seconds(world, &out, 25, "failoverAfter", 5, 30);
+    maybe_seconds(world, &out, has_volume ? 0 : 25, "failoverAfter", 5, 30);
+    if (has_volume) {
+        buffer_append_text(&out, "'volume':{");
+        maybe_seconds(world, &out, 50, "retainFor", 2, 30);
+        buffer_append_text(&out, "'name':'data','claim':{'accessModes':['ReadWriteOnce']}},");
+    }
     return keep_text(world, &out);
 }
 
@@ -125,9 +131,10 @@ struct pool_plan *pools_invent(struct world *world, int number)
     int places = pool->max_instances * pool->keys_per_instance;
     pool->key_count = has_keys ? (int)roll(world, MIN(places, 3), MIN(places + 2, 7)) : 0;
     pool->idle_timeout = (chance(world, 12) ? roll(world, 60, 100) : roll(world, SHORTEST_IDLE / SECOND, 30)) * SECOND;
-    pool->pod = invent_pod(world);
+    pool->has_volumes = has_keys && !reuse && chance(world, 55);
+    pool->pod = invent_pod(world, pool->has_volumes);
     pool->scaling = invent_scaling(world, has_keys);
-    pool->keys = invent_keys(world);
+    pool->keys = invent_keys(world, pool->has_volumes);
     pool->rest = invent_rest(pool, reuse);
     apply(pool, "POST");
     if (has_keys && chance(world, 50))

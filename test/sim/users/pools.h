@@ -9,7 +9,7 @@ struct pool_plan {
     const char *name, *namespace;
     int keys_per_instance; /* 0 without keys */
     int key_count;         /* how many keys its users have */
-    bool has_gateway, has_tasks;
+    bool has_gateway, has_tasks, has_volumes;
     int max_instances;
     duration idle_timeout;
     int version; /* of the image */

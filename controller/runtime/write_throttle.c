@@ -1,5 +1,5 @@
-/* Counts the writes in flight in each lane, and queues the Tasks that are over the limit. */
-#include "controller/task/write_throttle.h"
+/* Counts the writes in flight in each lane, and queues the keys that are over the limit. */
+#include "controller/runtime/write_throttle.h"
 
 #include "base/text.h"
 #include "controller/runtime/queue.h"
@@ -12,7 +12,6 @@ struct write_throttle {
     struct map lanes;
 };
 
-/* A pool or queue has one lane for statuses, which users wait for, and another for housekeeping. */
 struct throttle_lane {
     struct map_node node;
     struct write_throttle *throttle;
@@ -31,7 +30,7 @@ static void lane_free(struct throttle_lane *lane)
     free(lane);
 }
 
-/* It runs again soon, because some of these Tasks will have nothing left to write, and so will never end a write. */
+/* It runs again soon, because some of these keys will have nothing left to write, and so will never end a write. */
 static void resume(struct timer *timer)
 {
     struct throttle_lane *lane = container_of(timer, struct throttle_lane, resume);
@@ -45,10 +44,8 @@ static void resume(struct timer *timer)
         lane_free(lane);
 }
 
-static struct throttle_lane *lane_for(struct write_throttle *throttle, const struct task *task, bool background)
+static struct throttle_lane *lane_for(struct write_throttle *throttle, const char *name)
 {
-    const char *destination = task->pool ? task->pool : task->queue;
-    AUTO_FREE char *name = text_format("%s/%s/%d", task->object.namespace, destination ? destination : "", background);
     struct throttle_lane *lane = map_get(&throttle->lanes, name, struct throttle_lane, node);
     if (lane)
         return lane;
@@ -60,11 +57,11 @@ static struct throttle_lane *lane_for(struct write_throttle *throttle, const str
     return lane;
 }
 
-struct throttle_lane *write_throttle_begin(struct write_throttle *throttle, const struct task *task, bool background)
+struct throttle_lane *write_throttle_begin(struct write_throttle *throttle, const char *name, const char *key)
 {
-    struct throttle_lane *lane = lane_for(throttle, task, background);
+    struct throttle_lane *lane = lane_for(throttle, name);
     if (lane->in_flight == IN_FLIGHT_LIMIT) {
-        queue_add(&lane->deferred, task->object.key);
+        queue_add(&lane->deferred, key);
         return NULL;
     }
     lane->in_flight++;
@@ -84,10 +81,10 @@ void write_throttle_free(struct write_throttle *throttle)
     free(throttle);
 }
 
-struct write_throttle *write_throttle_new(struct process *process, struct reconciler *tasks)
+struct write_throttle *write_throttle_new(struct process *process, struct reconciler *reconciler)
 {
     struct write_throttle *throttle = memory_new(struct write_throttle);
-    *throttle = (struct write_throttle){process, tasks};
+    *throttle = (struct write_throttle){process, reconciler};
     map_init(&throttle->lanes, &process->hash_seed);
     return throttle;
 }
