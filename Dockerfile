@@ -1,9 +1,9 @@
-# Berth's image: the binary and the libraries that it loads, and nothing else. hack/image builds it.
+# Berth's image: the binary, the libraries that it loads and a CA bundle. hack/image builds it.
 ARG BASE=docker.io/library/debian:bookworm-slim
 
 FROM ${BASE} AS toolchain
 COPY hack/lib/common.sh hack/lib/packages.sh hack/lib/apt-install /source/hack/lib/
-RUN bash -c 'source /source/hack/lib/common.sh && install_packages "${BUILD_PACKAGES[@]}" busybox-static' \
+RUN bash -c 'source /source/hack/lib/common.sh && install_packages "${BUILD_PACKAGES[@]}" busybox-static ca-certificates' \
     && apt-get clean
 
 FROM toolchain AS build

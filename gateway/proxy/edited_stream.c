@@ -20,9 +20,9 @@ static void edited_write(struct http_stream *stream, const struct http_part *par
 {
     const struct edited_stream *edited = edited_of(stream);
     struct http_part copy = *part;
-    AUTO_FREE struct http_head *head = NULL;
-    if (part->head && !http_is_interim(part->head))
-        copy.head = head = response_edit_apply(edited->edit, part->head);
+    bool is_final = part->head && !http_is_interim(part->head);
+    AUTO_FREE struct http_head *head = is_final ? response_edit_apply(edited->edit, part->head) : NULL;
+    copy.head = is_final ? head : part->head;
     http_stream_write(edited->inner, &copy);
 }
 

@@ -13,4 +13,4 @@ NODE_PACKAGES=(containerd:containerd runc:runc containernetworking-plugins busyb
 IMAGE_PACKAGES=(buildah:buildah mmdebstrap:mmdebstrap)
 E2E_PACKAGES=(python3-pytest python3-pytest-timeout python3-pytest-xdist python3-yaml python3-websockets python3-jwt
   python3-cryptography python3-h2 haproxy:haproxy nginx-light:nginx 'promtool|prometheus:promtool' git:git
-  dpkg-dev file:file)
+  dpkg-dev file:file nghttp2-client:h2load python3-grpcio python3-selenium chromium:chromium chromium-driver:chromedriver)

@@ -6,6 +6,9 @@ KUBERNETES_PROGRAMS=(kube-apiserver kube-controller-manager kube-scheduler kubel
 KUBERNETES_NEWEST=1.34.3
 HELM_VERSION=4.2.0
 RUFF_VERSION=0.16.9
+GRPCURL_VERSION=1.9.3
+JUPYTERLAB_VERSION=4.6.4
+MICROMAMBA_VERSION=2.3.2
 
 go_architecture() {
   case $(uname -m) in
@@ -59,6 +62,12 @@ download_ruff() {
     .sha256 ruff "$2"
 }
 
+download_micromamba() {
+  local releases=https://github.com/mamba-org/micromamba-releases/releases
+  download_checked "$releases/download/$1-0/micromamba-linux-$(uname -m | sed s/x86_//)" .sha256 "$2/micromamba"
+  chmod +x "$2/micromamba"
+}
+
 # fetch_tool NAME VERSION CONDA_PACKAGE...
 fetch_tool() {
   local name=$1 version=$2 prefix=$CACHE/tools/$1-$2
@@ -66,6 +75,7 @@ fetch_tool() {
   [[ ! -e $prefix/complete ]] || return 0
   rm -rf "$prefix"
   if ! from_conda "$prefix" "${@/%/=$version}"; then
+    declare -F "download_$name" >/dev/null || die "cannot install $name $version from conda-forge"
     say "downloading $name $version"
     mkdir -p "$prefix/bin"
     "download_$name" "$version" "$prefix/bin"
@@ -92,4 +102,12 @@ use_helm() {
 
 use_ruff() {
   have ruff || use_tool ruff $RUFF_VERSION ruff
+}
+
+# These come from conda-forge alone. JupyterLab stays off PATH, because it brings its own Python.
+use_stock_programs() {
+  have micromamba || have mamba || have conda || use_tool micromamba $MICROMAMBA_VERSION micromamba
+  have grpcurl || use_tool grpcurl $GRPCURL_VERSION grpcurl
+  locked jupyterlab fetch_tool jupyterlab $JUPYTERLAB_VERSION jupyterlab
+  export BERTH_JUPYTERLAB=$CACHE/tools/jupyterlab-$JUPYTERLAB_VERSION
 }

@@ -4,6 +4,8 @@
 #include "http/h2/allowance.h"
 #include "http/h2/limits.h"
 
+#include <arpa/inet.h>
+
 #define FRAME_HEADER_SIZE 9
 /* What is sent in one system call. */
 #define BATCH_SIZE ((size_t)64 * 1024)
@@ -20,6 +22,8 @@ struct h2_session {
     struct h2_header_block block;
     size_t charged;
     struct h2_allowance overhead, resets;
+    size_t frame_left;              /* bytes of the frame that is arriving, or of a client's preface */
+    int32_t last_begun, last_reset; /* the highest stream that the peer has begun, and that this side has reset */
     bool refuses_streams;
 };
 
@@ -49,6 +53,12 @@ static void refuse_new_streams(struct h2_session *session, uint32_t code, struct
     h2_link_flush_soon(&session->link);
 }
 
+static void count_reset(struct h2_session *session)
+{
+    if (is_server(session) && !h2_allowance_spend(&session->resets, now_of(session)))
+        refuse_new_streams(session, NGHTTP2_ENHANCE_YOUR_CALM, SLICE("too many resets"));
+}
+
 static void charge_block(struct h2_session *session)
 {
     budget_charge(session->link.workspace->budget, &session->charged,
@@ -60,16 +70,6 @@ static void end_block(struct h2_session *session)
     session->state.block_began_at = 0;
     h2_header_block_clear(&session->block);
     charge_block(session);
-}
-
-static int on_begin_frame(UNUSED nghttp2_session *nghttp2, const nghttp2_frame_hd *header, void *context)
-{
-    struct h2_session *session = context;
-    bool is_useful = header->type == NGHTTP2_HEADERS || header->type == NGHTTP2_CONTINUATION ||
-                     (header->type == NGHTTP2_DATA && (header->length || header->flags & NGHTTP2_FLAG_END_STREAM));
-    if (is_useful || h2_allowance_spend(&session->overhead, now_of(session)))
-        return 0;
-    return NGHTTP2_ERR_CALLBACK_FAILURE;
 }
 
 static int on_begin_headers(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *context)
@@ -116,6 +116,10 @@ static int on_invalid_frame(UNUSED nghttp2_session *nghttp2, const nghttp2_frame
 {
     struct h2_session *session = context;
     end_block(session);
+    session->last_reset = MAX(session->last_reset, frame->hd.stream_id);
+    /* A stream past the limit is never opened, and so never closed. */
+    if (error == NGHTTP2_ERR_REFUSED_STREAM)
+        count_reset(session);
     fail_malformed(session, find_stream(session, frame->hd.stream_id), nghttp2_strerror(error));
     return 0;
 }
@@ -198,6 +202,8 @@ static int on_frame_sent(UNUSED nghttp2_session *nghttp2, const nghttp2_frame *f
     struct h2_session *session = context;
     if (frame->hd.type == NGHTTP2_GOAWAY)
         note_goaway_sent(session, &frame->goaway);
+    if (frame->hd.type == NGHTTP2_RST_STREAM)
+        session->last_reset = MAX(session->last_reset, frame->hd.stream_id);
     if (frame->hd.type != NGHTTP2_HEADERS && frame->hd.type != NGHTTP2_DATA)
         return 0;
     h2_allowance_earn(&session->overhead, EARNED_PER_FRAME + (int64_t)(frame->hd.length / BYTES_PER_EARNING));
@@ -232,8 +238,8 @@ static int on_stream_closed(UNUSED nghttp2_session *nghttp2, int32_t id, uint32_
     /* A client can also make the server reset its streams, so this counts every stream that ends early. */
     if (stream && h2_stream_ran_its_course(stream))
         h2_allowance_earn(&session->resets, 1);
-    else if (is_server(session) && !h2_allowance_spend(&session->resets, now_of(session)))
-        refuse_new_streams(session, NGHTTP2_ENHANCE_YOUR_CALM, SLICE("too many resets"));
+    else
+        count_reset(session);
     if (!stream)
         return 0;
     if (code == NGHTTP2_REFUSED_STREAM)
@@ -284,7 +290,7 @@ void h2_session_abort(struct h2_session *session, uint32_t code)
     session->state.leaving = session->state.finished = true;
 }
 
-static void receive(struct h2_session *session, struct slice input)
+static void feed(struct h2_session *session, struct slice input)
 {
     nghttp2_session *nghttp2 = session->link.nghttp2;
     ssize_t result = nghttp2_session_mem_recv(nghttp2, (const uint8_t *)input.data, input.length);
@@ -295,13 +301,56 @@ static void receive(struct h2_session *session, struct slice input)
         h2_session_abort(session, NGHTTP2_ENHANCE_YOUR_CALM);
 }
 
+static nghttp2_frame_hd read_frame_header(const uint8_t *bytes)
+{
+    uint32_t words[2];
+    memcpy(&words[0], bytes, sizeof *words);
+    memcpy(&words[1], bytes + 5, sizeof *words);
+    return (nghttp2_frame_hd){ntohl(words[0]) >> 8, (int32_t)(ntohl(words[1]) & INT32_MAX), bytes[3], bytes[4]};
+}
+
+/* Frames may still be on their way for a stream that this side has reset, but not for one that the client has ended. */
+static bool was_ended_by_client(const struct h2_session *session, int32_t id)
+{
+    return is_server(session) && id % 2 && id <= session->last_begun && id > session->last_reset &&
+           !session->state.leaving && !nghttp2_session_find_stream(session->link.nghttp2, id);
+}
+
+/* nghttp2 drops the frames that it ignores without a word, so they are counted and judged here. */
+static void begin_frame(struct h2_session *session, nghttp2_frame_hd header)
+{
+    bool of_message = header.type == NGHTTP2_HEADERS || header.type == NGHTTP2_DATA;
+    bool is_useful = header.type == NGHTTP2_HEADERS || header.type == NGHTTP2_CONTINUATION ||
+                     (header.type == NGHTTP2_DATA && (header.length || header.flags & NGHTTP2_FLAG_END_STREAM));
+    session->frame_left = FRAME_HEADER_SIZE + header.length;
+    if (of_message && was_ended_by_client(session, header.stream_id))
+        h2_session_abort(session, header.type == NGHTTP2_DATA ? NGHTTP2_STREAM_CLOSED : NGHTTP2_PROTOCOL_ERROR);
+    else if (!is_useful && !h2_allowance_spend(&session->overhead, now_of(session)))
+        h2_session_abort(session, NGHTTP2_ENHANCE_YOUR_CALM);
+    if (header.type == NGHTTP2_HEADERS)
+        session->last_begun = MAX(session->last_begun, header.stream_id);
+}
+
+/* Returns what is too short to be a frame's header. */
+static struct slice receive(struct h2_session *session, struct slice input)
+{
+    while (input.length >= (session->frame_left ? 1 : FRAME_HEADER_SIZE) && !session->state.finished) {
+        if (!session->frame_left) {
+            begin_frame(session, read_frame_header((const uint8_t *)input.data));
+            continue;
+        }
+        size_t length = MIN(session->frame_left, input.length);
+        session->frame_left -= length;
+        feed(session, (struct slice){input.data, length});
+        input = slice_after(input, length);
+    }
+    return session->state.finished ? SLICE("") : input;
+}
+
 void h2_session_advance(struct h2_session *session)
 {
     struct h2_link *link = &session->link;
-    struct slice input = connection_state(link->connection)->input;
-    if (input.length && !session->state.finished)
-        receive(session, input);
-    connection_consume(link->connection, SLICE(""));
+    connection_consume(link->connection, receive(session, connection_state(link->connection)->input));
     h2_link_flush_soon(link);
     h2_workspace_notify(link->workspace);
 }
@@ -330,7 +379,6 @@ static nghttp2_session_callbacks *callbacks_new(void)
     nghttp2_session_callbacks *callbacks;
     if (nghttp2_session_callbacks_new(&callbacks) != 0)
         abort();
-    nghttp2_session_callbacks_set_on_begin_frame_callback(callbacks, on_begin_frame);
     nghttp2_session_callbacks_set_on_begin_headers_callback(callbacks, on_begin_headers);
     nghttp2_session_callbacks_set_on_header_callback(callbacks, on_header);
     nghttp2_session_callbacks_set_on_invalid_frame_recv_callback(callbacks, on_invalid_frame);
@@ -374,6 +422,7 @@ struct h2_session *h2_session_new(struct h2_workspace *workspace, const struct h
 {
     struct h2_session *session = memory_new(struct h2_session);
     session->options = *options;
+    session->frame_left = is_server(session) ? NGHTTP2_CLIENT_MAGIC_LEN : 0;
     session->link = (struct h2_link){workspace, .flush.run = on_flush, .arrived = on_arrived};
     nghttp2_session_callbacks *callbacks = callbacks_new();
     nghttp2_option *option = option_new(is_server(session));

@@ -1,7 +1,7 @@
 """The gateway as a proxy, beside HAProxy and nginx.
 
-Each proxy has one thread on the first core. The load and the origin, an nginx behind a staged pod, share the last. Berth
-routes by key and adds all its headers; the peers only add X-Forwarded-For.
+Each proxy has one thread on the first core. The load and the origin, an nginx behind a staged pod, share the last.
+Berth routes by key and adds all its headers; the peers only add X-Forwarded-For.
 """
 
 import contextlib

@@ -199,17 +199,21 @@ class Stage:
 
     def instance(self, pool_name="web", **options):
         """An App behind a ready pod, which is its attribute `pod`."""
-        app = self.app(**options)
+        return self.host(self.app(**options), pool_name)
+
+    def host(self, app, pool_name="web"):
+        """The same for any server that has `host` and `port`."""
         app.pod = self.pod(pool_name, app.host, app.port)
         app.name = app.pod["metadata"]["name"]
         return app
 
     def pod(self, pool_name, ip, port):
-        uid = self.kube.get("pool", pool_name)["metadata"]["uid"]
+        owner = self.kube.get("pool", pool_name)
+        uid, protocol = owner["metadata"]["uid"], dig(owner, "spec.gateway.protocol", "HTTP1")
         metadata = {
             "generateName": f"{pool_name}-",
             "labels": {"berth.dev/pool": pool_name, "berth.dev/state": "idle", "berth.dev/revision": "staged"},
-            "annotations": {"berth.dev/port": str(port)},
+            "annotations": {"berth.dev/port": str(port), "berth.dev/protocol": protocol},
             "ownerReferences": [
                 {"apiVersion": "berth.dev/v1alpha1", "kind": "Pool", "name": pool_name, "uid": uid, "controller": True}
             ],

@@ -1,14 +1,11 @@
 """Runs manifests/examples as they are, but for shorter waits. hack/demo runs hello.yaml and notes.yaml."""
 
 import asyncio
-import time
 
-import jwt
 import websockets
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from harness import ROOT, dig, eventually, rooms_image
+from harness.tokens import Signer
 from harness.work import run_task
 
 EXAMPLES = ROOT / "manifests/examples"
@@ -27,10 +24,9 @@ def assert_runs_a_whole_script(kube, **spec):
 
 def test_members_of_a_room_hear_each_other(kube, berth):
     kube.apply((EXAMPLES / "chat-rooms.yaml").read_text().replace("berth-rooms:dev", rooms_image()))
-    key = Ed25519PrivateKey.generate()
-    pem = key.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo).decode()
-    kube.patch("pool", "rooms", {"spec": {"gateway": {"auth": {"publicKeys": [{"pem": pem}]}}}})
-    token = jwt.encode({"aud": f"{kube.namespace}/rooms", "key": "lobby", "exp": int(time.time()) + 600}, key, "EdDSA")
+    signer = Signer()
+    kube.patch("pool", "rooms", {"spec": {"gateway": {"auth": signer.auth}}})
+    token = signer.token(f"{kube.namespace}/rooms", "lobby")
     gateway, lobby = berth.run(), f"/{kube.namespace}/rooms/lobby/"
     assert gateway.get(lobby).status == 401
     assert gateway.get(f"{lobby}?berth_token={token}").json()["topic"] == "Say hello"

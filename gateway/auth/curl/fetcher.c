@@ -67,10 +67,10 @@ static struct fetch *start(struct fetcher *base, const struct fetch_request *req
     curl_easy_setopt(easy, CURLOPT_URL, request->url);
     curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
-    if (fetcher->authorities) {
+    if (fetcher->authorities)
         curl_easy_setopt(easy, CURLOPT_CAINFO, fetcher->authorities);
-        curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
-    }
+    /* Parsing the bundle stalls the loop, and libcurl keeps the result only if there is no directory beside it. */
+    curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
     curl_easy_setopt(easy, CURLOPT_USERAGENT, "berth");
     /* Fetches are minutes apart, and by then a kept connection may be dead. */
     curl_easy_setopt(easy, CURLOPT_FORBID_REUSE, 1L);

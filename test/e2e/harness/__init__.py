@@ -28,6 +28,7 @@ Modules:
     process   Launcher: controller(), gateway(), run(). Berth: get(), post(), metric(), log, signals, restart()
     web       request(), Response, free_port(), in_parallel()
     pools     pool(), keyed_pool(), rooms_pool(), keyed_resource() and pod templates
+    tokens    Signer: a key, a Pool's `auth` that trusts it, and its tokens
     volumes   volume_pool(), a shell on a key's volume, and the claims of keys and spares
     wait      eventually(), consistently()
     webhook   Webhook: a real admission webhook that a Python function drives

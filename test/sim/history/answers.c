@@ -19,7 +19,9 @@ static bool waited_for_an_app(struct records *records, const struct pool_record 
     duration hold = duration_or_zero(pool_spec(pool, "gateway", "holdTimeout"));
     map_for_each(pod, &records->pods.map, struct pod_record, node) {
         instant until = pod->life ? records->world->now : pod->stopped_at;
-        if (pod->pool == pool && pod->deleted_at && until - MAX(pod->deleted_at, answer->asked_at) > hold / 2)
+        /* A cycle's call there puts the deletion off. */
+        instant since = pod->volume && pod->drained_at ? pod->drained_at : pod->deleted_at;
+        if (pod->pool == pool && since && until - MAX(since, answer->asked_at) > hold / 2)
             return !pool_spec(pool, "keys", "close") || pool_spec(pool, "keys", "volume");
     }
     return false;
