@@ -30,4 +30,5 @@
 #define ANNOTATION_VOLUME_SPEC "berth.dev/volume-spec"
 #define ANNOTATION_KEY "berth.dev/key"
 #define ANNOTATION_CLOSED_AT "berth.dev/closed-at"
+#define ANNOTATION_CLOSED_FOR "berth.dev/closed-for"
 #define ANNOTATION_WOKEN_FOR "berth.dev/woken-for"

@@ -30,6 +30,12 @@ static enum volume_phase decode_phase(const cJSON *json)
     return text_equal(phase, "Bound") ? VOLUME_BOUND : text_equal(phase, "Lost") ? VOLUME_LOST : VOLUME_PENDING;
 }
 
+/* A stamp counts only on the object, and for the key, that it was made for. */
+static char *stamp_subject(const struct volume *volume)
+{
+    return text_format("%s.%s", volume->object.uid, strchr(volume->key_id, '/') + 1);
+}
+
 static bool decode(struct object *object, const cJSON *json, struct error *error)
 {
     struct volume *volume = (struct volume *)object;
@@ -43,7 +49,8 @@ static bool decode(struct object *object, const cJSON *json, struct error *error
     volume->woken_for = json_copy_string(json_at(annotations, ANNOTATION_WOKEN_FOR));
     volume->phase = decode_phase(json);
     volume->stamped = json_at(annotations, ANNOTATION_CLOSED_AT) != NULL;
-    if (text_equal(json_string(json_at(annotations, ANNOTATION_UID), NULL), object->uid))
+    AUTO_FREE char *subject = hash && volume->stamped ? stamp_subject(volume) : NULL;
+    if (subject && text_equal(json_string(json_at(annotations, ANNOTATION_CLOSED_FOR), NULL), subject))
         volume->closed_at = json_time(json_at(annotations, ANNOTATION_CLOSED_AT));
     if (!volume->key)
         return true;
@@ -123,7 +130,7 @@ cJSON *volume_opening_json(const struct resource *resource)
     AUTO_FREE char *wake = wake_name(resource);
     set_metadata(json, "annotations", ANNOTATION_WOKEN_FOR, wake);
     set_metadata(json, "annotations", ANNOTATION_CLOSED_AT, NULL);
-    set_metadata(json, "annotations", ANNOTATION_UID, NULL);
+    set_metadata(json, "annotations", ANNOTATION_CLOSED_FOR, NULL);
     return json;
 }
 
@@ -132,7 +139,8 @@ cJSON *volume_stamp_json(const struct volume *volume, instant closed_at)
     cJSON *json = cJSON_CreateObject();
     set_metadata(json, "annotations", ANNOTATION_WOKEN_FOR, NULL);
     set_metadata(json, "annotations", ANNOTATION_CLOSED_AT, time_format(closed_at).text);
-    set_metadata(json, "annotations", ANNOTATION_UID, volume->object.uid);
+    AUTO_FREE char *subject = stamp_subject(volume);
+    set_metadata(json, "annotations", ANNOTATION_CLOSED_FOR, subject);
     return json;
 }
 

@@ -20,7 +20,7 @@ struct volume {
     char *rival_id;    /* of that key, if the label names another or none; else NULL */
     char *spare_of;    /* the UID of its pod, unless it names a key; or NULL */
     char *woken_for;   /* the last wake that wrote to it, or NULL */
-    instant closed_at; /* 0 without a stamp, and with one that was made for another object */
+    instant closed_at; /* 0 without a stamp, and with one that was made for another object or key */
     enum volume_phase phase;
     bool stamped; /* it has a stamp, its own or not */
 };

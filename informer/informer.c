@@ -85,6 +85,11 @@ const char *informer_version(const struct informer *informer)
     return store_version(informer->store);
 }
 
+bool informer_reached(const struct informer *informer, const char *version)
+{
+    return store_reached(informer->store, version);
+}
+
 size_t informer_count(const struct informer *informer)
 {
     return store_count(informer->store);

@@ -30,6 +30,9 @@ bool informer_synced(const struct informer *informer);
 const char *informer_refusal(const struct informer *informer);
 /* The store holds every change up to this resourceVersion, and subscribers have heard of them. "" before the list. */
 const char *informer_version(const struct informer *informer);
+/* Whether it holds every change up to this version. While a list is being applied, it can have an object before that.
+ */
+bool informer_reached(const struct informer *informer, const char *version);
 size_t informer_count(const struct informer *informer);
 /* The kind's struct for `namespace/name`, or NULL. */
 const void *informer_get(const struct informer *informer, const char *key);

@@ -137,7 +137,8 @@ struct instance_step instance_decide(const struct instance_view *view, instant w
     if (view->missing)
         return step_when_missing(view);
     if (pod->stopped)
-        return step((view->pool || view->copy) && !pod->object.deleting ? INSTANCE_DELETE : INSTANCE_WAIT);
+        return step((view->pool || view->copy || pod->volume) && !pod->object.deleting ? INSTANCE_DELETE
+                                                                                       : INSTANCE_WAIT);
     /* A pod without a Pool is left alone, unless it is a restored copy, or only its end can free a key or a volume. */
     bool in_the_way = view->stuck_tenants || (pod->volume && pod->ledger.used && !view->tenants);
     if (!view->pool && !pod->object.deleting && (view->copy || (in_the_way && !view->open_tenants)))

@@ -679,7 +679,10 @@ int instance_granted_slots(const struct instance *instance)
 
 void instance_set_volume(struct instance *instance, bool fresh, const struct cause *trouble)
 {
-    if (instance->volume_is_fresh == fresh && cause_equal(instance->volume_trouble, trouble))
+    /* A refusal's words can differ at each try, as a quota's figures do. */
+    const struct cause *known = instance->volume_trouble;
+    if (instance->volume_is_fresh == fresh &&
+        text_equal(known ? known->reason : NULL, trouble ? trouble->reason : NULL))
         return;
     instance->volume_is_fresh = fresh;
     cause_replace(&instance->volume_trouble, trouble);

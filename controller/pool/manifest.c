@@ -162,6 +162,9 @@ static void add_volume(cJSON *pod, const struct pool *pool, const char *name)
     json_set_string(volume, "name", pool->keys.volume.name);
     json_set_string(json_member(volume, "persistentVolumeClaim"), "claimName", name);
     annotate(pod, ANNOTATION_VOLUME, name);
+    /* With no grace period the Pod would vanish before its containers stop, and the next one would share the disk. */
+    if (json_integer(json_at(spec, "terminationGracePeriodSeconds"), -1) == 0)
+        json_set_integer(spec, "terminationGracePeriodSeconds", 1);
 }
 
 static cJSON *new_pod(const struct pool *pool, const struct revision *earlier, const char *name)

@@ -116,7 +116,8 @@ struct plan plan_pool(const struct pool_view *view)
     if (view->falling_back) {
         /* One pod of the failing revision stays, to show its cause and to find out when that has gone. */
         plan.drop_starting = MAX(view->current.starting - 1, 0);
-        plan.create_old = MAX(MIN(wanted - old, limit - 1 - old - leaving + (view->evacuating > 0)), 0);
+        int kept = old + view->current.busy; /* a waking key's pod can be of either revision */
+        plan.create_old = MAX(MIN(wanted - kept, limit - 1 - kept - leaving + (view->evacuating > 0)), 0);
     }
     plan_rollout(&plan, view, wanted, target);
     return plan;

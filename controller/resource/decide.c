@@ -370,7 +370,9 @@ static struct resource_step step_when_volume_waits(const struct resource_view *v
     if (view->volume.mount == MOUNT_OUTDATED)
         return step_move(view, now, "VolumeChanged", "spec.keys.volume has changed since its pod was made");
     /* An adoption is over in a moment, and worth no write. */
-    return cause ? step_until_idle(view, now, cause->reason, cause->message) : step(RESOURCE_WAIT);
+    struct resource_step next = cause ? step_until_idle(view, now, cause->reason, cause->message) : step(RESOURCE_WAIT);
+    next.retry_at = view->volume.retry_at ? view->volume.retry_at : next.retry_at;
+    return next;
 }
 
 static struct resource_step step_when_volume_is_wrong(const struct resource_view *view, instant now)

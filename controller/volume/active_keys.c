@@ -119,9 +119,9 @@ void active_key_set_granted(struct active_key *key, bool granted)
     key->wake.granted = granted;
 }
 
-void active_key_set_running_since(struct active_key *key, instant wall)
+void active_key_set_scheduled_since(struct active_key *key, instant wall)
 {
-    key->wake.running_since = wall;
+    key->wake.scheduled_since = wall;
 }
 
 void active_key_note_failure(struct active_key *key, const struct cause *cause, const char *revision)

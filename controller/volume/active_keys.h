@@ -18,7 +18,7 @@ struct wake_state {
     const struct cause *failure; /* the last, or NULL */
     instant retry_at;            /* wall */
     char failed_revision[REVISION_SIZE];
-    instant running_since; /* wall; when its waking pod was first seen running, or 0 */
+    instant scheduled_since; /* wall; when its waking pod was first seen with a node, or 0 */
 };
 
 /* `closed` hears of each key that has left, with its id. */
@@ -39,7 +39,7 @@ const char *active_key_resource(const struct active_key *key);
 /* A zeroed one for NULL. */
 const struct wake_state *active_key_wake(const struct active_key *key);
 void active_key_set_granted(struct active_key *key, bool granted);
-void active_key_set_running_since(struct active_key *key, instant wall);
+void active_key_set_scheduled_since(struct active_key *key, instant wall);
 /* Starts a backoff. `revision` is that of a pod which was refused or did not start, or NULL. Takes NULL for the key. */
 void active_key_note_failure(struct active_key *key, const struct cause *cause, const char *revision);
 /* Takes NULL. */

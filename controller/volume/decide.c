@@ -3,6 +3,9 @@
 
 #include "base/text.h"
 
+/* No event tells of the end of a relist, which takes a few turns of the loop. */
+#define RELIST_CHECK 100
+
 void volume_census_add(struct volume_census *census, const struct volume *volume)
 {
     census->count++;
@@ -94,7 +97,7 @@ struct retention_step retention_decide(const struct retention_view *view, instan
     struct retention_step wait = {RETENTION_WAIT, NEVER};
     if (!volume || !volume->key_id || volume->object.error || volume->object.deleting || view->open)
         return wait;
-    if (volume->closed_at <= 0)
+    if (volume->closed_at <= 0 || view->reimported)
         return (struct retention_step){RETENTION_STAMP, NEVER};
     if (!pool_has_volumes(view->pool) || view->pool->keys.volume.retain_for == NEVER)
         return wait;
@@ -143,7 +146,7 @@ static struct key_volume judge_unbound(const struct key_volume_view *view, insta
     return verdict;
 }
 
-static struct key_volume judge_bound(const struct key_volume_view *view)
+static struct key_volume judge_bound(const struct key_volume_view *view, instant now)
 {
     const struct volume *volume = view->mounted;
     if (is_spare_of(volume, view->pod) && !view->census.count)
@@ -153,7 +156,9 @@ static struct key_volume judge_bound(const struct key_volume_view *view)
         return (struct key_volume){.name = view->census.count == 1 ? view->census.first->object.name : NULL,
                                    .mount = MOUNT_WRONG};
     struct key_volume verdict = {.name = volume->object.name, .mount = view->wanted ? MOUNT_UNSETTLED : MOUNT_OUTDATED};
-    if (!view->wanted || view->relabelling || was_adopted_in_vain(volume, view->pod, view->census.count, view->touched))
+    verdict.retry_at = view->relisting ? now + RELIST_CHECK : 0;
+    if (!view->wanted || view->relabelling || view->relisting ||
+        was_adopted_in_vain(volume, view->pod, view->census.count, view->touched))
         return verdict;
     verdict.cause = volume_census_fault(&view->census);
     verdict.unusable = verdict.cause != NULL;
@@ -174,5 +179,5 @@ struct key_volume key_volume_judge(const struct key_volume_view *view, instant n
                                    .unusable = view->access == CACHE_REFUSED,
                                    .blocked = true,
                                    .mount = MOUNT_UNSETTLED};
-    return view->pod ? judge_bound(view) : judge_unbound(view, now);
+    return view->pod ? judge_bound(view, now) : judge_unbound(view, now);
 }

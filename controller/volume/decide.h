@@ -56,6 +56,7 @@ struct retention_view {
     const struct pool *pool; /* NULL unless one of its name exists and is valid */
     bool open;               /* its key is active, or a pod has it */
     bool confirmed;          /* the caches have just been fresh */
+    bool reimported;         /* it has got its labels back since it was stamped */
 };
 
 enum retention_action { RETENTION_WAIT, RETENTION_STAMP, RETENTION_CONFIRM, RETENTION_DELETE };
@@ -89,6 +90,7 @@ struct key_volume_view {
     bool waking;                  /* the pod has not been ready yet */
     bool touched;                 /* something of the key may have reached the app */
     bool relabelling;             /* a write to the labels of `mounted` may still commit */
+    bool relisting;               /* the cache shows `mounted`, but perhaps not yet all that came before it */
 };
 
 /* Zeroed, it says that volumes play no part. */
@@ -98,7 +100,7 @@ struct key_volume {
     struct cause *cause; /* what the key waits for, or NULL; the caller frees it */
     bool unusable;       /* and somebody has to step in */
     bool blocked;        /* a key without a binding must not get one now */
-    instant retry_at;    /* when that may end by itself, or 0 */
+    instant retry_at;    /* when that, or MOUNT_UNSETTLED, may end by itself; or 0 */
     enum volume_mount mount;
 };
 

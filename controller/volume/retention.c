@@ -10,6 +10,13 @@ struct retention {
     struct reconciler *reconciler;
     struct write_throttle *throttle;
     struct list confirmations;
+    struct map reimports;
+};
+
+/* A volume that came into the cache with a stamp. It was out of the pool for a time, and may have been in use. */
+struct reimport {
+    struct map_node node;
+    char volume_key[];
 };
 
 /* A delete rests on two absences: nobody has raised `retainFor`, and nobody has asked for the key. */
@@ -22,8 +29,9 @@ struct confirmation {
     bool pools_are_fresh;
 };
 
-static struct retention_view observe(const struct volume_parts *parts, const char *key)
+static struct retention_view observe(const struct retention *retention, const char *key)
 {
+    const struct volume_parts *parts = retention->parts;
     const struct volume *volume = informer_get(volume_catalog_cache(parts->catalog), key);
     if (!volume || volume_catalog_access(parts->catalog) != CACHE_READY)
         return (struct retention_view){0};
@@ -32,6 +40,7 @@ static struct retention_view observe(const struct volume_parts *parts, const cha
         .volume = volume,
         .pool = pool && !pool->object.error && !pool->object.deleting ? pool : NULL,
         .open = active_keys_get(parts->keys, volume->key_id) || volume_catalog_occupant(parts->catalog, key),
+        .reimported = map_find(&retention->reimports, key) != NULL,
     };
 }
 
@@ -64,7 +73,7 @@ static void on_fresh(void *context, const char *failure)
         confirmation->wait = freshness_wait_now(runtime->caches.resources, FRESHNESS_DEADLINE, on_fresh, confirmation);
         return;
     }
-    struct retention_view view = observe(retention->parts, work_key(confirmation->work));
+    struct retention_view view = observe(retention, work_key(confirmation->work));
     view.confirmed = !failure;
     if (retention_decide(&view, clock_wall(runtime->process)).action == RETENTION_DELETE) {
         delete_volume(retention, &view, confirmation->lane, confirmation->work);
@@ -100,7 +109,7 @@ static void reconcile(void *context, const char *key, struct work *work)
 {
     struct retention *retention = context;
     instant now = clock_wall(retention->parts->runtime->process);
-    struct retention_view view = observe(retention->parts, key);
+    struct retention_view view = observe(retention, key);
     struct retention_step step = retention_decide(&view, now);
     work_after(work, "expiry", step.wake_at - now);
     struct throttle_lane *lane =
@@ -111,6 +120,25 @@ static void reconcile(void *context, const char *key, struct work *work)
         stamp(retention->parts, view.volume, lane, work);
     else
         confirm(retention, lane, work);
+}
+
+static void forget_reimport(struct retention *retention, struct reimport *reimport)
+{
+    map_remove(&retention->reimports, &reimport->node);
+    free(reimport);
+}
+
+void retention_observe(struct retention *retention, const struct volume *before, const struct volume *after)
+{
+    const char *key = (after ? after : before)->object.key;
+    struct reimport *reimport = map_get(&retention->reimports, key, struct reimport, node);
+    if (reimport && (!after || after->closed_at != before->closed_at))
+        forget_reimport(retention, reimport);
+    if ((before && before->key_id) || reimport || !after || after->closed_at <= 0)
+        return;
+    reimport = memory_zeroed(sizeof *reimport + strlen(key) + 1);
+    char *cursor = reimport->volume_key;
+    map_insert(&retention->reimports, &reimport->node, text_place(&cursor, key));
 }
 
 void retention_enqueue(struct retention *retention, const char *volume_key)
@@ -130,6 +158,7 @@ struct retention *retention_start(const struct volume_parts *parts)
 {
     struct retention *retention = memory_new(struct retention);
     retention->parts = parts;
+    map_init(&retention->reimports, &parts->runtime->process->hash_seed);
     retention->reconciler = reconciler_new(parts->runtime, "retention", reconcile, retention);
     retention->throttle = write_throttle_new(parts->runtime->process, retention->reconciler);
     return retention;
@@ -141,6 +170,8 @@ void retention_free(struct retention *retention)
         freshness_cancel(confirmation->wait);
         free(confirmation);
     }
+    map_for_each(reimport, &retention->reimports, struct reimport, node)
+        forget_reimport(retention, reimport);
     write_throttle_free(retention->throttle);
     reconciler_free(retention->reconciler);
     free(retention);

@@ -48,7 +48,7 @@ static void observe_claimant(struct spare_pass *pass)
     const struct resource *resource =
         key && view->pool ? informer_get(parts->runtime->caches.resources, resource_cache_key(view->pool, key).text)
                           : NULL;
-    if (!resource || resource->status.phase >= RESOURCE_CLOSING)
+    if (!resource)
         return;
     const struct binding *binding = fleet_binding(parts->fleet, resource->object.key);
     while (binding && binding_instance(binding) != pass->instance)
@@ -57,7 +57,7 @@ static void observe_claimant(struct spare_pass *pass)
     if (!binding || status.released || !text_equal(status.claim.resource_uid, resource->object.uid))
         return;
     pass->claimant_id = key_id(resource->pool_key, key);
-    view->claimant = resource;
+    view->claimant = resource->status.phase < RESOURCE_CLOSING ? resource : NULL;
     view->claimants_volumes = volume_catalog_census(parts->catalog, pass->claimant_id.text).count;
     view->touched = status.touched;
     view->rivalled = adoptions_rival(parts->adoptions, work_key(pass->work), pass->claimant_id.text) ||

@@ -43,6 +43,8 @@ struct key_volume volumes_judge(const struct volumes *volumes, const struct reso
     view.retry_at = wake->retry_at;
     if (view.pod && view.pod->volume) {
         view.mounted = informer_get(volume_catalog_cache(parts->catalog), view.pod->volume->key);
+        view.relisting =
+            view.mounted && !informer_reached(volume_catalog_cache(parts->catalog), view.mounted->object.version);
         view.waking = instance_is_waking(instance);
         view.touched = binding_status(binding).touched;
         view.relabelling = adoptions_has(parts->adoptions, view.pod->volume->key);
@@ -116,6 +118,7 @@ static void on_volume(void *context, const void *before, const void *after)
     adoptions_end(volumes->parts.adoptions, volume->key);
     if (!is_ready(volumes))
         return;
+    retention_observe(volumes->retention, before, after);
     review_volume(volumes, volume);
     /* It may be why another volume, which the key has just adopted, must be given back. */
     if (after) {

@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "controller/pool/manifest.h"
 
-/* A pod whose containers have run this long without becoming ready is tried with another template, if there is one. */
+/* A pod that has had a node this long without becoming ready is tried with another template, if there is one. */
 #define SHORTEST_PATIENCE (30 * SECOND)
 
 struct waker {
@@ -83,6 +83,15 @@ static void create_pod(const struct wake_pass *pass, const struct volume *volume
     const struct volume_parts *parts = pass->waker->parts;
     const struct revision *earlier = choose_template(pass, active_key_wake(pass->key)->failed_revision);
     cJSON *pod = manifest_waking_pod(pool_state_pool(pass->state), earlier, pass->resource, volume->object.name);
+    const char *name = json_string(json_at(pod, "metadata", "name"), "");
+    if (informer_get(parts->runtime->caches.pods, object_key(volume->object.namespace, name).text)) {
+        AUTO_FREE struct cause *cause =
+            cause_format("CreateRefused", "pod %s exists already, with another volume", name);
+        note_failure(pass->waker, pass->key, cause, NULL);
+        cJSON_Delete(pod);
+        work_again(pass->work);
+        return;
+    }
     struct write write = {WRITE_CREATE, parts->runtime->caches.pods, .body = pod};
     volume_writer_start(parts->writer, (struct volume_write){write, "InvalidTemplate", NULL, on_created, pass->waker},
                         pass->work);
@@ -94,10 +103,10 @@ static void replace_if_stuck(const struct wake_pass *pass, struct instance *inst
     const struct pod *pod = instance_pod(instance);
     const struct pool *pool = pool_state_pool(pass->state);
     const struct wake_state *wake = active_key_wake(pass->key);
-    if (!pod->running || !wake->running_since)
-        active_key_set_running_since(pass->key, pod->running ? pass->now : 0);
+    if (!pod->node || !wake->scheduled_since)
+        active_key_set_scheduled_since(pass->key, pod->node ? pass->now : 0);
     duration patience = MAX(SHORTEST_PATIENCE, 3 * pool_state_figures(pass->state)->start_time);
-    instant stuck_at = pod->problem ? 0 : pod->running ? wake->running_since + patience : NEVER;
+    instant stuck_at = pod->problem ? 0 : pod->node ? wake->scheduled_since + patience : NEVER;
     work_after(pass->work, "patience", pass->now < stuck_at ? stuck_at - pass->now : NEVER);
     if (pass->now < stuck_at)
         return;
@@ -112,8 +121,7 @@ static bool may_create_pod(const struct wake_pass *pass, const struct volume_cen
     const struct volume_parts *parts = pass->waker->parts;
     const struct wake_state *wake = active_key_wake(pass->key);
     AUTO_FREE struct cause *fault = volume_census_fault(census);
-    work_after(pass->work, "backoff", pass->now < wake->retry_at ? wake->retry_at - pass->now : NEVER);
-    return wake->granted && pass->now >= wake->retry_at && census->count && !fault && !parts->runtime->settled &&
+    return wake->granted && census->count && !fault && !parts->runtime->settled &&
            pass->resource->status.phase == RESOURCE_PENDING &&
            !volume_catalog_occupant(parts->catalog, census->first->object.key);
 }
@@ -136,10 +144,12 @@ static void reconcile(void *context, const char *id, struct work *work)
     struct instance *instance = binding ? binding_instance(binding) : NULL;
     if (instance && instance_is_waking(instance) && !instance_is_leaving(instance))
         replace_if_stuck(&pass, instance);
-    if (census.stamped)
-        open_volume(&pass, census.stamped);
-    else if (binding || !may_create_pod(&pass, &census))
+    duration backoff = active_key_wake(pass.key)->retry_at - pass.now;
+    work_after(work, "backoff", backoff > 0 ? backoff : NEVER);
+    if (backoff > 0 || (!census.stamped && (binding || !may_create_pod(&pass, &census))))
         work_done(work);
+    else if (census.stamped)
+        open_volume(&pass, census.stamped);
     else if (!volume_is_open_for(census.first, pass.resource))
         open_volume(&pass, census.first);
     else
@@ -174,7 +184,7 @@ static void on_binding_gone(void *context, struct binding *binding)
         return;
     struct cause why = pod->problem ? *pod->problem : (struct cause){"PodFailed", "it ended before it was ready"};
     AUTO_FREE struct cause *cause = cause_format(why.reason, "pod %s: %s", pod->object.name, why.message);
-    active_key_set_running_since(key, 0);
+    active_key_set_scheduled_since(key, 0);
     note_failure(waker, key, cause, if_current(instance_pool(instance), pod->revision));
 }
 

@@ -31,8 +31,10 @@ static enum admission_step step_when_unauthorized(const struct admission_view *v
     admission->fetching = auth->fetching;
     if (auth->fetching && !view->has_waited)
         return ADMISSION_WAIT;
-    /* For the other verdicts, a new token would only lead back to the login. */
-    if (page && login_url && (auth->verdict == AUTH_BAD || auth->verdict == AUTH_MISPLACED))
+    /* A login that has just given a token for another key would only give it again. */
+    bool login_helps =
+        auth->verdict == AUTH_BAD || (auth->verdict == AUTH_MISPLACED && !credential_is_in_query(view->request->query));
+    if (page && login_url && login_helps)
         return answer(admission, page_redirect_to_login(view->request, view->match, login_url));
     refusal_set(&admission->refusal, reasons[auth->verdict], "%s", auth->error.message);
     return ADMISSION_REFUSE;

@@ -387,7 +387,10 @@ static void advance(struct exchange *exchange, enum next_step next)
 
 static enum next_step first_step(struct exchange *exchange)
 {
-    return http_stream_status(exchange->client).failure == HTTP_FAILURE_BROKEN_OFF ? stop(exchange) : AGAIN;
+    enum http_failure failure = http_stream_status(exchange->client).failure;
+    /* Once the request has been sent, the relay finds any other failure in its turn. */
+    bool ends = failure == HTTP_FAILURE_BROKEN_OFF || (failure && !exchange->sent);
+    return ends ? step_when_client_failed(exchange) : AGAIN;
 }
 
 static void on_event(void *context)

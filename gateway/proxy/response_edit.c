@@ -114,14 +114,18 @@ static void append_refresh(struct buffer *out, const struct response_edit *edit,
     address = slice_trim(slice_after(address, MIN(address.length, 1)));
     if (slice_begins_nocase(address, SLICE("url=")))
         address = slice_trim(slice_after(address, strlen("url=")));
+    size_t start = (size_t)(address.data - value.data);
     if (address.length > 1 && (address.data[0] == '"' || address.data[0] == '\'')) {
         char quote[] = {address.data[0], '\0'};
         address = (struct slice){address.data + 1, url_span_until(slice_after(address, 1), quote)};
     }
-    size_t start = (size_t)(address.data - value.data);
+    if (!find_own_path(edit, address, &(size_t){0})) {
+        buffer_append_slice(out, value);
+        return;
+    }
+    /* The quotes go, because the prefix may hold one. */
     buffer_append(out, value.data, start);
     append_address(out, edit, address);
-    buffer_append_slice(out, slice_after(value, start + address.length));
 }
 
 /* A cookie without a Path gets the directory of the address that the browser asked for, which has the prefix. */
@@ -155,7 +159,8 @@ static bool append_with_prefix(struct buffer *out, const struct response_edit *e
         append_address(out, edit, field->value);
     else if (is_named(field, "Refresh"))
         append_refresh(out, edit, field->value);
-    else if (is_named(field, "Set-Cookie"))
+    /* A browser drops a __Host- cookie with any Path but the root. */
+    else if (is_named(field, "Set-Cookie") && !slice_begins_nocase(field->value, SLICE("__Host-")))
         append_cookie(out, edit, field->value);
     else
         return false;

@@ -91,6 +91,12 @@ static bool seems_cut_off(struct client_connection *connection)
     return !acknowledged;
 }
 
+/* Some servers let one stream that they do not read use up the credit of the whole connection. */
+static bool is_out_of_credit(const struct h2_link *link)
+{
+    return link->backlog.length && nghttp2_session_get_remote_window_size(link->nghttp2) <= 0;
+}
+
 static bool takes_streams(struct client_connection *connection)
 {
     struct h2_link *link = connection->link;
@@ -101,7 +107,7 @@ static bool takes_streams(struct client_connection *connection)
                          (connection->open && seems_cut_off(connection));
     }
     return !link->retired && connection->dial->phase <= DIAL_CONNECTED &&
-           link->streams.length < capacity_of(connection);
+           link->streams.length < capacity_of(connection) && !is_out_of_credit(link);
 }
 
 /* Its owner limits the wait for a greeting as it does the wait for a turn to dial. */

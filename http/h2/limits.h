@@ -20,6 +20,9 @@
 #define H2_OVERHEAD_BURST 1000
 #define H2_OVERHEAD_PER_SECOND 100
 
+/* How long a stream may wait for its client's credit while memory is exhausted. */
+#define H2_STALL_WHEN_EXHAUSTED SECOND
+
 /* A window cannot be taken back. So this far past the budget, the streams that would hold more are given up. */
 static inline bool h2_memory_exhausted(const struct budget *budget)
 {

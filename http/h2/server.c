@@ -1,6 +1,7 @@
 #include "http/h2/server.h"
 
 #include "base/error.h"
+#include "http/h2/limits.h"
 #include "http/h2/session.h"
 
 /* How long a client that does not answer a PING gets to see that the connection is ending. */
@@ -11,6 +12,7 @@ struct h2_server {
     struct http_server_options options;
     struct list idle; /* connections without a stream, the oldest first */
     struct list busy;
+    struct timer relief; /* runs while memory is exhausted */
     bool hurried;
 };
 
@@ -100,6 +102,18 @@ static void become_idle(struct server_connection *client)
     list_append(&client->server->idle, &client->node);
 }
 
+/* Else clients that do not read would have all new streams refused until their own time is up. */
+static void on_relief(struct timer *timer)
+{
+    struct h2_server *server = container_of(timer, struct h2_server, relief);
+    instant since = clock_cached(server->workspace.process) - H2_STALL_WHEN_EXHAUSTED;
+    if (!h2_memory_exhausted(server->workspace.budget))
+        return;
+    list_for_each(client, &server->busy, struct server_connection, node)
+        h2_link_reset_stalled(client->link, since, true);
+    timer_start(timer, H2_STALL_WHEN_EXHAUSTED / 4);
+}
+
 static void on_flushed(void *context)
 {
     struct server_connection *client = context;
@@ -108,6 +122,8 @@ static void on_flushed(void *context)
         close_connection(client);
         return;
     }
+    if (h2_memory_exhausted(server->workspace.budget) && !timer_active(&server->relief))
+        timer_start(&server->relief, 0);
     if (client->protocol->finished)
         drop_streams(client);
     if (client->link->streams.length || client->state->queued)
@@ -156,7 +172,7 @@ static void on_timer(struct timer *timer)
         return;
     }
     if (stalled && !client->state->queued)
-        h2_link_reset_stalled(client->link, now - client->server->options.stall_timeout);
+        h2_link_reset_stalled(client->link, now - client->server->options.stall_timeout, false);
     if (now >= idle_deadline(client))
         announce_goaway(client);
     if (now >= client->goaway_at) {
@@ -253,6 +269,7 @@ struct h2_server *h2_server_new(struct network *network, const struct http_serve
     struct h2_server *server = memory_new(struct h2_server);
     server->options = *options;
     h2_workspace_init(&server->workspace, network);
+    timer_init(&server->relief, server->workspace.process, on_relief);
     return server;
 }
 
@@ -261,6 +278,7 @@ void h2_server_free(struct h2_server *server)
     h2_server_close_unused(server);
     list_for_each(client, &server->busy, struct server_connection, node)
         close_connection(client);
+    timer_stop(&server->relief);
     h2_workspace_destroy(&server->workspace);
     free(server);
 }

@@ -140,7 +140,7 @@ static void fail_by_reset(struct h2_stream *stream, uint32_t code)
     error_set(&cause, "the stream was reset with %s", nghttp2_http2_strerror(code));
     h2_stream_fail(stream, &(struct h2_failure){HTTP_FAILURE_BROKEN_OFF, cause.message,
                                                 .declined = code == NGHTTP2_REFUSED_STREAM,
-                                                .cancelled = code == NGHTTP2_CANCEL});
+                                                .cancelled = code == NGHTTP2_CANCEL, .alone = true});
 }
 
 static void receive_message_frame(struct h2_session *session, const nghttp2_frame *frame)

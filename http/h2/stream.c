@@ -440,7 +440,7 @@ static struct http_stream_status stream_status(const struct http_stream *interfa
         return status;
     }
     status.peer_closed = stream->in.ended || stream->failure.failure;
-    status.reused = stream->reused;
+    status.reused = stream->reused && !stream->failure.alone;
     status.sent = stream->out.sent;
     status.heard = stream->in.has_head || stream->in.interim_count;
     status.unprocessed = status.failure && is_unprocessed(stream);
@@ -591,13 +591,15 @@ instant h2_link_stalled_since(const struct h2_link *link)
     return oldest ? oldest->out.waits_since : NEVER;
 }
 
-void h2_link_reset_stalled(struct h2_link *link, instant since)
+void h2_link_reset_stalled(struct h2_link *link, instant since, bool calls_too)
 {
     while (h2_link_stalled_since(link) <= since) {
         struct h2_stream *stream = list_first(&link->backlog, struct h2_stream, in_backlog);
         /* It has credit, and only waits for its turn on a connection that moves. */
-        if (link->data_sent_at > since &&
-            nghttp2_session_get_stream_remote_window_size(link->nghttp2, stream->id) > 0) {
+        bool has_credit =
+            link->data_sent_at > since && nghttp2_session_get_stream_remote_window_size(link->nghttp2, stream->id) > 0;
+        /* Not reading is how a gRPC client asks a server to wait. */
+        if (has_credit || (stream->grpc && !calls_too)) {
             stream->out.waits_since = now_of(stream);
             list_append(&link->backlog, &stream->in_backlog);
             continue;

@@ -32,6 +32,7 @@ struct h2_failure {
     enum http_failure failure;
     const char *cause; /* is copied */
     bool declined, cancelled, dropped;
+    bool alone;           /* the peer has reset it, and the connection is sound */
     uint64_t unseen_from; /* or 0. The peer has certainly not read this byte of the connection, counted from 1 */
 };
 
@@ -47,7 +48,7 @@ void h2_link_drop_streams(struct h2_link *link, const struct h2_failure *failure
 /* Since when the stream that has waited longest has been unable to send. Monotonic, or NEVER. */
 instant h2_link_stalled_since(const struct h2_link *link);
 /* Resets the streams whose peer has given them no credit since then. */
-void h2_link_reset_stalled(struct h2_link *link, instant since);
+void h2_link_reset_stalled(struct h2_link *link, instant since, bool calls_too);
 
 /* For the client. The stream is its caller's, and on no link yet. */
 struct h2_stream *h2_stream_new_outgoing(struct h2_workspace *workspace);

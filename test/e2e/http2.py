@@ -10,6 +10,7 @@ import h2.config
 import h2.connection
 import h2.events
 import h2.exceptions
+import h2.settings
 import hpack
 
 from stage import App
@@ -179,10 +180,19 @@ class Client:
 
 
 class Http2App(App):
-    """Speaks only HTTP/2. It answers as stage.echo does, and ends with a trailer. `/deaf` takes no data."""
+    """Speaks only HTTP/2. It answers as stage.echo does, and ends with a trailer.
+
+    `/deaf` gives its stream no credit, and `/hoard` gives the connection none either. `/large` answers with 64 kB.
+    Each of `faults` meets one request.
+    """
+
+    def __init__(self):
+        self.faults, self.hoarded, self.most_streams = [], 0, 256
+        super().__init__()
 
     def _serve(self, peer):
         connection = h2.connection.H2Connection(h2.config.H2Configuration(client_side=False, header_encoding="utf-8"))
+        connection.local_settings = h2.settings.Settings(False, {MAX_CONCURRENT_STREAMS: self.most_streams})
         connection.initiate_connection()
         requests, unsent = {}, {}
         with peer, contextlib.suppress(OSError, ValueError, h2.exceptions.ProtocolError):
@@ -197,6 +207,13 @@ class Http2App(App):
             headers = dict(event.headers)
             requests[event.stream_id] = {"target": headers[":path"], "headers": headers, "body": ""}
             self.calls.append(requests[event.stream_id])
+            if self.faults:
+                self._fail(connection, event.stream_id, self.faults.pop())
+                del requests[event.stream_id]
+        elif isinstance(event, h2.events.StreamEnded) and event.stream_id not in requests:
+            pass
+        elif isinstance(event, h2.events.DataReceived) and requests[event.stream_id]["target"] == "/hoard":
+            self.hoarded += len(event.data)
         elif isinstance(event, h2.events.TrailersReceived):
             requests[event.stream_id]["headers"].update(event.headers)
         elif isinstance(event, h2.events.DataReceived) and event.data:
@@ -207,9 +224,17 @@ class Http2App(App):
                     connection.increment_flow_control_window(len(event.data), event.stream_id)
         elif isinstance(event, h2.events.StreamEnded):
             connection.send_headers(event.stream_id, [(":status", "200")])
-            unsent[event.stream_id] = json.dumps(requests.pop(event.stream_id)).encode()
+            request = requests.pop(event.stream_id)
+            unsent[event.stream_id] = bytes(64_000) if request["target"] == "/large" else json.dumps(request).encode()
         elif isinstance(event, h2.events.StreamReset):
             unsent.pop(event.stream_id, None)
+
+    @staticmethod
+    def _fail(connection, stream, fault):
+        if fault == "go-away":
+            connection.close_connection(last_stream_id=stream - 2)
+        else:
+            connection.reset_stream(stream, REFUSED_STREAM if fault == "refuse" else INTERNAL_ERROR)
 
     @staticmethod
     def _send_some(connection, stream, unsent):

@@ -26,7 +26,7 @@ FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
-    "--host-resolver-rules=MAP *.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--host-resolver-rules=MAP *.test 127.0.0.1, MAP *.localhost 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     "--window-size=1280,900",
 ]
 SIGNER = Signer()
@@ -87,16 +87,23 @@ const waits = [
     settled(Object.assign(new Image(), {src: `http://${site}/image`})),
     settled(frame),
 ];
+if (isSecureContext) {
+    const unnamed = {referrerPolicy: "no-referrer"};
+    waits.push(settled(Object.assign(new Image(), unnamed, {src: `http://${site}/quiet`})));
+    waits.push(settled(document.body.appendChild(Object.assign(frame.cloneNode(), unnamed, {name: "", src: `http://${site}/frame`}))));
+}
 document.body.appendChild(form).submit();
 Promise.allSettled(waits).then(() => done());
 """
 
 
-def test_another_keys_page_cannot_act_as_the_user(kube, berth, chromium):
+@pytest.mark.parametrize(("top", "more"), [("test", set()), ("localhost", {"/quiet", "/frame"})])
+def test_another_keys_page_cannot_act_as_the_user(kube, berth, chromium, top, more):
+    """A browser treats localhost as it does TLS."""
     with Stage(kube) as stage:
         routing = {"route": "Host", "key": {"from": "Subdomain"}, "auth": SIGNER.auth, "browser": {}}
         path = stage.keyed_pool(gateway=routing)
-        domain = f"web.{kube.namespace}.apps.test:{berth.gateway('--domain=apps.test').port}"
+        domain = f"web.{kube.namespace}.apps.{top}:{berth.gateway(f'--domain=apps.{top}').port}"
         apps = {key: stage.instance(routes={"/": page("<body>")}) for key in ("ann", "bob")}
 
         def reached_from(key):
@@ -106,7 +113,7 @@ def test_another_keys_page_cannot_act_as_the_user(kube, berth, chromium):
             chromium.execute_async_script(TRIES, f"ann.{domain}")
             return {call.path for call in apps["ann"].calls} - {"/favicon.ico"}
 
-        assert reached_from("ann") == {"/fetch", "/socket", "/image", "/form"}
+        assert reached_from("ann") == {"/fetch", "/socket", "/image", "/form"} | more
         assert reached_from("bob") == set()
 
 

@@ -3,6 +3,7 @@
 import json
 import queue
 import signal
+import socket
 import subprocess
 import threading
 import time
@@ -173,6 +174,11 @@ def test_grpcurl_is_served(stage, gateway, tmp_path):
     assert json.loads(output) == {"text": "hello"}
 
 
+def listens(gateway):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", gateway.port)) == 0
+
+
 def test_a_shutdown_fails_no_call(kube, berth, dial):
     with Stage(kube) as stage:
         stage.pool(gateway=BY_HOST)
@@ -182,6 +188,7 @@ def test_a_shutdown_fails_no_call(kube, berth, dial):
         service.waiting.get(timeout=60)
         gateway.signal(signal.SIGTERM)
         eventually(lambda: channel.unary_unary("/test.Echo/One")(b"x") and gateway.metric("berth_gateway_connections", side="client") > 1)
+        eventually(lambda: not listens(gateway))
         service.release.set()
         assert slow.result() == b"slow"
         channel.close()

@@ -146,6 +146,62 @@ def test_an_instance_that_takes_no_data_holds_back_only_that_stream(stage, clien
     assert 65535 < total < 256 << 10
 
 
+def test_an_instance_that_holds_a_connections_credit_gets_another_connection(stage, client):
+    path = stage.pool("hoard", gateway={"protocol": "H2C"})
+    app = instance_of(stage, "hoard", "H2C")
+    stream = client.open(f"{path}/hoard", method="POST", end=False)
+    eventually(lambda: client.sync() or not client.upload(stream, bytes(1 << 16)) and app.hoarded == 65535)
+    assert client.post(f"{path}/other", b"x").json()["body"] == "x"
+
+
+@pytest.mark.parametrize(
+    ("fault", "method", "status", "calls"),
+    [("refuse", "POST", 200, 2), ("go-away", "POST", 200, 2), ("reset", "POST", 502, 1), ("reset", "GET", 502, 1)],
+)
+def test_a_stream_is_repeated_only_if_the_instance_has_not_taken_it(stage, gateway, fault, method, status, calls):
+    name = f"{fault}-{method.lower()}"
+    path = stage.keyed_pool(name, gateway={"protocol": "H2C"}) + "/alice"
+    stage.bind("alice", app := instance_of(stage, name, "H2C"), name)
+    assert gateway.get(f"{path}/first").status == 200
+    app.faults.append(fault)
+    assert (gateway.request(method, f"{path}/x").status, len(app.calls) - 1) == (status, calls)
+
+
+def test_an_instance_that_takes_few_streams_gets_more_connections(stage, client):
+    path = stage.pool("few", gateway={"protocol": "H2C"})
+    app = instance_of(stage, "few", "H2C")
+    app.most_streams = 2
+    streams = [client.open(f"{path}/x", method="POST", end=False) for _ in range(6)]
+    eventually(lambda: (len(app.calls), len(app.peers)), equals=(6, 3))
+    client.send(b"".join(frame(http2.DATA, stream, flags=http2.END_STREAM) for stream in streams))
+    assert [client.finish(stream).status for stream in streams] == [200] * 6
+
+
+def test_clients_that_fill_the_memory_lose_their_streams_and_lock_nobody_out(kube, berth, cleanup):
+    stage = cleanup.enter_context(Stage(kube))
+    path = stage.pool(gateway={"protocol": "H2C"})
+    instance_of(stage, "web", "H2C")
+    gateway = berth.gateway("--stall-timeout=1h")
+    greeting = http2.PREFACE + frame(http2.SETTINGS) + http2.setting(http2.INITIAL_WINDOW_SIZE, 0)
+    hogs = [cleanup.enter_context(Client(gateway.port, greeting)) for _ in range(10)]
+    for hog in hogs:
+        answers = [hog.answer(hog.open(f"{path}/large")) for _ in range(256)]
+        hog.until(lambda answers=answers: all(answer.headers or answer.reset for answer in answers))
+    assert hogs[0].error() == ("stream", http2.CANCEL)
+    with Client(gateway.port) as client:
+        eventually(lambda: client.get(f"{path}/x").ended)
+
+
+def test_the_streams_of_all_clients_are_limited(kube, berth):
+    with Stage(kube) as stage:
+        path, gateway = stage.keyed_pool(), berth.gateway("--max-connections=20")
+        with Client(gateway.port) as first, Client(gateway.port) as second:
+            for _ in range(20):
+                first.open(f"{path}/alice/")
+            first.sync()
+            assert second.get(f"{path}/alice/").json()["reason"] == "Overloaded"
+
+
 def test_shutdown_sends_goaway_and_fails_no_stream(kube, berth):
     with Stage(kube) as stage:
         path, gate = stage.pool(), Gate()
@@ -160,8 +216,7 @@ def test_shutdown_sends_goaway_and_fails_no_stream(kube, berth):
             client.until(lambda: len(client.goaways) == 2)
             gate.open()
             assert client.goaways[0] == (2**31 - 1, http2.NO_ERROR) and client.finish(first).status == 200
-            # The last GOAWAY says whether the second was taken. If not, the client may safely send it elsewhere.
-            assert client.goaways[1][0] == first or client.finish(on_its_way).status == 200
+            assert client.goaways[1][0] == on_its_way and client.finish(on_its_way).status == 200
             client.until(lambda: client.closed)
         assert gateway.wait() == 0
 
@@ -170,6 +225,9 @@ def test_a_stream_past_the_limit_is_refused_and_the_others_go_on(stage, gateway,
     path = stage.keyed_pool("crowd")
     client.until(lambda: client.settings)
     assert client.settings == {http2.MAX_CONCURRENT_STREAMS: 256, http2.MAX_HEADER_LIST_SIZE: 65536}
+    for _ in range(257):
+        client.open(f"{path}/alice/")
+    assert client.error() == ("connection", http2.PROTOCOL_ERROR)
     with Client(gateway.port) as eager:
         streams = [eager.open(f"{path}/alice/") for _ in range(257)]
         assert eager.finish(streams.pop()).reset == http2.REFUSED_STREAM
@@ -224,11 +282,14 @@ def test_a_client_that_stalls_is_timed_out(kube, berth):
         path = stage.pool()
         stage.instance(routes={"/large": lambda call: call.answer(bytes(1 << 20))})
         gateway = berth.gateway("--header-timeout=1s", "--stall-timeout=1s", "--idle-timeout=3s")
-        with Client(gateway.port) as unfinished, Client(gateway.port) as stalled:
+        with Client(gateway.port) as unfinished, Client(gateway.port) as stalled, Client(gateway.port) as patient:
             unfinished.send(frame(http2.HEADERS, 1, http2.block(request_fields("/"))))
             stalled.stalled.add(stream := stalled.open(f"{path}/large"))
+            patient.stalled.add(call := patient.open(f"{path}/large", ("content-type", "application/grpc"), method="POST"))
             assert stalled.finish(stream).reset == http2.CANCEL
             assert stalled.error() == ("stream", http2.CANCEL)
             stalled.until(lambda: stalled.closed)
             assert stalled.goaways[-1] == (stream, http2.NO_ERROR)
             assert unfinished.error() == ("connection", http2.ENHANCE_YOUR_CALM)
+            patient.sync()
+            assert patient.answer(call).reset is None

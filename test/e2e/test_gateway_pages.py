@@ -82,6 +82,7 @@ def test_a_page_without_a_good_token_goes_to_the_login(stage, gateway):
     assert (answer.status, login.netloc, login.path) == (302, "id.example.com", "/login")
     assert parse_qs(login.query) == {"app": ["lab"], "next": [f"http://{gateway.address}{ann.path}/bob/a?b=c%26d"]}
     assert refusal(gateway.get(f"{ann.path}/bob/main.js")) == (401, "Unauthorized")
+    assert refusal(gateway.get(f"{ann.path}/bob/?berth_token={ann.token}", headers=PAGE)) == (403, "Forbidden")
     assert keys_of(stage, "login") == ["ann"]
 
 
@@ -113,8 +114,10 @@ def test_the_prefix_is_put_back_once(stage, gateway):
         ("Location", "https://id.example.com/", "https://id.example.com/"),
         ("Location", "//id.example.com/", "//id.example.com/"),
         ("Refresh", "3; url=/next", f"3; url={prefix}/next"),
+        ("Refresh", "3; URL='/next'", f"3; URL={prefix}/next"),
         ("Set-Cookie", "a=b; path=/; HttpOnly", f"a=b; Path={prefix}/; HttpOnly"),
         ("Set-Cookie", f"a=b; Path={prefix}/x", f"a=b; Path={prefix}/x"),
+        ("Set-Cookie", "__Host-a=b; Path=/; Secure", "__Host-a=b; Path=/; Secure"),
         ("Set-Cookie", "berth_token=planted; Path=/", None),
     ]:
         sent[:] = [f"{name}: {value}"]
@@ -175,6 +178,14 @@ def test_a_preflight_is_answered_without_a_token_or_a_key_and_wakes_nothing(stag
     for headers, status in [({}, 400), ({"X-Room": "ann"}, 401), ({"X-Room": "ann"} | bearer, 200)]:
         answer = gateway.get(f"{path}/x", headers=headers | {"Origin": UI})
         assert (answer.status, answer.headers.get_all("Access-Control-Allow-Origin")) == (status, [UI])
+
+
+def test_any_origin_may_bring_a_token_but_not_the_cookie(stage, gateway):
+    ann = site(stage, "anyone", browser={}, cors={"origins": ["*"]})
+    answer = gateway.get(f"{ann.path}/ann/", headers={"Origin": UI, "Authorization": f"Bearer {ann.token}"})
+    grant = [answer.headers[f"Access-Control-Allow-{what}"] for what in ("Origin", "Credentials")]
+    assert (answer.status, grant) == (200, ["*", None])
+    assert refusal(gateway.get(f"{ann.path}/ann/", headers=ann.cookie | {"Origin": UI})) == (403, "Forbidden")
 
 
 def test_with_keep_key_rooms_that_share_a_pod_have_their_own_paths(stage, gateway):

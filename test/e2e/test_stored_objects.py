@@ -7,8 +7,9 @@ from urllib.parse import quote
 import pytest
 import yaml
 
-from harness import condition, dig, eventually
-from harness.instances import claims, names
+from harness import condition, dig, eventually, keyed_resource
+from harness.instances import bound, claims, names
+from harness.volumes import stamp, volume_pool
 from harness.work import finished
 
 VERSIONS = sorted(Path(__file__).with_name("stored").glob("*.yaml"))
@@ -67,3 +68,18 @@ def test_work_goes_on_where_it_stopped(kube, berth, file):
     assert [(claim["key"], claim["epoch"]) for claim in claims(kube.get("pod", binding["instance"]))] == [
         (key, binding["epoch"])
     ]
+
+
+@pytest.mark.parametrize("file", sorted(VERSIONS[0].parent.glob("volumes/*.yaml")), ids=lambda file: file.stem)
+def test_keys_find_their_volumes(kube, berth, file):
+    asleep, awake, spare = stored = list(yaml.safe_load_all(file.read_text()))
+    restore(kube, stored)
+    kube.create(volume_pool())
+    berth.controller()
+    eventually(lambda: not kube.find("pvc", spare["metadata"]["name"]))
+    eventually(lambda: stamp(kube.get("pvc", awake["metadata"]["name"])))
+    assert stamp(kube.get("pvc", asleep["metadata"]["name"])) == stamp(asleep)
+    for claim in (asleep, awake):
+        key = claim["metadata"]["annotations"]["berth.dev/key"]
+        kube.create(keyed_resource("web", key))
+        assert bound(kube, key)["volume"] == claim["metadata"]["name"]

@@ -96,6 +96,22 @@ def test_a_claim_that_a_late_watch_has_not_shown_is_still_the_keys(kube, berth, 
     assert_tidy(kube, ["alice"])
 
 
+def test_a_leader_that_dies_with_a_late_watch_starts_no_key_on_an_empty_claim(kube, berth, cleanup):
+    kube.create(volume_pool(scaling={"warm": {"min": 1}}))
+    proxy = cleanup.enter_context(FaultProxy(kube))
+    dead = berth.controller(ALONE, kubeconfig=proxy.kubeconfig)
+    (spare,) = eventually(lambda: names(kube.instances("web", "idle")))
+    proxy.delay_watches(60, resource=CLAIMS)
+    kube.create(new_claim("restored", key_labels("alice")))
+    kube.create(keyed_resource("web", "alice"))
+    eventually(lambda: len(claims_of(kube, "alice")), equals=2)
+    dead.kill()
+    berth.controller(ALONE)
+    eventually(lambda: condition(kube.get("kr", "web.alice"))["reason"], equals="VolumeDoubled")
+    kube.delete("pvc", spare)
+    assert bound(kube, "alice")["volume"] == "restored"
+
+
 def test_a_claim_that_has_gone_to_another_key_unseen_is_not_mounted(kube, berth, cleanup):
     kube.create(volume_pool(scaling={"warm": {"min": 1}}))
     proxy = cleanup.enter_context(FaultProxy(kube))

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from harness import condition, dig, eventually, keyed_resource, merged
+from harness import condition, dig, eventually, keyed_resource, merged, shell_template
 from harness.fault_proxy import FaultProxy
 from harness.instances import bound, names
 from harness.volumes import CLAIM, claim_of, claims_of, key_labels, new_claim, send, shell, spare_claims, volume_pool
@@ -89,7 +89,8 @@ def test_a_claim_that_cannot_be_used_shows_its_cause(kube, berth, cleanup, fault
     answer = send(gateway, kube, "alice", "true")
     assert answer.status == status and words in answer.json()["message"]
 
-    eventually(lambda: shell(gateway, kube, "bob", "echo served"))
+    eventually(lambda: kube.instances("web", "idle"))
+    assert shell(gateway, kube, "bob", "echo served") == "served"
     eventually(lambda: condition(kube.get("pool", "web"))["reason"], equals="Ready")
     assert set(names(claims_of(kube, "alice"))) <= {"disk", "copy"}
     cure()
@@ -109,7 +110,8 @@ def test_a_quota_on_claims_stops_new_keys_and_no_other(kube, berth):
     answer = send(gateway, kube, "bob", "true")
     assert answer.status == 504 and "exceeded quota: disks" in answer.json()["message"]
 
-    eventually(lambda: shell(gateway, kube, "alice", "echo served"))
+    kube.create(keyed_resource("web", "alice"))
+    assert bound(kube, "alice")["volume"] == "disk"
     kube.delete("quota", "disks")
     assert bound(kube, "bob")["volume"] == claim_of(kube, "bob")
 
@@ -124,6 +126,17 @@ def test_a_wake_that_a_quota_on_pods_refuses_says_so_and_recovers(kube, berth):
     eventually(lambda: condition(kube.get("kr", "web.alice"))["reason"], equals="QuotaExceeded")
     kube.delete("quota", "q")
     assert bound(kube, "alice")["volume"] == "disk"
+
+
+def test_a_wake_whose_pod_name_is_taken_says_so_and_recovers(kube, berth):
+    kube.create(volume_pool(scaling={"warm": {"min": 1}}))
+    berth.controller()
+    bound_claim(kube, "web-home", "alice")
+    kube.create({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web-home"}, "spec": shell_template("sleep 600")["spec"]})
+    kube.create(keyed_resource("web", "alice"))
+    eventually(lambda: "exists" in condition(kube.get("kr", "web.alice"))["message"])
+    kube.delete("pod", "web-home")
+    assert bound(kube, "alice")["volume"] == "web-home"
 
 
 def test_a_controller_that_may_not_see_claims_starts_no_key(kube, berth, cleanup):

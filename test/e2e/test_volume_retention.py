@@ -7,6 +7,7 @@ from harness import condition, consistently, dig, eventually, keyed_resource
 from harness.fault_proxy import FaultProxy
 from harness.instances import bound, event_reasons
 from harness.volumes import claim_of, claims_of, key_labels, new_claim, put_to_sleep, shell, stamp, volume_pool
+from harness.work import task
 
 CLAIMS = "persistentvolumeclaims"
 LONG_AGO = "2020-01-01T00:00:00Z"
@@ -18,7 +19,8 @@ def retaining(duration, **spec):
 
 def closed_long_ago(kube, key):
     uid = kube.create(new_claim(key, key_labels(key)))["metadata"]["uid"]
-    kube.patch("pvc", key, {"metadata": {"annotations": {"berth.dev/closed-at": LONG_AGO, "berth.dev/uid": uid}}})
+    subject = ".".join([uid, *key_labels(key).values()])
+    kube.patch("pvc", key, {"metadata": {"annotations": {"berth.dev/closed-at": LONG_AGO, "berth.dev/closed-for": subject}}})
     eventually(lambda: dig(kube.get("pvc", key), "status.phase"), equals="Bound")
 
 
@@ -56,6 +58,31 @@ def test_a_key_that_waits_to_wake_keeps_its_claim(kube, berth):
     eventually(lambda: not claims_of(kube, "bob"))
     eventually(lambda: condition(kube.get("kr", "web.alice"))["reason"], equals="PoolFull")
     assert stays(kube, "alice") and not stamp(kube.get("pvc", "alice"))
+
+
+def test_a_key_that_only_a_task_waits_for_keeps_its_claim(kube, berth, cleanup):
+    closed_long_ago(kube, "alice")
+    closed_long_ago(kube, "bob")
+    kube.create(retaining("1h", tasks={"handlers": [{"name": "run", "exec": {"command": ["true"]}}]}))
+    kube.create(task("job", pool="web", key="alice", handler="run"))
+    proxy = cleanup.enter_context(FaultProxy(kube))
+    with proxy.fail(503, verb="create", resource="keyedresources"):
+        berth.controller(kubeconfig=proxy.kubeconfig)
+        eventually(lambda: not claims_of(kube, "bob"))
+    assert bound(kube, "alice")["volume"] == "alice"
+
+
+def test_the_time_starts_again_for_a_claim_that_is_imported_again_or_for_another_key(kube, berth):
+    closed_long_ago(kube, "alice")
+    closed_long_ago(kube, "bob")
+    kube.patch("pvc", "alice", {"metadata": {"labels": dict.fromkeys(key_labels("alice"))}})
+    kube.patch("pvc", "bob", {"metadata": {"labels": key_labels("cy")}})
+    kube.create(retaining("1h"))
+    berth.controller()
+    eventually(lambda: stamp(kube.get("pvc", "bob")) != LONG_AGO)
+    kube.patch("pvc", "alice", {"metadata": {"labels": key_labels("alice")}})
+    eventually(lambda: stamp(kube.get("pvc", "alice")) != LONG_AGO)
+    assert stays(kube, "alice") and stays(kube, "bob")
 
 
 def test_a_wake_that_a_late_watch_has_not_shown_keeps_its_claim(kube, berth, cleanup):

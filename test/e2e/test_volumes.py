@@ -49,6 +49,12 @@ def test_a_first_visit_is_warm_and_the_next_finds_its_files(kube, berth, cleanup
     assert names(claims_of(kube, "Ann Lée")) == [claim["metadata"]["name"]]
 
 
+def test_a_pod_with_a_volume_always_has_a_grace_period(kube, berth):
+    kube.create(volume_pool(template=merged(disk_template(), {"spec": {"terminationGracePeriodSeconds": 0}}), scaling=WARM))
+    berth.controller()
+    assert eventually(lambda: kube.list("pods"))[0]["spec"]["terminationGracePeriodSeconds"] == 1
+
+
 @pytest.mark.parametrize("close", [None, {"exec": {"command": ["true"]}}], ids=["without close", "with close"])
 def test_a_request_that_races_the_close_sees_what_the_app_wrote_on_sigterm(kube, berth, close):
     kube.create(volume_pool(template=disk_template(linger=3), keys={"close": close, "closeWindow": "0s"}, scaling=WARM))

@@ -1,6 +1,7 @@
 /*
- * HTTP/2 from a client or from an instance, on a socket that takes all output. The first byte chooses the side and the
- * size of the pieces in which the rest arrives. Each head that is passed on must be one that HTTP/1 reads the same way.
+ * HTTP/2 from a client or from an instance. The first byte chooses the side and the size of the pieces in which the
+ * rest arrives. The last also chooses whether writes block in between, and whether the peer closes at the end. Each
+ * head that is passed on must be one that HTTP/1 reads the same way.
  */
 #include "http/h1/writer.h"
 #include "http/h2/client.h"
@@ -19,6 +20,8 @@ struct wire {
     struct socket *first;
     struct slice input;
     struct list streams;
+    bool blocks, closes; /* by choice */
+    bool blocked, closed;
 };
 
 struct owned_stream {
@@ -59,11 +62,14 @@ static ssize_t fake_receive(struct socket *socket, char *into, size_t size)
     errno = EAGAIN;
     memcpy(into, wire->input.data, length);
     wire->input = slice_after(wire->input, length);
-    return length ? (ssize_t)length : -1;
+    return length || wire->closed ? (ssize_t)length : -1;
 }
 
-static ssize_t fake_send(UNUSED struct socket *socket, const struct slice *parts, size_t count)
+static ssize_t fake_send(struct socket *socket, const struct slice *parts, size_t count)
 {
+    errno = EAGAIN;
+    if (wire_of(socket->driver)->blocked)
+        return -1;
     size_t length = 0;
     for (size_t i = 0; i < count; i++)
         length += parts[i].length;
@@ -115,7 +121,9 @@ static void advance(void *context)
 {
     struct owned_stream *owned = context;
     if (!owned->sent && http_stream_status(owned->stream).phase == HTTP_STREAM_OPEN) {
-        struct http_head head = {SLICE("POST"), SLICE("test"), SLICE("/"), SLICE(""), 200};
+        struct http_field type = {SLICE("content-type"), SLICE("text/plain")};
+        struct http_head head = {SLICE("POST"), SLICE("test"),   SLICE("/"),      SLICE(""),
+                                 200,           .fields = &type, .field_count = 1};
         http_stream_write(owned->stream, &(struct http_part){&head, SLICE("hello"), .end = !owned->on_server});
         owned->sent = true;
     }
@@ -145,7 +153,8 @@ static struct owned_stream *own(struct wire *wire, bool on_server)
 static void handle(void *context, struct http_stream *stream, const struct http_head *request, UNUSED const char *ip)
 {
     if (!request) {
-        http_stream_write_whole(stream, &(struct http_head){.status = 400}, SLICE("no"));
+        http_stream_write_whole(stream, &(struct http_head){.status = 400, .fields = &(struct http_field){0}},
+                                SLICE("no"));
         http_stream_close(stream);
         return;
     }
@@ -160,6 +169,7 @@ static void deliver(struct process *process, struct wire *wire, struct slice inp
 {
     for (; input.length && wire->first; input = slice_after(input, MIN(piece, input.length))) {
         wire->input = (struct slice){input.data, MIN(piece, input.length)};
+        wire->blocked = wire->blocks && input.length / piece % 4;
         wire->first->ready(wire->first->context, SOCKET_READABLE | SOCKET_WRITABLE);
         virtual_process_advance(process, 1);
     }
@@ -167,6 +177,9 @@ static void deliver(struct process *process, struct wire *wire, struct slice inp
 
 static void finish(struct process *process, struct wire *wire)
 {
+    wire->closed = wire->closes;
+    if (wire->first && wire->closed)
+        wire->first->ready(wire->first->context, SOCKET_READABLE);
     virtual_process_advance(process, MINUTE);
     list_for_each(owned, &wire->streams, struct owned_stream, node)
         give_up(owned);
@@ -216,7 +229,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                          .unacknowledged = fake_unacknowledged,
                          .shut = fake_shut,
                          .close = fake_close},
-                        .input = SLICE("")};
+                        .input = SLICE(""),
+                        .blocks = data[size - 1] & 1,
+                        .closes = data[size - 1] & 2};
     struct process *process = virtual_process_new(1);
     struct network *network = network_new(process, &wire.driver);
     struct slice input = {(const char *)data + 1, size - 1};

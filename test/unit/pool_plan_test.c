@@ -126,6 +126,13 @@ static const struct plan_case {
     {"up to the limit",
      {&keyed, {1, 0, 0}, {0, 0, 8}, .waiting = 3, .falling_back = true},
      {10, .full = true, .create_old = 2}},
+    {"a waking key's pod needs no spare of the last good template beside it",
+     {&keyed, {1, 0, 2}, .spares = 1, .falling_back = true},
+     {3, .create_old = 1, .surplus_current = 1}},
+    {"a spare makes room for a waking key",
+     {&keyed, {0, 9, 2}, .waking = 1, .spares = 9},
+     {10, .surplus_current = 1, .make_room = 1}},
+    {"unless one is on its way out", {&keyed, {0, 8, 2}, .draining = 1, .waking = 1, .spares = 9}, {10}},
     {"further failing pods give way",
      {&keyed, {4, 0, 0}, .waiting = 4, .falling_back = true},
      {4, .create_old = 4, .surplus_current = 3, .drop_starting = 3}},
@@ -147,7 +154,8 @@ TEST(pools_are_planned_as_the_table_says)
             plan.surplus_old != wanted->surplus_old || plan.surplus_current != wanted->surplus_current ||
             plan.replace_old != wanted->replace_old || plan.close_old_busy != wanted->close_old_busy ||
             plan.create_old != wanted->create_old || plan.drop_starting != wanted->drop_starting ||
-            plan.evacuate != wanted->evacuate || plan.drop_free != wanted->drop_free)
+            plan.evacuate != wanted->evacuate || plan.drop_free != wanted->drop_free ||
+            plan.make_room != wanted->make_room)
             fail_msg("%s: desired %d, full %d, create %d, surplus %d old and %d current, replace %d, close %d",
                      row->title, plan.desired, plan.full, plan.create, plan.surplus_old, plan.surplus_current,
                      plan.replace_old, plan.close_old_busy);

@@ -103,7 +103,8 @@ bool api_strategy_create(const struct api_call *call, cJSON *draft)
     if (kind->is_claim)
         draft_append(draft_member(arena, metadata, "finalizers", cJSON_Array),
                      draft_string(arena, "kubernetes.io/pvc-protection"));
-    return kind->schema && api_schema_apply(kind->schema, arena, draft);
+    /* A claim's phase is only a default. */
+    return kind->is_claim || (kind->schema && api_schema_apply(kind->schema, arena, draft));
 }
 
 static void keep(struct draft_arena *arena, cJSON *draft, const cJSON *old, const char *name)

@@ -6,6 +6,7 @@ struct disk {
     const char *key;                    /* whose work has run there */
     const struct pod_record *pod;       /* whose app started there last */
     const struct pod_record *worked_on; /* the last on which the key had work */
+    const struct volume_record *rival;  /* an import that its key had when it was adopted */
 };
 
 struct home {
@@ -54,6 +55,9 @@ static void began(struct check *check, const struct work *work)
     if (home->volume && home->volume != volume && !home->volume->deleted_at)
         violate(check->world, "G11", "%s runs on %s, and its files are on %s", work->key, volume->object->name,
                 home->volume->object->name);
+    if (disk->rival && !disk->rival->deleted_at)
+        violate(check->world, "G11", "%s runs on %s, and %s was imported for it", work->key, volume->object->name,
+                disk->rival->object->name);
     disk->key = home->node.key;
     disk->worked_on = work->pod;
     home->volume = volume;
@@ -68,8 +72,12 @@ static void check_adoption(struct check *check, const struct api_object *adopted
 {
     AUTO_SNAPSHOT struct snapshot claims = store_list(check->world, CLAIMS);
     snapshot_for_each(other, claims) {
-        if (other != adopted && text_equal(stored_key_hash(other), stored_key_hash(adopted)) &&
-            text_equal(pool_of(other), pool_of(adopted)) && !records_volume(check->records, other->uid)->imported)
+        if (other == adopted || !text_equal(stored_key_hash(other), stored_key_hash(adopted)) ||
+            !text_equal(pool_of(other), pool_of(adopted)))
+            continue;
+        const struct volume_record *rival = records_volume(check->records, other->uid);
+        disk_of(check, records_volume(check->records, adopted->uid))->rival = rival;
+        if (!rival->imported)
             violate(check->world, "G11", "%s is adopted for the key that has %s", adopted->name, other->name);
     }
 }
