@@ -5,6 +5,8 @@
 #include "base/text.h"
 #include "informer/freshness.h"
 
+#include <assert.h>
+
 struct retention {
     const struct volume_parts *parts;
     struct reconciler *reconciler;
@@ -55,6 +57,7 @@ static void delete_volume(struct retention *retention, const struct retention_vi
                           struct work *work)
 {
     const struct volume_parts *parts = retention->parts;
+    assert(view->volume && view->pool);
     kube_event(parts->runtime->events, &view->pool->object, EVENT_NORMAL, "VolumeExpired",
                "Deleting PersistentVolumeClaim %s: its key has been closed since %s", view->volume->object.name,
                time_format_seconds(view->volume->closed_at).text);
@@ -112,8 +115,8 @@ static void reconcile(void *context, const char *key, struct work *work)
     struct retention_view view = observe(retention, key);
     struct retention_step step = retention_decide(&view, now);
     work_after(work, "expiry", step.wake_at - now);
-    struct throttle_lane *lane =
-        step.action == RETENTION_WAIT ? NULL : write_throttle_begin(retention->throttle, view.volume->pool_key, key);
+    bool waits = step.action == RETENTION_WAIT || !view.volume;
+    struct throttle_lane *lane = waits ? NULL : write_throttle_begin(retention->throttle, view.volume->pool_key, key);
     if (!lane)
         work_done(work);
     else if (step.action == RETENTION_STAMP)

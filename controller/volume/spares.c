@@ -6,6 +6,8 @@
 
 #include "base/text.h"
 
+#include <assert.h>
+
 /* Provisioning a cloud disk takes some seconds. */
 #define PENDING_WORTH_TELLING (15 * SECOND)
 /* A rival is one write away from being settled, and only a change of leader or a lost answer leaves one. */
@@ -133,6 +135,7 @@ static void on_returned(void *context, const char *key, const struct cause *refu
 static void replace_pod(const struct spare_pass *pass)
 {
     const struct spare_view *view = &pass->view;
+    assert(view->pod);
     if (view->volume || view->pod->running)
         instance_replace(pass->instance, (struct cause){"VolumeTaken", "a spare's PersistentVolumeClaim was deleted, "
                                                                        "relabelled or lost"});
@@ -169,11 +172,13 @@ static void act(const struct spare_pass *pass, enum spare_action action)
         write.ended = on_created;
         break;
     case SPARE_ADOPT:
+        assert(view->claimant);
         adoptions_add(parts->adoptions, work_key(pass->work), pass->claimant_id.text);
         write.write.body = volume_adoption_json(view->claimant->key);
         write.ended = on_adopted;
         break;
     case SPARE_RETURN:
+        assert(view->pod);
         adoptions_add(parts->adoptions, work_key(pass->work), pass->claimant_id.text);
         write.write.body = volume_return_json(view->pod->object.uid);
         write.ended = on_returned;

@@ -133,7 +133,7 @@ static void reconcile(void *context, const char *id, struct work *work)
     struct wake_pass pass = {waker, work, active_keys_get(parts->keys, id), .now = clock_wall(parts->runtime->process)};
     pass.resource = pass.key ? informer_get(parts->runtime->caches.resources, active_key_resource(pass.key)) : NULL;
     pass.state = pass.resource ? fleet_pool(parts->fleet, pass.resource->pool_key) : NULL;
-    if (!pool_has_volumes(pool_state_pool(pass.state)) || pass.resource->object.error ||
+    if (!pass.resource || pass.resource->object.error || !pool_has_volumes(pool_state_pool(pass.state)) ||
         volume_catalog_access(parts->catalog) != CACHE_READY) {
         reconciler_forget(waker->reconciler, id);
         work_done(work);

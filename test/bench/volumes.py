@@ -106,7 +106,9 @@ def sleeping_keys(_, repeat):
                 claim["metadata"]["annotations"] = {"berth.dev/key": key}
             send_all(kube, [("POST", kube.path("pvc"), claim) for claim in claims])
             controller.start()
-            eventually(lambda c=controller: c.metric("berth_triggerer_timers", controller="retention") == SLEEPERS, timeout=600)
+            eventually(
+                lambda c=controller: c.metric("berth_triggerer_timers", controller="retention") == SLEEPERS, timeout=600
+            )
             assert all(map(stamp, kube.list("pvc")))
             memory.append((memory_mib(controller.pid) - before) * 1024 / SLEEPERS)
             since = time.monotonic()

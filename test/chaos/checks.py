@@ -157,7 +157,9 @@ def requests_are_served(history):
         # An app without a close window gets SIGTERM at once, and does not finish its requests.
         excused = (
             history.harmed(visit.gateway, *window)
-            or history.harmed(f"{visit.pool}-", *window, by=("crash",) if has_close_window(history, visit.pool) else None)
+            or history.harmed(
+                f"{visit.pool}-", *window, by=("crash",) if has_close_window(history, visit.pool) else None
+            )
             or history.harmed(f"key {visit.key} ", *window)
         )
         if visit.outcome != "200" and not excused:

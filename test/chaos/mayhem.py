@@ -147,7 +147,9 @@ API_FAULTS = [
     api_fault("late watches", lambda proxy: proxy.delay_watches(2), blocks_writes=False),
     api_fault("late pods", lambda proxy: proxy.delay_watches(2, resource="pods"), blocks_writes=False),
     api_fault("late keys", lambda proxy: proxy.delay_watches(2, resource="keyedresources"), blocks_writes=False),
-    api_fault("late claims", lambda proxy: proxy.delay_watches(2, resource="persistentvolumeclaims"), blocks_writes=False),
+    api_fault(
+        "late claims", lambda proxy: proxy.delay_watches(2, resource="persistentvolumeclaims"), blocks_writes=False
+    ),
     api_fault("cut watches", lambda proxy: proxy.cut(verb="watch", times=3), blocks_writes=False),
     api_fault("410", expire, blocks_writes=False),
     api_fault("lost answers", lambda proxy: proxy.lose_answers(verb="write", times=5), blocks_writes=False),

@@ -33,6 +33,9 @@ def frame(kind, stream=0, payload=b"", flags=0):
     return word(len(payload))[1:] + bytes([kind, flags]) + word(stream) + payload
 
 
+GREETING = PREFACE + frame(SETTINGS)
+
+
 def setting(name, value):
     return frame(SETTINGS, 0, struct.pack(">HI", name, value))
 
@@ -74,7 +77,7 @@ class Answer:
 class Client:
     """Reads only while a test waits. It gives credit back for every stream that is not in `stalled`."""
 
-    def __init__(self, port, greeting=PREFACE + frame(SETTINGS)):
+    def __init__(self, port, greeting=GREETING):
         self.socket = socket.create_connection(("127.0.0.1", port), timeout=60)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.file = self.socket.makefile("rb")
@@ -151,7 +154,11 @@ class Client:
         """Sends as much as the stream's credit allows now, and returns how much that was."""
         length = min(len(data), self.credit.setdefault(stream, 65535))
         self.credit[stream] -= length
-        self.send(b"".join(frame(DATA, stream, data[at : min(at + FRAME_LIMIT, length)]) for at in range(0, length, FRAME_LIMIT)))
+        self.send(
+            b"".join(
+                frame(DATA, stream, data[at : min(at + FRAME_LIMIT, length)]) for at in range(0, length, FRAME_LIMIT)
+            )
+        )
         return length
 
     def finish(self, stream):

@@ -90,7 +90,8 @@ const waits = [
 if (isSecureContext) {
     const unnamed = {referrerPolicy: "no-referrer"};
     waits.push(settled(Object.assign(new Image(), unnamed, {src: `http://${site}/quiet`})));
-    waits.push(settled(document.body.appendChild(Object.assign(frame.cloneNode(), unnamed, {name: "", src: `http://${site}/frame`}))));
+    const embedded = Object.assign(document.createElement("iframe"), unnamed, {src: `http://${site}/frame`});
+    waits.push(settled(document.body.appendChild(embedded)));
 }
 document.body.appendChild(form).submit();
 Promise.allSettled(waits).then(() => done());

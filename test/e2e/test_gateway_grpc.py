@@ -157,7 +157,9 @@ def test_a_stream_whose_key_closes_ends_as_unavailable(stage, gateway, dial):
     stage.bind("alice", service_of(stage, "closing"), "closing")
     said = queue.Queue()
     said.put(b"one")
-    heard = dial(gateway, f"alice.closing.{stage.kube.namespace}").stream_stream("/test.Echo/Chat")(iter(said.get, None))
+    heard = dial(gateway, f"alice.closing.{stage.kube.namespace}").stream_stream("/test.Echo/Chat")(
+        iter(said.get, None)
+    )
     assert next(heard) == b"ONE"
     stage.set_status("alice", "closing", phase="Closing")
     assert failure(next, heard).code() == grpc.StatusCode.UNAVAILABLE
@@ -187,7 +189,12 @@ def test_a_shutdown_fails_no_call(kube, berth, dial):
         slow = channel.unary_unary("/test.Echo/Wait").future(b"slow")
         service.waiting.get(timeout=60)
         gateway.signal(signal.SIGTERM)
-        eventually(lambda: channel.unary_unary("/test.Echo/One")(b"x") and gateway.metric("berth_gateway_connections", side="client") > 1)
+        eventually(
+            lambda: (
+                channel.unary_unary("/test.Echo/One")(b"x")
+                and gateway.metric("berth_gateway_connections", side="client") > 1
+            )
+        )
         eventually(lambda: not listens(gateway))
         service.release.set()
         assert slow.result() == b"slow"

@@ -121,9 +121,10 @@ def test_a_client_that_gives_no_credit_holds_back_only_that_instance(stage, gate
 
     def endless(call):
         call.peer.send("HTTP/1.1 200 OK\r\nContent-Length: 1073741824\r\n\r\n").socket.settimeout(2)
+        count = 0
         with contextlib.suppress(TimeoutError):
-            for count in itertools.count():
-                call.peer.send(bytes(1 << 16))
+            while call.peer.send(bytes(1 << 16)):
+                count += 1
         sent.append(count << 16)
         return True
 
@@ -182,7 +183,7 @@ def test_clients_that_fill_the_memory_lose_their_streams_and_lock_nobody_out(kub
     path = stage.pool(gateway={"protocol": "H2C"})
     instance_of(stage, "web", "H2C")
     gateway = berth.gateway("--stall-timeout=1h")
-    greeting = http2.PREFACE + frame(http2.SETTINGS) + http2.setting(http2.INITIAL_WINDOW_SIZE, 0)
+    greeting = http2.GREETING + http2.setting(http2.INITIAL_WINDOW_SIZE, 0)
     hogs = [cleanup.enter_context(Client(gateway.port, greeting)) for _ in range(10)]
     for hog in hogs:
         answers = [hog.answer(hog.open(f"{path}/large")) for _ in range(256)]
@@ -285,7 +286,9 @@ def test_a_client_that_stalls_is_timed_out(kube, berth):
         with Client(gateway.port) as unfinished, Client(gateway.port) as stalled, Client(gateway.port) as patient:
             unfinished.send(frame(http2.HEADERS, 1, http2.block(request_fields("/"))))
             stalled.stalled.add(stream := stalled.open(f"{path}/large"))
-            patient.stalled.add(call := patient.open(f"{path}/large", ("content-type", "application/grpc"), method="POST"))
+            patient.stalled.add(
+                call := patient.open(f"{path}/large", ("content-type", "application/grpc"), method="POST")
+            )
             assert stalled.finish(stream).reset == http2.CANCEL
             assert stalled.error() == ("stream", http2.CANCEL)
             stalled.until(lambda: stalled.closed)

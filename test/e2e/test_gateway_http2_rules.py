@@ -124,9 +124,13 @@ MALFORMED = {
     **{f"8.3.1 {field[0]} twice": head(1, [*GET, field]) for field in GET},
 }
 ALLOWED = {
-    "4.1 an unknown frame, unknown flags and the reserved bit": frame(0x42) + frame(PING, 1 << 31, bytes(8), 0x16) + WHOLE,
+    "4.1 an unknown frame, unknown flags and the reserved bit": frame(0x42)
+    + frame(PING, 1 << 31, bytes(8), 0x16)
+    + WHOLE,
     "5.1 late frames for a stream that has ended": WHOLE + frame(WINDOW_UPDATE, 1, word(1)),
-    "6.2 padding and a priority": frame(HEADERS, 1, b"\2" + word(0) + b"\1" + block(GET) + bytes(2), 5 | PADDED | HAS_PRIORITY),
+    "6.2 padding and a priority": frame(
+        HEADERS, 1, b"\2" + word(0) + b"\1" + block(GET) + bytes(2), 5 | PADDED | HAS_PRIORITY
+    ),
     "6.3 PRIORITY for a later stream": frame(PRIORITY, 3, word(0) + b"\xff") + WHOLE,
     "6.5.2 an unknown setting": setting(0xFF, 1) + WHOLE,
     "6.10 a block in three frames": BEGUN + frame(CONTINUATION, 1, block([("a", "b")])) + LAST,
@@ -186,7 +190,9 @@ def test_a_bad_preface_ends_the_connection(gateway, greeting):
         assert client.error() == ("connection", PROTOCOL_ERROR)
 
 
-@pytest.mark.parametrize(("late", "code"), [(frame(DATA, 1, b"x"), STREAM_CLOSED), (WHOLE, PROTOCOL_ERROR)], ids=["DATA", "HEADERS"])
+@pytest.mark.parametrize(
+    ("late", "code"), [(frame(DATA, 1, b"x"), STREAM_CLOSED), (WHOLE, PROTOCOL_ERROR)], ids=["DATA", "HEADERS"]
+)
 def test_a_stream_that_both_sides_have_ended_takes_no_more(client, late, code):
     client.get("/readyz")
     client.send(late)

@@ -165,9 +165,15 @@ def test_a_preflight_is_answered_without_a_token_or_a_key_and_wakes_nothing(stag
     grants = ["Access-Control-Allow-Origin: *"]
     routing = {"key": {"from": "Header", "name": "X-Room"}, "cors": {"origins": [UI]}}
     path = stage.keyed_pool("cors", gateway={"auth": SIGNER.auth, **routing})
-    asked = {"Origin": UI, "Access-Control-Request-Method": "PUT", "Access-Control-Request-Headers": "authorization,x-room"}
+    asked = {
+        "Origin": UI,
+        "Access-Control-Request-Method": "PUT",
+        "Access-Control-Request-Headers": "authorization,x-room",
+    }
     answer = gateway.request("OPTIONS", f"{path}/x", headers=asked)
-    allowed = [answer.headers[f"Access-Control-Allow-{what}"] for what in ("Origin", "Methods", "Headers", "Credentials")]
+    allowed = [
+        answer.headers[f"Access-Control-Allow-{what}"] for what in ("Origin", "Methods", "Headers", "Credentials")
+    ]
     assert (answer.status, allowed) == (204, [UI, "PUT", "authorization,x-room", "true"])
     stranger = gateway.request("OPTIONS", f"{path}/x", headers=asked | {"Origin": f"{UI}.evil.test"})
     assert stranger.status == 403 and "Access-Control-Allow-Origin" not in stranger.headers

@@ -349,11 +349,11 @@ class Script:
         body = overlaid(self.changes(key[0], bool(subresource)), {"metadata": self.preconditions(key)})
         self.call_on(key, f"patch {subresource}".strip(), "PATCH", body, subresource)
 
-    def delete(self, key=None):
+    def delete(self, key=None, seconds=None):
         key = key or self.any_key()
         options = {"preconditions": self.preconditions(key)} if self.chance(0.5) else {}
-        if self.chance(0.5):
-            options["gracePeriodSeconds"] = self.random.choice([0, 500, 1000])
+        if seconds or self.chance(0.5):
+            options["gracePeriodSeconds"] = seconds or self.random.choice([0, 500, 1000])
         if self.chance(0.2):
             options["propagationPolicy"] = self.random.choice(["Orphan", "Foreground", "Background"])
         before = self.known.get(key, {}).get("deletionGracePeriodSeconds")
@@ -369,7 +369,9 @@ class Script:
             self.reached["delete shortened" if grace else "delete forced"] += 1
         elif grace:
             self.reached["delete gracefully"] += 1
-        if grace is not None and self.chance(0.5):
+        if grace and grace >= 500 and not seconds:
+            self.delete(key, grace - 100)
+        elif grace is not None and self.chance(0.5):
             self.delete(key)
         elif grace == 0 and self.chance(0.5):
             self.call_on(key, "finalize", "PATCH", {"metadata": {"finalizers": None}})

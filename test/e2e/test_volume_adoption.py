@@ -31,7 +31,11 @@ STEPS = {
     "the spare's claim": {"verb": "create", "resource": CLAIMS},
     "the key on the pod": {"verb": "patch", "resource": "pods", "where": lambda request: b"alice" in request.body},
     "the adoption": {"verb": "patch", "resource": CLAIMS},
-    "the status": {"verb": "patch", "resource": "keyedresources/status", "where": lambda request: b'"Bound"' in request.body},
+    "the status": {
+        "verb": "patch",
+        "resource": "keyedresources/status",
+        "where": lambda request: b'"Bound"' in request.body,
+    },
 }
 
 

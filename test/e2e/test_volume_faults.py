@@ -118,7 +118,9 @@ def test_a_quota_on_claims_stops_new_keys_and_no_other(kube, berth):
 
 def test_a_wake_that_a_quota_on_pods_refuses_says_so_and_recovers(kube, berth):
     bound_claim(kube, "disk", "alice")
-    kube.create({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "q"}, "spec": {"hard": {"pods": "0"}}})
+    kube.create(
+        {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "q"}, "spec": {"hard": {"pods": "0"}}}
+    )
     eventually(lambda: dig(kube.get("quota", "q"), "status.used.pods"))
     kube.create(volume_pool())
     berth.controller()
@@ -132,7 +134,14 @@ def test_a_wake_whose_pod_name_is_taken_says_so_and_recovers(kube, berth):
     kube.create(volume_pool(scaling={"warm": {"min": 1}}))
     berth.controller()
     bound_claim(kube, "web-home", "alice")
-    kube.create({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web-home"}, "spec": shell_template("sleep 600")["spec"]})
+    kube.create(
+        {
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": {"name": "web-home"},
+            "spec": shell_template("sleep 600")["spec"],
+        }
+    )
     kube.create(keyed_resource("web", "alice"))
     eventually(lambda: "exists" in condition(kube.get("kr", "web.alice"))["message"])
     kube.delete("pod", "web-home")
@@ -154,12 +163,21 @@ def test_a_spare_whose_claim_is_deleted_is_replaced(kube, berth):
     berth.controller()
     (spare,) = eventually(lambda: names(kube.instances("web", "idle")))
     kube.delete("pvc", spare)
-    eventually(lambda: names(spare_claims(kube)) == names(kube.instances("web", "idle")) != [] and not kube.find("pod", spare))
+    eventually(
+        lambda: names(spare_claims(kube)) == names(kube.instances("web", "idle")) != [] and not kube.find("pod", spare)
+    )
 
 
 def test_a_class_that_waits_for_the_first_consumer_works(kube, berth, cleanup):
     storage_class = {"provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "WaitForFirstConsumer"}
-    kube.create({"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": kube.namespace}, **storage_class})
+    kube.create(
+        {
+            "apiVersion": "storage.k8s.io/v1",
+            "kind": "StorageClass",
+            "metadata": {"name": kube.namespace},
+            **storage_class,
+        }
+    )
     cleanup.callback(kube.delete, "sc", kube.namespace)
     for name in "abc":
         static_disk(kube, cleanup, name)

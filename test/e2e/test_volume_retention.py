@@ -20,7 +20,9 @@ def retaining(duration, **spec):
 def closed_long_ago(kube, key):
     uid = kube.create(new_claim(key, key_labels(key)))["metadata"]["uid"]
     subject = ".".join([uid, *key_labels(key).values()])
-    kube.patch("pvc", key, {"metadata": {"annotations": {"berth.dev/closed-at": LONG_AGO, "berth.dev/closed-for": subject}}})
+    kube.patch(
+        "pvc", key, {"metadata": {"annotations": {"berth.dev/closed-at": LONG_AGO, "berth.dev/closed-for": subject}}}
+    )
     eventually(lambda: dig(kube.get("pvc", key), "status.phase"), equals="Bound")
 
 
@@ -126,7 +128,9 @@ def test_a_restored_claim_is_found_and_its_time_starts_again(kube, berth):
     # As Velero does it: new UIDs, and the disk is free to be bound again.
     kube.patch("pv", disk, {"spec": {"claimRef": None}})
     restored = new_claim(name, backup["metadata"]["labels"], **backup["spec"])
-    annotations = {key: value for key, value in backup["metadata"]["annotations"].items() if key.startswith("berth.dev/")}
+    annotations = {
+        key: value for key, value in backup["metadata"]["annotations"].items() if key.startswith("berth.dev/")
+    }
     restored["metadata"]["annotations"] = annotations | {"berth.dev/closed-at": LONG_AGO}
     kube.create(restored)
     kube.create(retaining("1h"))

@@ -50,7 +50,9 @@ def test_a_first_visit_is_warm_and_the_next_finds_its_files(kube, berth, cleanup
 
 
 def test_a_pod_with_a_volume_always_has_a_grace_period(kube, berth):
-    kube.create(volume_pool(template=merged(disk_template(), {"spec": {"terminationGracePeriodSeconds": 0}}), scaling=WARM))
+    kube.create(
+        volume_pool(template=merged(disk_template(), {"spec": {"terminationGracePeriodSeconds": 0}}), scaling=WARM)
+    )
     berth.controller()
     assert eventually(lambda: kube.list("pods"))[0]["spec"]["terminationGracePeriodSeconds"] == 1
 
@@ -104,9 +106,13 @@ def test_the_data_outlives_the_resource_the_pool_and_berth(kube, berth):
 
 def test_a_claim_that_is_labelled_by_hand_is_used(kube, berth):
     kube.create(new_claim("imported.from.elsewhere", {}))
-    writer = merged(disk_template(command=["sh", "-c", "echo imported >/data/note"]), {"kind": "Pod", "apiVersion": "v1"})
+    writer = merged(
+        disk_template(command=["sh", "-c", "echo imported >/data/note"]), {"kind": "Pod", "apiVersion": "v1"}
+    )
     source = {"name": "data", "persistentVolumeClaim": {"claimName": "imported.from.elsewhere"}}
-    kube.create(merged(writer, {"metadata": {"name": "import"}, "spec": {"volumes": [source], "restartPolicy": "Never"}}))
+    kube.create(
+        merged(writer, {"metadata": {"name": "import"}, "spec": {"volumes": [source], "restartPolicy": "Never"}})
+    )
     kube.create(volume_pool(scaling=WARM))
     gateway = berth.run()
     eventually(lambda: dig(kube.get("pod", "import"), "status.phase"), equals="Succeeded")
@@ -144,7 +150,9 @@ def test_a_new_claim_spec_replaces_the_spares_and_leaves_every_key_alone(kube, b
     def sizes(claims):
         return [dig(claim, "spec.resources.requests.storage") for claim in claims]
 
-    kube.patch("pool", "web", {"spec": {"keys": {"volume": {"claim": {"resources": {"requests": {"storage": "2Mi"}}}}}}})
+    kube.patch(
+        "pool", "web", {"spec": {"keys": {"volume": {"claim": {"resources": {"requests": {"storage": "2Mi"}}}}}}}
+    )
     eventually(lambda: sizes(spare_claims(kube)), equals=["2Mi", "2Mi"])
     assert [shell(gateway, kube, key, "ls") for key in ("asleep", "awake", "new")] == ["old", "old", ""]
     assert [sizes(claims_of(kube, key)) for key in ("asleep", "awake", "new")] == [["1Mi"], ["1Mi"], ["2Mi"]]

@@ -17,4 +17,6 @@ class Signer:
         self.auth = {"mode": "Token", "publicKeys": [{"pem": pem}]}
 
     def token(self, audience: str, key: str, **claims: Any) -> str:
-        return str(jwt.encode({"aud": audience, "key": key, "exp": int(time.time()) + 3600, **claims}, self._key, "EdDSA"))
+        return str(
+            jwt.encode({"aud": audience, "key": key, "exp": int(time.time()) + 3600, **claims}, self._key, "EdDSA")
+        )

@@ -14,7 +14,8 @@ CLAIM: Object = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"s
 # Each container notes its start and its end on the volume, so that two which overlap would show there.
 _APP = f"""
 mkdir /var/www/cgi-bin
-printf '#!/bin/sh\\nprintf "Content-Type: text/plain\\\\r\\\\n\\\\r\\\\n"; cd /data; head -c $CONTENT_LENGTH | sh' >/var/www/cgi-bin/sh
+printf '#!/bin/sh\\nprintf "Content-Type: text/plain\\\\r\\\\n\\\\r\\\\n"\\n' >/var/www/cgi-bin/sh
+echo 'cd /data; head -c $CONTENT_LENGTH | sh' >>/var/www/cgi-bin/sh
 chmod +x /var/www/cgi-bin/sh
 trap 'sleep $LINGER; echo stop $BERTH_INSTANCE_UID >>/data/.runs; exit 0' TERM
 echo start $BERTH_INSTANCE_UID >>/data/.runs
