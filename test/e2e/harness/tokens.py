@@ -5,15 +5,16 @@ from typing import Any
 
 import jwt
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
 
 
 class Signer:
     """`auth` is a Pool's `spec.gateway.auth` that trusts it."""
 
     def __init__(self) -> None:
-        self._key = Ed25519PrivateKey.generate()
-        pem = self._key.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo).decode()
+        key = Ed25519PrivateKey.generate()
+        self._key = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()).decode()
+        pem = key.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo).decode()
         self.auth = {"mode": "Token", "publicKeys": [{"pem": pem}]}
 
     def token(self, audience: str, key: str, **claims: Any) -> str:
