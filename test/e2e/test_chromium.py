@@ -80,7 +80,8 @@ TRIES = """
 const [site, done] = arguments;
 const settled = (element) => new Promise((end) => { element.onload = element.onerror = element.onclose = end; });
 const frame = document.body.appendChild(Object.assign(document.createElement("iframe"), {name: "sink"}));
-const form = Object.assign(document.createElement("form"), {method: "POST", action: `http://${site}/form`, target: "sink"});
+const form = document.createElement("form");
+Object.assign(form, {method: "POST", action: `http://${site}/form`, target: "sink"});
 const waits = [
     fetch(`http://${site}/fetch`, {method: "POST", mode: "no-cors", credentials: "include"}),
     settled(new WebSocket(`ws://${site}/socket`)),
