@@ -119,9 +119,11 @@ void active_key_set_granted(struct active_key *key, bool granted)
     key->wake.granted = granted;
 }
 
-void active_key_set_scheduled_since(struct active_key *key, instant wall)
+void active_key_set_stage(struct active_key *key, enum wake_stage stage)
 {
-    key->wake.scheduled_since = wall;
+    if (key->wake.stage != stage)
+        key->wake.stage_since = clock_wall(key->keys->process);
+    key->wake.stage = stage;
 }
 
 void active_key_note_failure(struct active_key *key, const struct cause *cause, const char *revision)

@@ -11,6 +11,9 @@ struct active_keys;
 /* Valid until its key closes. */
 struct active_key;
 
+/* How far a key's own pod has got. */
+enum wake_stage { WAKE_UNSCHEDULED, WAKE_SCHEDULED, WAKE_RUNNING };
+
 /* How a key's way to its pod stands. Zeroed, nothing has been tried. */
 struct wake_state {
     bool granted; /* its pool has room for its pod */
@@ -18,7 +21,8 @@ struct wake_state {
     const struct cause *failure; /* the last, or NULL */
     instant retry_at;            /* wall */
     char failed_revision[REVISION_SIZE];
-    instant scheduled_since; /* wall; when its waking pod was first seen with a node, or 0 */
+    enum wake_stage stage;
+    instant stage_since; /* wall */
 };
 
 /* `closed` hears of each key that has left, with its id. */
@@ -39,7 +43,7 @@ const char *active_key_resource(const struct active_key *key);
 /* A zeroed one for NULL. */
 const struct wake_state *active_key_wake(const struct active_key *key);
 void active_key_set_granted(struct active_key *key, bool granted);
-void active_key_set_scheduled_since(struct active_key *key, instant wall);
+void active_key_set_stage(struct active_key *key, enum wake_stage stage);
 /* Starts a backoff. `revision` is that of a pod which was refused or did not start, or NULL. Takes NULL for the key. */
 void active_key_note_failure(struct active_key *key, const struct cause *cause, const char *revision);
 /* Takes NULL. */

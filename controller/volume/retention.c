@@ -135,9 +135,12 @@ void retention_observe(struct retention *retention, const struct volume *before,
 {
     const char *key = (after ? after : before)->object.key;
     struct reimport *reimport = map_get(&retention->reimports, key, struct reimport, node);
-    if (reimport && (!after || after->closed_at != before->closed_at))
+    bool was_keyed = before && before->key_id;
+    if (reimport && was_keyed && after && after->closed_at == before->closed_at)
+        return;
+    if (reimport)
         forget_reimport(retention, reimport);
-    if ((before && before->key_id) || reimport || !after || after->closed_at <= 0)
+    if (was_keyed || !after || after->closed_at <= 0)
         return;
     reimport = memory_zeroed(sizeof *reimport + strlen(key) + 1);
     char *cursor = reimport->volume_key;

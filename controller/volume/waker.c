@@ -4,8 +4,10 @@
 #include "base/text.h"
 #include "controller/pool/manifest.h"
 
-/* A pod that has had a node this long without becoming ready is tried with another template, if there is one. */
+/* A pod whose containers have run this long without becoming ready is tried with another template, if there is one. */
 #define SHORTEST_PATIENCE (30 * SECOND)
+/* The same before they run. Pulling an image or attaching a disk can rightly take minutes. */
+#define SCHEDULED_PATIENCE (5 * MINUTE)
 
 struct waker {
     const struct volume_parts *parts;
@@ -103,10 +105,10 @@ static void replace_if_stuck(const struct wake_pass *pass, struct instance *inst
     const struct pod *pod = instance_pod(instance);
     const struct pool *pool = pool_state_pool(pass->state);
     const struct wake_state *wake = active_key_wake(pass->key);
-    if (!pod->node || !wake->scheduled_since)
-        active_key_set_scheduled_since(pass->key, pod->node ? pass->now : 0);
-    duration patience = MAX(SHORTEST_PATIENCE, 3 * pool_state_figures(pass->state)->start_time);
-    instant stuck_at = pod->problem ? 0 : pod->node ? wake->scheduled_since + patience : NEVER;
+    active_key_set_stage(pass->key, pod->running ? WAKE_RUNNING : pod->node ? WAKE_SCHEDULED : WAKE_UNSCHEDULED);
+    duration patience =
+        MAX(pod->running ? SHORTEST_PATIENCE : SCHEDULED_PATIENCE, 3 * pool_state_figures(pass->state)->start_time);
+    instant stuck_at = pod->problem ? 0 : pod->node ? wake->stage_since + patience : NEVER;
     work_after(pass->work, "patience", pass->now < stuck_at ? stuck_at - pass->now : NEVER);
     if (pass->now < stuck_at)
         return;
@@ -184,7 +186,7 @@ static void on_binding_gone(void *context, struct binding *binding)
         return;
     struct cause why = pod->problem ? *pod->problem : (struct cause){"PodFailed", "it ended before it was ready"};
     AUTO_FREE struct cause *cause = cause_format(why.reason, "pod %s: %s", pod->object.name, why.message);
-    active_key_set_scheduled_since(key, 0);
+    active_key_set_stage(key, WAKE_UNSCHEDULED);
     note_failure(waker, key, cause, if_current(instance_pool(instance), pod->revision));
 }
 

@@ -109,8 +109,13 @@ static void on_relief(struct timer *timer)
     instant since = clock_cached(server->workspace.process) - H2_STALL_WHEN_EXHAUSTED;
     if (!h2_memory_exhausted(server->workspace.budget))
         return;
-    list_for_each(client, &server->busy, struct server_connection, node)
-        h2_link_reset_stalled(client->link, since, true);
+    list_for_each(client, &server->busy, struct server_connection, node) {
+        /* A reset frees nothing until it has been sent. */
+        if (client->state->queued && client->state->sent_at <= since)
+            close_connection(client);
+        else
+            h2_link_reset_stalled(client->link, since, true);
+    }
     timer_start(timer, H2_STALL_WHEN_EXHAUSTED / 4);
 }
 

@@ -599,7 +599,7 @@ void h2_link_reset_stalled(struct h2_link *link, instant since, bool calls_too)
         bool has_credit =
             link->data_sent_at > since && nghttp2_session_get_stream_remote_window_size(link->nghttp2, stream->id) > 0;
         /* Not reading is how a gRPC client asks a server to wait. */
-        if (has_credit || (stream->grpc && !calls_too)) {
+        if (has_credit || (stream->grpc && stream->ownership == OWNED && !calls_too)) {
             stream->out.waits_since = now_of(stream);
             list_append(&link->backlog, &stream->in_backlog);
             continue;

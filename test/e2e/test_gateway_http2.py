@@ -178,17 +178,22 @@ def test_an_instance_that_takes_few_streams_gets_more_connections(stage, client)
     assert [client.finish(stream).status for stream in streams] == [200] * 6
 
 
-def test_clients_that_fill_the_memory_lose_their_streams_and_lock_nobody_out(kube, berth, cleanup):
+@pytest.mark.parametrize("window", [0, 2**31 - 1], ids=["by giving no credit", "by not reading"])
+def test_clients_that_fill_the_memory_are_cut_off_and_lock_nobody_out(kube, berth, cleanup, window):
     stage = cleanup.enter_context(Stage(kube))
     path = stage.pool(gateway={"protocol": "H2C"})
     instance_of(stage, "web", "H2C")
     gateway = berth.gateway("--stall-timeout=1h")
-    greeting = http2.GREETING + http2.setting(http2.INITIAL_WINDOW_SIZE, 0)
-    hogs = [cleanup.enter_context(Client(gateway.port, greeting)) for _ in range(10)]
+    greeting = http2.GREETING + http2.setting(http2.INITIAL_WINDOW_SIZE, window)
+    hogs = [cleanup.enter_context(Client(gateway.port, greeting + frame(http2.WINDOW_UPDATE, 0, word(1 << 30)))) for _ in range(16)]
     for hog in hogs:
-        answers = [hog.answer(hog.open(f"{path}/large")) for _ in range(256)]
-        hog.until(lambda answers=answers: all(answer.headers or answer.reset for answer in answers))
-    assert hogs[0].error() == ("stream", http2.CANCEL)
+        hog.sync()
+    for hog, _ in itertools.product(hogs, range(256)):
+        hog.open(f"{path}/large")
+    if window:
+        eventually(lambda: gateway.metric("berth_gateway_connections", side="client") < len(hogs))
+    else:
+        hogs[0].until(lambda: any(answer.reset == http2.CANCEL for answer in hogs[0].answers.values()))
     with Client(gateway.port) as client:
         eventually(lambda: client.get(f"{path}/x").ended)
 
