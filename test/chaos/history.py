@@ -113,7 +113,7 @@ class History:
             elif line["event"] == "begin":
                 calls[line["id"]] = call = Call(line["pod"], line, last)
                 self.calls.append(call)
-                if mounts and call.call in ("construct", "request"):
+                if mounts and call.key and call.call in ("construct", "request"):
                     mounts[0].keys.add(call.key)
                 if call.call == "close" and call.key in tenures:
                     tenures[call.key].closed_at = min(tenures[call.key].closed_at, last)

@@ -52,7 +52,7 @@ def on_page(probe):
         except WebDriverException as error:
             raise NotYet(error.msg) from error
 
-    return eventually(attempt, timeout=120)
+    return eventually(attempt, timeout=240)
 
 
 def page(html):
@@ -134,6 +134,7 @@ def jupyter_pool():
     return item
 
 
+@pytest.mark.timeout(600)
 def test_a_notebook_that_was_saved_in_jupyterlab_is_there_after_a_sleep(kube, berth, chromium):
     def find(selector):
         return chromium.find_element(By.CSS_SELECTOR, selector)

@@ -185,7 +185,10 @@ def test_clients_that_fill_the_memory_are_cut_off_and_lock_nobody_out(kube, bert
     instance_of(stage, "web", "H2C")
     gateway = berth.gateway("--stall-timeout=1h")
     greeting = http2.GREETING + http2.setting(http2.INITIAL_WINDOW_SIZE, window)
-    hogs = [cleanup.enter_context(Client(gateway.port, greeting + frame(http2.WINDOW_UPDATE, 0, word(1 << 30)))) for _ in range(16)]
+    hogs = [
+        cleanup.enter_context(Client(gateway.port, greeting + frame(http2.WINDOW_UPDATE, 0, word(1 << 30))))
+        for _ in range(16)
+    ]
     for hog in hogs:
         hog.sync()
     for hog, _ in itertools.product(hogs, range(256)):
