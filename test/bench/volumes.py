@@ -16,7 +16,9 @@ SLEEPERS = 10_000
 
 
 def disk_pool(warm=0):
-    item = merged(single_use_pool(warm=warm), {"spec": {"keys": {"volume": {"name": "data", "claim": CLAIM}}}})
+    # The close window would only lengthen the pauses between turns.
+    keys = {"closeWindow": "0s", "volume": {"name": "data", "claim": CLAIM}}
+    item = merged(single_use_pool(warm=warm), {"spec": {"keys": keys}})
     item["spec"]["template"]["spec"]["containers"][0]["volumeMounts"] = [{"name": "data", "mountPath": "/data"}]
     return item
 
@@ -57,7 +59,7 @@ async def ask(gateway, path):
     return took
 
 
-@row("volume", repeat=15)
+@row("volume", repeat=11)
 def volume(cluster, repeat):
     """A first visit to a pool with volumes, and a wake beside a bare pod on the same claim."""
     firsts, writes, wakes, bare = [], [], [], []
