@@ -28,15 +28,14 @@ async def bare_wake(kube, claim, name):
     volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]
     pod = merged(disk_pool()["spec"]["template"], {"metadata": {"name": name}, "spec": {"volumes": volumes}})
     api, watch = await Connection.to_api(kube), await Connection.to_api(kube)
-    target = kube.path("pods", watch=1, fieldSelector=f"metadata.name={name}")
+    target = kube.path("pods", watch=1, resourceVersion="0", fieldSelector=f"metadata.name={name}")
     watch.writer.write(f"GET {target} HTTP/1.1\r\nHost: b\r\n\r\n".encode())
     await watch.reader.readuntil(b"\r\n\r\n")
 
     async def first_answer():
         await api.request("POST", kube.path("pods"), pod)
-        while b'"podIP":"' not in (line := await watch.reader.readline()):
-            pass
-        address = line.partition(b'"podIP":"')[2].partition(b'"')[0].decode()
+        await watch.reader.readuntil(b'"podIP":"')
+        address = (await watch.reader.readuntil(b'"'))[:-1].decode()
         while True:
             try:
                 app = await Connection.to(f"{address}:8080")
@@ -46,7 +45,7 @@ async def bare_wake(kube, claim, name):
                 await app.request("GET", "/healthz")
                 return app.close()
 
-    took = await timed(first_answer())
+    took = await asyncio.wait_for(timed(first_answer()), 60)
     api.close()
     watch.close()
     return took
