@@ -382,6 +382,9 @@ void binding_note_unbuilt(struct binding *binding, bool started)
 
 void binding_unsettle(struct binding *binding)
 {
+    /* The app restarted while the call was being made, so its new process may be the one that has it. */
+    if (app_replaced_since(instance_pod(binding_instance(binding)), binding->containers))
+        binding_reclaim(binding, 0);
     count(binding, -1);
     binding->unsettled = true;
     count(binding, +1);

@@ -32,6 +32,10 @@ static bool may_be_unrecorded(const struct check *check, const struct work *work
     const struct world *world = check->world;
     if (troubled(world, KIND(LOST_NODE) | KIND(CUT_CONNECTION), NULL, work->sent_at))
         return true;
+    /* A gateway that cannot see a lowered idleTimeout goes on with the old one. */
+    if (work->kind == WORK_REQUEST && troubled(world, KIND(POOL_EDIT), work->pod->pool->node.key, 0) &&
+        troubled_on(world, KIND(SILENT_WATCH), host_name(work->sender), "pools", last - idle))
+        return true;
     if (work->kind == WORK_REQUEST)
         return troubled_on(world, KINDS_CONTROL & ~(KIND(SIGTERM) | KIND(COMPACTION)), host_name(work->sender),
                            "keyedresources", last - idle) ||
