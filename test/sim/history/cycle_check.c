@@ -44,7 +44,9 @@ static void began(struct check *check, const struct work *work)
     if (work->serial < latest->serial + new_leader)
         violate(check->world, "G3", "the CycleJob %d gets the serial %" PRId64 " after %" PRId64, work->script.id,
                 work->serial, latest->serial);
-    if (new_leader && !latest->over && work->sent_at < latest->sent_at + job->timeout &&
+    /* A leader gives a cycle up when its key closes, and the app may work on. */
+    bool given_up = latest->left_at && work->epoch != latest->epoch;
+    if (new_leader && !latest->over && !given_up && work->sent_at < latest->sent_at + job->timeout &&
         !troubled(check->world, KINDS_CALL | KIND(LOST_NODE) | KIND(CYCLE_DELETION), NULL, latest->sent_at) &&
         troubled(check->world, KIND(CRASH) | KIND(FREEZE), host_name(latest->sender), latest->sent_at))
         violate(check->world, "G3", "the CycleJob %d starts a cycle while its last leader's runs", work->script.id);
