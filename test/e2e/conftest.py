@@ -7,6 +7,7 @@ import pytest
 
 from harness import Cluster, Kube, Launcher
 from harness.fault_proxy import Rule
+from stage import Stage
 
 LOG_LINES_SHOWN = 120
 open_launchers = []
@@ -59,6 +60,13 @@ def module_namespace(module_kube):
 def module_berth(module_kube):
     with launching(module_kube) as launcher:
         yield launcher
+
+
+@pytest.fixture
+def stage(request):
+    """In the module's namespace if the test uses that, and otherwise in the test's own."""
+    with Stage(request.getfixturevalue("module_kube" if "module_kube" in request.fixturenames else "kube")) as staged:
+        yield staged
 
 
 @pytest.fixture(autouse=True)

@@ -8,13 +8,7 @@ import pytest
 
 from harness import consistently, dig, eventually, rooms_pool
 from harness.traffic import steady_traffic
-from stage import Stage, connect, held, message, refusal, timestamp
-
-
-@pytest.fixture
-def stage(kube):
-    with Stage(kube) as staged:
-        yield staged
+from stage import connect, held, message, refusal, timestamp
 
 
 @pytest.fixture

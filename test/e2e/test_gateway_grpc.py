@@ -61,12 +61,6 @@ def gateway(module_berth):
 
 
 @pytest.fixture
-def stage(module_kube):
-    with Stage(module_kube) as staged:
-        yield staged
-
-
-@pytest.fixture
 def dial(cleanup):
     def channel(gateway, authority):
         options = [("grpc.default_authority", f"{authority}.apps.test"), ("grpc.enable_http_proxy", 0)]

@@ -8,13 +8,7 @@ import pytest
 from harness import consistently, eventually, in_parallel, keyed_resource
 from harness.fault_proxy import FaultProxy
 from harness.traffic import steady_traffic
-from stage import Gate, Stage, connect, echo, held, in_flight, message, refusal, timestamp
-
-
-@pytest.fixture
-def stage(kube):
-    with Stage(kube) as staged:
-        yield staged
+from stage import Gate, connect, echo, held, in_flight, message, refusal, timestamp
 
 
 @pytest.fixture

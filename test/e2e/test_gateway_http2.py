@@ -21,12 +21,6 @@ def gateway(module_berth):
 
 
 @pytest.fixture
-def stage(module_kube):
-    with Stage(module_kube) as staged:
-        yield staged
-
-
-@pytest.fixture
 def client(gateway):
     with Client(gateway.port) as opened:
         yield opened

@@ -17,12 +17,6 @@ SERVICE_RESTART = (CLOSE, struct.pack("!H", 1012))
 
 
 @pytest.fixture
-def stage(kube):
-    with Stage(kube) as staged:
-        yield staged
-
-
-@pytest.fixture
 def gateway(berth):
     return berth.gateway("--shutdown-timeout=100ms")
 

@@ -8,13 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import eventually, in_parallel
-from stage import Gate, Stage, connect, in_flight, message, refusal
-
-
-@pytest.fixture
-def stage(kube):
-    with Stage(kube) as staged:
-        yield staged
+from stage import Gate, connect, in_flight, message, refusal
 
 
 def flood(call):

@@ -9,7 +9,7 @@ import pytest
 
 from harness import eventually, free_port, request
 from harness.tokens import Signer
-from stage import Stage, refusal
+from stage import refusal
 
 PAGE = {"Accept": "text/html,application/xhtml+xml,*/*;q=0.8"}
 SUBDOMAIN = {"route": "Host", "key": {"from": "Subdomain"}}
@@ -20,12 +20,6 @@ SIGNER = Signer()
 @pytest.fixture(scope="module")
 def gateway(module_berth):
     return module_berth.gateway("--domain=apps.test")
-
-
-@pytest.fixture
-def stage(module_kube):
-    with Stage(module_kube) as staged:
-        yield staged
 
 
 def site(stage, name, bound="ann", routes=(), **gateway):

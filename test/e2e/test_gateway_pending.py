@@ -7,13 +7,7 @@ import pytest
 
 from harness import consistently, eventually, keyed_resource
 from harness.fault_proxy import FaultProxy
-from stage import LAST_ACTIVE, Stage, connect, held, in_flight, message, timestamp
-
-
-@pytest.fixture
-def stage(kube):
-    with Stage(kube) as staged:
-        yield staged
+from stage import LAST_ACTIVE, connect, held, in_flight, message, timestamp
 
 
 @pytest.fixture

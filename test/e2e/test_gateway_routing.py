@@ -13,18 +13,12 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 from harness import ROOT, consistently, eventually
-from stage import Stage, connect, in_flight, message, refusal
+from stage import connect, in_flight, message, refusal
 
 
 @pytest.fixture(scope="module")
 def gateway(module_berth):
     return module_berth.gateway("--domain=apps.test", "--access-log")
-
-
-@pytest.fixture
-def stage(module_kube):
-    with Stage(module_kube) as staged:
-        yield staged
 
 
 def resources(stage, pool_name):
