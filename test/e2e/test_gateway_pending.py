@@ -35,8 +35,8 @@ def wanted_keys(stage):
 
 
 def test_clients_that_leave_at_once_keep_no_user_out(stage, berth, cleanup):
-    gateway = berth.gateway()
     path = stage.keyed_pool(keys={"maxPending": 20})
+    gateway = berth.gateway()
     for number in range(100):
         connect(gateway).send(message(f"{path}/k{number}")).close()
     eventually(lambda: gateway.metric("berth_gateway_requests_total"), equals=100)
