@@ -10,6 +10,8 @@
 #pragma once
 
 #define AGENT_PORT 49983
+/* Of the init container, and of the volume that it fills. */
+#define AGENT_NAME "berth-agent"
 #define AGENT_INSTALLER "/usr/bin/berth-agent"
 #define AGENT_DIRECTORY "/.berth"
 #define AGENT_PROGRAM AGENT_DIRECTORY "/agent"

@@ -16,7 +16,8 @@ static bool app_is_unchanged(const struct resource_status *status, const struct 
 
 bool binding_is_live(const struct resource *resource, const struct pod *pod, const struct pool *pool)
 {
-    return resource && resource->status.phase == RESOURCE_READY && !resource->object.deleting && pod &&
+    return resource && resource->status.phase == RESOURCE_READY && !resource->object.deleting &&
+           !sandbox_is_stopped(resource->sandbox) && pod &&
            text_equal(pod->object.uid, resource->status.instance_uid) && pod->ip && !pod->stopped &&
            !pod_is_leaving(pod) && app_is_unchanged(&resource->status, pod, pool);
 }

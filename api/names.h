@@ -26,6 +26,7 @@
 #define ANNOTATION_CONTAINERS "berth.dev/containers"
 #define ANNOTATION_ABANDONED "berth.dev/abandoned"
 #define ANNOTATION_LAST_ACTIVE "berth.dev/last-active"
+#define ANNOTATION_AGENT "berth.dev/agent"
 #define ANNOTATION_VOLUME "berth.dev/volume"
 #define ANNOTATION_VOLUME_SPEC "berth.dev/volume-spec"
 #define ANNOTATION_KEY "berth.dev/key"

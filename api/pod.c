@@ -89,6 +89,19 @@ static void decode_volume(struct pod *pod, const cJSON *json)
     pod->volume = volume;
 }
 
+static struct pod_agent *decode_agent(const cJSON *metadata)
+{
+    const char *text = member_text(json_at(metadata, "annotations"), ANNOTATION_AGENT);
+    if (!*text)
+        return NULL;
+    struct pod_agent *agent = memory_zeroed(sizeof *agent + strlen(text) + 1);
+    char *rest = memcpy(agent + 1, text, strlen(text) + 1);
+    agent->container = strsep(&rest, "/");
+    agent->secret_id = rest ? strsep(&rest, "/") : "";
+    agent->nonce = rest ? rest : "";
+    return agent;
+}
+
 static void decode_status(struct pod *pod, const cJSON *status)
 {
     const char *phase = member_text(status, "phase");
@@ -140,6 +153,7 @@ static bool decode(struct object *object, const cJSON *json, struct error *error
     pod->owner_uid = text_share(object_owner_uid(json, &pool_type));
     pod->has_attempts = json_at(labels, LABEL_HAS_ATTEMPTS) != NULL;
     snprintf(pod->revision, sizeof pod->revision, "%s", member_text(labels, LABEL_REVISION));
+    pod->agent = decode_agent(metadata);
     decode_volume(pod, json);
     decode_status(pod, json_at(json, "status"));
     containers_decode(&pod->containers, json);
@@ -165,6 +179,7 @@ static void destroy(struct object *object)
     free(pod->ip);
     free(pod->problem);
     free(pod->volume);
+    free(pod->agent);
     ledger_destroy(&pod->ledger);
     containers_destroy(&pod->containers);
 }

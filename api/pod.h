@@ -15,6 +15,12 @@ struct pod_volume {
     const char *wait;       /* the scheduler's words while the pod waits for a PersistentVolumeClaim, or NULL */
 };
 
+/* The agent that Berth gave a sandbox's pod. Its annotation holds these three, joined by slashes. */
+struct pod_agent {
+    const char *container;
+    const char *secret_id, *nonce; /* what its credential is derived from (sandbox_secret.h) */
+};
+
 struct pod {
     struct object object;
     char *pool_key;            /* namespace/name, from the label */
@@ -24,6 +30,7 @@ struct pod {
     char *foreign_uid;         /* what its UID annotation holds, unless that is its own UID */
     struct cause *problem;     /* why it cannot run, in Kubernetes' words; or NULL */
     struct pod_volume *volume; /* or NULL */
+    struct pod_agent *agent;   /* or NULL */
     struct ledger ledger;
     struct containers containers;
     instant readiness_changed_at; /* by the kubelet's clock */

@@ -48,44 +48,6 @@ static char **pluck(const cJSON *array, const char *name)
     return strings;
 }
 
-bool template_valid(const cJSON *template, struct error *error)
-{
-    if (!cJSON_IsObject(template) || !json_first(json_at(template, "spec", "containers")))
-        return error_set(error, "spec.template.spec.containers is missing or empty");
-    return !json_is_true(json_at(template, "spec", "hostNetwork")) ||
-           error_set(error, "spec.template.spec.hostNetwork is not supported");
-}
-
-static bool lists_name(const cJSON *array, const char *name)
-{
-    json_for_each(item, array) {
-        if (says(json_at(item, "name"), name))
-            return true;
-    }
-    return false;
-}
-
-static bool any_mounts(const cJSON *containers, const char *name)
-{
-    json_for_each(container, containers) {
-        if (lists_name(json_at(container, "volumeMounts"), name) ||
-            lists_name(json_at(container, "volumeDevices"), name))
-            return true;
-    }
-    return false;
-}
-
-bool template_takes_volume(const cJSON *template, const char *name, struct error *error)
-{
-    const cJSON *spec = json_at(template, "spec");
-    if (json_at(spec, "volumes") && !cJSON_IsArray(json_at(spec, "volumes")))
-        return error_set(error, "spec.template.spec.volumes is not a list");
-    if (lists_name(json_at(spec, "volumes"), name))
-        return error_set(error, "spec.template.spec.volumes has \"%s\", which Berth adds for spec.keys.volume", name);
-    return any_mounts(json_at(spec, "containers"), name) || any_mounts(json_at(spec, "initContainers"), name) ||
-           error_set(error, "spec.keys.volume.name: no container of the template mounts \"%s\"", name);
-}
-
 int port_annotation(const cJSON *metadata)
 {
     int64_t port = 0;
@@ -100,15 +62,8 @@ bool http2_annotation(const cJSON *metadata)
 
 static bool runs_container(const cJSON *pod_spec, const char *name)
 {
-    json_for_each(container, json_at(pod_spec, "containers")) {
-        if (says(json_at(container, "name"), name))
-            return true;
-    }
-    json_for_each(container, json_at(pod_spec, "initContainers")) {
-        if (says(json_at(container, "name"), name))
-            return says(json_at(container, "restartPolicy"), "Always");
-    }
-    return false;
+    return item_named(json_at(pod_spec, "containers"), name) ||
+           says(json_at(item_named(json_at(pod_spec, "initContainers"), name), "restartPolicy"), "Always");
 }
 
 static bool decode_app(struct pool *pool, const cJSON *spec, struct error *error)
@@ -175,7 +130,7 @@ static bool decode_keys(struct pool *pool, const cJSON *spec, struct error *erro
     struct pool_keys *keys = &pool->keys;
     struct section section = {json_at(spec, "keys"), "spec.keys", error};
     keys->present = section.json != NULL;
-    keys->create_on_request = !says(json_at(section.json, "create"), "Never");
+    keys->create_on_request = !says(json_at(section.json, "create"), "Never") && !json_at(spec, "sandbox");
     keys->per_instance = MIN(read_count(&section, "perInstance", 1, 1), 1000);
     keys->max_pending = read_count(&section, "maxPending", 1000, 0);
     keys->idle_timeout = read_duration(&section, "idleTimeout", 3 * MINUTE);
@@ -246,11 +201,16 @@ static bool decode_gateway(struct pool *pool, const cJSON *spec, struct error *e
 {
     struct pool_gateway *gateway = &pool->gateway;
     struct section section = {json_at(spec, "gateway"), "spec.gateway", error};
+    /* The sandbox API holds requests too, with or without this section. */
+    gateway->hold_timeout = read_duration(&section, "holdTimeout", MINUTE);
+    gateway->max_held = read_count(&section, "maxHeld", 1000, 0);
     if (!section.json)
         return true;
     const cJSON *from = json_at(section.json, "key", "from");
     *gateway = (struct pool_gateway){
         .present = true,
+        .hold_timeout = gateway->hold_timeout,
+        .max_held = gateway->max_held,
         /* Anything unknown must not open the pool to everyone. */
         .token_auth = !says(json_at(section.json, "auth", "mode"), "None"),
         .public_keys = pluck(json_at(section.json, "auth", "publicKeys"), "pem"),
@@ -265,10 +225,9 @@ static bool decode_gateway(struct pool *pool, const cJSON *spec, struct error *e
         .key_header = json_copy_string(json_at(section.json, "key", "name")),
         .passive_prefixes = pluck(json_at(section.json, "passivePaths"), "prefix"),
     };
-    gateway->hold_timeout = read_duration(&section, "holdTimeout", MINUTE);
-    gateway->max_held = read_count(&section, "maxHeld", 1000, 0);
     gateway->max_concurrency = read_count(&section, "maxConcurrency", 0, 0);
-    if (pool->port < 1 || pool->port > 65535)
+    bool only_other_ports = !pool->port && json_at(spec, "sandbox") && json_first(json_at(section.json, "ports"));
+    if ((pool->port < 1 || pool->port > 65535) && !only_other_ports)
         return error_set(error, "spec.gateway needs spec.port");
     if ((gateway->key_from != KEY_FROM_NONE) != pool->keys.present)
         return error_set(error, "spec.gateway.key.from must be None exactly when there is no spec.keys");
@@ -281,6 +240,16 @@ static bool decode_gateway(struct pool *pool, const cJSON *spec, struct error *e
     if (gateway->token_auth && !gateway->public_keys[0] && !gateway->web.issuer_count)
         return error_set(error, "spec.gateway.auth.publicKeys is empty, and there are no issuers");
     return !gateway->token_auth || public_keys_check(gateway->public_keys, error);
+}
+
+static bool decode_sandbox(struct pool *pool, const cJSON *spec, struct error *error)
+{
+    if (!pool_sandbox_decode(&pool->sandbox, spec, error))
+        return false;
+    if (pool->sandbox.present && (!pool->keys.present || pool->reuse))
+        return error_set(error, "spec.sandbox needs spec.keys, and does not go with spec.reuse");
+    return !pool->sandbox.present || pool->keys.idle_check.kind == HANDLER_NONE ||
+           error_set(error, "spec.keys.idleCheck does not go with spec.sandbox");
 }
 
 static void decode_status(struct pool_status *status, const cJSON *object)
@@ -322,7 +291,8 @@ static bool decode(struct object *object, const cJSON *json, struct error *error
     return decode_template(pool, json_at(spec, "template"), error) && decode_app(pool, spec, error) &&
            decode_scaling(&pool->scaling, spec, error) && decode_disruption(&pool->disruption, spec, error) &&
            decode_rollout(&pool->rollout, spec, error) && decode_keys(pool, spec, error) &&
-           decode_volume(pool, spec, error) && decode_tasks(pool, spec, error) && decode_gateway(pool, spec, error);
+           decode_volume(pool, spec, error) && decode_tasks(pool, spec, error) && decode_gateway(pool, spec, error) &&
+           decode_sandbox(pool, spec, error);
 }
 
 static void destroy(struct object *object)
@@ -344,6 +314,7 @@ static void destroy(struct object *object)
     strings_free(pool->gateway.public_keys);
     strings_free(pool->gateway.passive_prefixes);
     pool_web_destroy(&pool->gateway.web);
+    pool_sandbox_destroy(&pool->sandbox);
     condition_destroy(&pool->status.ready);
     condition_destroy(&pool->status.available);
     condition_destroy(&pool->status.progressing);

@@ -3,6 +3,8 @@
 
 #include "api/condition.h"
 #include "api/handler.h"
+#include "api/sandbox.h"
+#include "api/template.h"
 #include "api/web.h"
 #include "base/object.h"
 
@@ -104,15 +106,12 @@ struct pool {
     struct pool_keys keys;
     struct pool_tasks tasks;
     struct pool_gateway gateway;
+    struct pool_sandbox sandbox;
     struct pool_status status;
 };
 
 extern const struct object_type pool_type;
 
-/* Whether Berth can make instances from a pod template. */
-bool template_valid(const cJSON *template, struct error *error);
-/* Whether it mounts a volume of this name, and leaves it to Berth to define that. */
-bool template_takes_volume(const cJSON *template, const char *name, struct error *error);
 /* The port in an object's annotation, or 0. */
 int port_annotation(const cJSON *metadata);
 /* Whether its protocol annotation says H2C. Without one, the protocol is HTTP1. */
@@ -122,6 +121,12 @@ bool http2_annotation(const cJSON *metadata);
 static inline bool pool_serves_requests(const struct pool *pool)
 {
     return pool->gateway.present && !pool->keys.present;
+}
+
+/* Whether gateways send anything to its instances. */
+static inline bool pool_uses_gateways(const struct pool *pool)
+{
+    return pool->gateway.present || pool->sandbox.present;
 }
 
 /* Whether each of its keys has a volume. Takes NULL. */

@@ -35,20 +35,11 @@ const cJSON *probe_deciding_container(const cJSON *pod_spec)
     return deciding;
 }
 
-static int resolve_port(const cJSON *container, const cJSON *port)
-{
-    json_for_each(declared, json_at(container, "ports")) {
-        if (text_equal(json_string(json_at(declared, "name"), ""), json_string(port, NULL)))
-            return json_int(json_at(declared, "containerPort"), 0);
-    }
-    return json_int(port, 0);
-}
-
 void probe_decode(struct pool_probe *probe, const cJSON *pod_spec)
 {
     const cJSON *container = probe_deciding_container(pod_spec);
     const cJSON *declared = json_at(container, "readinessProbe");
-    int port = resolve_port(container, json_at(action_of(declared), "port"));
+    int port = container_port(container, json_at(action_of(declared), "port"));
     const cJSON *http = json_at(declared, "httpGet");
     const char *path = json_string(json_at(http, "path"), "/");
     duration period = json_int(json_at(declared, "periodSeconds"), 10) * SECOND;

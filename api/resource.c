@@ -131,6 +131,7 @@ static bool decode(struct object *object, const cJSON *json, struct error *error
     resource->delete_when_idle = text_equal(json_string(json_at(spec, "whenIdle"), NULL), "Delete");
     if (cJSON_GetArraySize(json_at(json, "metadata", "ownerReferences")) == 1)
         resource->owner_uid = text_share(object_owner_uid(json, &pool_type));
+    resource->sandbox = sandbox_decode(json_at(spec, "sandbox"));
     resource->payload_omitted = strlen(json_string(json_at(spec, "payload"), "")) > CACHED_PAYLOAD_LIMIT;
     if (!resource->payload_omitted)
         json_bytes(json_at(spec, "payload"), &resource->payload);
@@ -152,6 +153,7 @@ static void destroy(struct object *object)
     text_unshare(resource->pool_key);
     text_unshare(resource->owner_uid);
     free(resource->key);
+    free(resource->sandbox);
     buffer_free(&resource->payload);
     text_unshare(resource->status.instance);
     text_unshare(resource->status.instance_uid);
@@ -172,6 +174,17 @@ struct object_key resource_cache_key(const struct pool *pool, const char *key)
 duration resource_idle_timeout(const struct resource *resource, const struct pool *pool)
 {
     return resource->idle_timeout ? resource->idle_timeout : pool->keys.idle_timeout;
+}
+
+bool resource_is_woken(const struct resource *resource)
+{
+    return resource->sandbox ? resource->sandbox->state == SANDBOX_RUNNING
+                             : resource->last_active > resource->status.closed_activity;
+}
+
+bool resource_is_pausing(const struct resource *resource)
+{
+    return resource->sandbox && resource->sandbox->state == SANDBOX_PAUSED && resource->status.phase < RESOURCE_CLOSING;
 }
 
 static void set_activity(cJSON *json, instant active_at)

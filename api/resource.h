@@ -46,10 +46,11 @@ struct resource {
     char *pool_key;  /* namespace/name */
     char *owner_uid; /* of a Pool that is its only owner, or NULL */
     char *key;
-    struct buffer payload; /* empty if `payload_omitted` */
-    duration idle_timeout; /* 0 for the pool's */
-    instant last_active;   /* the annotation, or the creation time if there is none */
-    bool payload_omitted;  /* it is too large for a cache: read it from the API server */
+    struct sandbox *sandbox; /* or NULL */
+    struct buffer payload;   /* empty if `payload_omitted` */
+    duration idle_timeout;   /* 0 for the pool's */
+    instant last_active;     /* the annotation, or the creation time if there is none */
+    bool payload_omitted;    /* it is too large for a cache: read it from the API server */
     bool delete_when_idle;
     bool abandoned; /* a gateway has said that nobody waits for it any more, and there has been no activity since */
     struct resource_status status;
@@ -68,6 +69,10 @@ struct resource_name resource_name(const char *pool, const char *key);
 /* The `namespace/name` under which a cache holds this key's resource. */
 struct object_key resource_cache_key(const struct pool *pool, const char *key);
 duration resource_idle_timeout(const struct resource *resource, const struct pool *pool);
+/* Of one that is closing or released: whether it has been asked for since. */
+bool resource_is_woken(const struct resource *resource);
+/* Whether it is a sandbox that has been paused, and whose processes may still run. */
+bool resource_is_pausing(const struct resource *resource);
 const char *resource_phase_name(enum resource_phase phase);
 /* The body that creates a key's resource on demand: owned by its Pool, and deleted when idle. */
 cJSON *resource_new_json(const struct pool *pool, const char *key, instant active_at);

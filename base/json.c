@@ -216,6 +216,14 @@ void json_set_time(cJSON *object, const char *name, instant wall)
     json_set_string(object, name, wall ? time_format(wall).text : NULL);
 }
 
+cJSON *json_list(cJSON *object, const char *name)
+{
+    cJSON *list = cJSON_GetObjectItemCaseSensitive(object, name);
+    if (!cJSON_IsArray(list))
+        json_set(object, name, list = cJSON_CreateArray());
+    return list;
+}
+
 cJSON *json_append_object(cJSON *array)
 {
     cJSON *object = cJSON_CreateObject();

@@ -51,6 +51,8 @@ static inline const cJSON *json_first(const cJSON *parent)
 
 /* The object at `name`, added if it is missing. */
 cJSON *json_member(cJSON *object, const char *name);
+/* The same for an array. */
+cJSON *json_list(cJSON *object, const char *name);
 /* Setters replace an existing member. In a merge patch, their null removes the field. */
 void json_set(cJSON *object, const char *name, cJSON *value);
 /* NULL sets null. Invalid UTF-8 is repaired. */

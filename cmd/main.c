@@ -69,6 +69,7 @@ static bool start(struct program *program, struct error *error)
         .max_descriptors = program->max_descriptors,
         .namespace = options->namespace,
         .system_namespace = options->system_namespace,
+        .agent_image = options->agent_image && *options->agent_image ? options->agent_image : NULL,
         .host_name = program->host_name,
         .pod_name = variable("POD_NAME"),
         .pod_uid = variable("POD_UID"),

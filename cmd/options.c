@@ -4,7 +4,7 @@
 #include "base/text.h"
 
 #define EXIT_USAGE 2
-#define MAX_FLAGS (GATEWAY_MAX_FLAGS + 8)
+#define MAX_FLAGS (GATEWAY_MAX_FLAGS + 9)
 
 static const char usage[] = "Berth keeps pools of warm pods for keys, Tasks and CycleJobs on Kubernetes.\n"
                             "\n"
@@ -29,9 +29,12 @@ static size_t describe_flags(struct options *options, struct flag flags[MAX_FLAG
     };
     size_t count = ARRAY_LENGTH(common);
     memcpy(flags, common, sizeof common);
-    if (options->controller)
+    if (options->controller) {
         flags[count++] = (struct flag){"leader-elect", "hold a Lease; false is safe only for a single controller",
                                        .on = &options->leader_elect};
+        flags[count++] = (struct flag){"agent-image", "the image from which sandboxes get their agent: Berth's own",
+                                       .text = &options->agent_image};
+    }
     return options->gateway ? count + gateway_flags(&options->gateway_settings, flags + count) : count;
 }
 

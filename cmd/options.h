@@ -6,6 +6,7 @@
 struct options {
     bool controller, gateway; /* the roles to run */
     const char *kubeconfig, *context, *namespace, *system_namespace, *admin_listen;
+    const char *agent_image;
     bool leader_elect;
     int log_level, log_format;
     struct gateway_settings gateway_settings;

@@ -50,6 +50,7 @@ static void begin_term(struct controller *controller)
         .pod_client = pod_client_http(controller->pod_client),
         .client = options->client,
         .caches = options->caches,
+        .agent_image = options->agent_image,
         .namespace = options->namespace,
         .system_namespace = options->system_namespace,
         .fence = &controller->fence,

@@ -15,6 +15,7 @@ struct controller_options {
     bool leader_elect;
     const char *host_name; /* names this process in the Lease */
     struct socket_driver *sockets;
+    const char *agent_image; /* or NULL */
 };
 
 struct controller *controller_start(const struct controller_options *options);

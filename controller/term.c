@@ -6,6 +6,7 @@
 #include "controller/handler/handler_client.h"
 #include "controller/pool/pools.h"
 #include "controller/resource/resources.h"
+#include "controller/runtime/sandbox_setup.h"
 #include "controller/runtime/write.h"
 #include "controller/task/tasks.h"
 #include "controller/volume/volumes.h"
@@ -27,6 +28,13 @@ struct term {
     instant settled_at; /* monotonic; when `runtime.settled` was set */
 };
 
+static void on_sandbox_setup_changed(void *context)
+{
+    struct term *term = context;
+    fleet_review_sandbox_pools(term->fleet);
+    volumes_review(term->volumes);
+}
+
 struct term *term_begin(const struct runtime *settings, int64_t last_epoch)
 {
     struct term *term = memory_new(struct term);
@@ -34,6 +42,7 @@ struct term *term_begin(const struct runtime *settings, int64_t last_epoch)
     *runtime = *settings;
     runtime->events = kube_events_new(runtime->client, "berth-controller", runtime->fence);
     runtime->writer = writer_new();
+    runtime->sandbox_setup = sandbox_setup_start(runtime, on_sandbox_setup_changed, term);
     term->handlers = handler_client_new(runtime);
     term->fleet = fleet_start(runtime, last_epoch);
     term->pools = pools_start(runtime, term->fleet);
@@ -79,6 +88,7 @@ void term_end(struct term *term)
     pools_stop(term->pools);
     fleet_stop(term->fleet);
     handler_client_free(term->handlers);
+    sandbox_setup_free(term->runtime.sandbox_setup);
     kube_events_free(term->runtime.events);
     free(term);
 }

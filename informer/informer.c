@@ -33,6 +33,9 @@ struct informer *informer_start(struct kube_client *client, const struct informe
     if (options->label_selector)
         buffer_append_text(&selectors, "&labelSelector=");
     percent_encode(&selectors, slice_of(options->label_selector));
+    if (options->name)
+        buffer_append_text(&selectors, "&fieldSelector=metadata.name%3D");
+    percent_encode(&selectors, slice_of(options->name));
     struct process *process = kube_client_process(client);
     struct informer *informer = memory_new(struct informer);
     informer->collection =

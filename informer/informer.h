@@ -17,6 +17,7 @@ struct informer_options {
     const char *label_selector; /* or NULL */
     duration watch_timeout;     /* a watch lasts between this and twice this: 3 minutes if 0 */
     bool optional;              /* the account may lack the right to it: a refusal is no error, and is retried rarely */
+    const char *name;           /* of the only object, or NULL. Such a cache takes no freshness_wait_now */
 };
 
 struct informer *informer_start(struct kube_client *client, const struct informer_options *options);

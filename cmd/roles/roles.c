@@ -61,9 +61,9 @@ struct roles *roles_start(const struct roles_options *options, struct error *err
         return NULL;
     }
     if (options->controller)
-        roles->controller = controller_start(
-            &(struct controller_options){options->client, roles->caches, options->namespace, options->system_namespace,
-                                         options->leader_elect, options->host_name, options->sockets});
+        roles->controller = controller_start(&(struct controller_options){
+            options->client, roles->caches, options->namespace, options->system_namespace, options->leader_elect,
+            options->host_name, options->sockets, options->agent_image});
     return roles;
 }
 

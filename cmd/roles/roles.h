@@ -18,6 +18,7 @@ struct roles_options {
     size_t max_descriptors;
     const char *namespace; /* the only one watched, or NULL */
     const char *system_namespace;
+    const char *agent_image; /* or NULL */
     const char *host_name;
     const char *pod_name, *pod_uid; /* of the process's own Pod, or NULL */
 };

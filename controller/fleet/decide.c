@@ -75,7 +75,7 @@ static struct instance_step step_when_missing(const struct instance_view *view)
 static bool keys_wait_for_gateways(const struct instance_view *view)
 {
     const struct pool *pool = view->pool;
-    return pool && pool->keys.present && pool->gateway.present && view->open_tenants && !view->gateways_listed;
+    return pool && pool->keys.present && pool_uses_gateways(pool) && view->open_tenants && !view->gateways_listed;
 }
 
 static struct instance_step step_when_draining(const struct instance_view *view, instant wall)
@@ -91,7 +91,7 @@ static struct instance_step step_when_draining(const struct instance_view *view,
         return step(INSTANCE_DELETE);
     if (view->open_tenants)
         return wait_until(deadline);
-    if (!view->pool->gateway.present)
+    if (!pool_uses_gateways(view->pool))
         return step(INSTANCE_DELETE);
     if (!view->gateways_listed)
         return step(INSTANCE_LIST_GATEWAYS);

@@ -4,6 +4,7 @@
 #include "api/names.h"
 #include "base/text.h"
 #include "controller/fleet/instance_reconciler.h"
+#include "controller/runtime/sandbox_setup.h"
 
 struct fleet {
     struct fleet_parts parts;
@@ -71,6 +72,20 @@ static void on_cordon(void *context, const char *node)
     instance_table_refresh_node(fleet->parts.instances, node);
     if (!node)
         pool_table_mark_dirty(fleet->parts.pools);
+    notifier_flush(fleet->parts.notifier);
+}
+
+void fleet_review_sandbox_pools(struct fleet *fleet)
+{
+    const struct sandbox_secret *secret = runtime_sandbox_secret(fleet->parts.runtime);
+    if (secret)
+        instance_table_set_secret_id(fleet->parts.instances, secret->id);
+    informer_for_each(pool, fleet->parts.runtime->caches.pools, struct pool) {
+        struct pool_state *state = fleet_pool(fleet, pool->object.key);
+        if (state && pool_state_pool(state)->sandbox.present)
+            instance_table_refresh_pool(fleet->parts.instances, state);
+    }
+    pool_table_mark_dirty(fleet->parts.pools);
     notifier_flush(fleet->parts.notifier);
 }
 

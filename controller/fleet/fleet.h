@@ -18,6 +18,9 @@ void fleet_stop(struct fleet *fleet);
 int64_t fleet_last_epoch(const struct fleet *fleet);
 void fleet_listen(struct fleet *fleet, struct fleet_listener *listener);
 
+/* The install's Secret for sandboxes has changed, or what is known of it. */
+void fleet_review_sandbox_pools(struct fleet *fleet);
+
 /* NULL unless a Pool of this `namespace/name` exists and has decoded. */
 struct pool_state *fleet_pool(const struct fleet *fleet, const char *pool_key);
 /* By its Pod's UID, or NULL. Takes NULL. */

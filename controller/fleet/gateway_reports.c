@@ -96,7 +96,7 @@ bool gateway_reports_use(const struct gateway_reports *reports, const struct bin
 {
     const struct instance *instance = binding_instance(binding);
     const struct pool *pool = instance_pool(instance);
-    return pool && pool->gateway.present &&
+    return pool && pool_uses_gateways(pool) &&
            !(instance_knows_gateways(instance) && all_let_go(reports, instance, binding_status(binding).claim.epoch));
 }
 

@@ -12,6 +12,7 @@
 #define DOUBT_LASTS (2 * MINUTE)
 
 struct instance_table {
+    char secret_id[REVISION_SIZE]; /* of the install's Secret for sandboxes, or "" until it has been read */
     struct process *process;
     struct notifier *notifier;
     struct pool_table *pools;
@@ -163,11 +164,24 @@ static bool is_superseded(const struct instance *instance)
     return instance->age == AGE_OLD && pool_state_is_proven(instance->state);
 }
 
+/* Before the leader has read the Secret, any agent may turn out to fit. */
+static bool agent_fits(const struct instance *instance, const struct pool *pool)
+{
+    const struct pod_agent *agent = instance->pod->agent;
+    const char *secret_id = instance->table->secret_id;
+    if (!agent || !pool->sandbox.present)
+        return !agent && !pool->sandbox.present;
+    return text_equal(agent->container, pool->sandbox.container) &&
+           (!*secret_id || text_equal(agent->secret_id, secret_id));
+}
+
 static bool is_usable(const struct instance *instance)
 {
     const struct pool *pool = instance_pool(instance);
     /* Not even while the new template is unproven may a key start without its volume. */
     if (!pool || pool_has_volumes(pool) != (instance->pod->volume != NULL))
+        return false;
+    if (pool->sandbox.present && (!*instance->table->secret_id || !agent_fits(instance, pool)))
         return false;
     return !pool_state_is_deleted(instance->state) && !instance_is_leaving(instance) && instance_is_ready(instance) &&
            !instance->cordoned_since && !instance->resting && !instance->failing;
@@ -336,10 +350,11 @@ static void follow_revision(struct instance *instance)
 {
     const struct pool *pool = instance_pool(instance);
     const struct pod *pod = instance->pod;
-    /* A new `claim` is for new keys only, so it outdates spares and no other instance. */
-    bool has_old_volume =
-        pool && pod->volume && !instance->used && !text_equal(pod->volume->spec_hash, pool->keys.volume.spec_hash);
-    instance->age = has_old_volume || (pool && !text_equal(pod->revision, pool->revision)) ? AGE_OLD : AGE_CURRENT;
+    /* A new `claim` or agent is for new keys only, so it outdates spares and no other instance. */
+    bool is_old_spare = pool && !instance->used &&
+                        ((pod->volume && !text_equal(pod->volume->spec_hash, pool->keys.volume.spec_hash)) ||
+                         !agent_fits(instance, pool));
+    instance->age = is_old_spare || (pool && !text_equal(pod->revision, pool->revision)) ? AGE_OLD : AGE_CURRENT;
 }
 
 /* A pod stays Running while any container runs. So its phase does not show that the app has ended for good. */
@@ -474,7 +489,7 @@ struct instance_table *instance_table_new(struct process *process, struct notifi
                                           const struct cordons *cordons)
 {
     struct instance_table *table = memory_new(struct instance_table);
-    *table = (struct instance_table){process, notifier, pools, cordons};
+    *table = (struct instance_table){"", process, notifier, pools, cordons};
     map_init(&table->by_uid, &process->hash_seed);
     return table;
 }
@@ -586,6 +601,11 @@ struct instance *instance_table_observe(struct instance_table *table, const stru
     if (has_stopped)
         instance_note_end(instance, (struct cause){"PodFailed", "the pod ended by itself"});
     return instance;
+}
+
+void instance_table_set_secret_id(struct instance_table *table, const char *id)
+{
+    memcpy(table->secret_id, id, sizeof table->secret_id);
 }
 
 void instance_table_refresh_pool(struct instance_table *table, struct pool_state *state)

@@ -107,6 +107,8 @@ void instance_table_free(struct instance_table *table);
 struct instance *instance_table_get(const struct instance_table *table, const char *uid);
 /* Takes in a version of a Pod. Call instance_refresh next. Runs listeners if the Pod has left its Pool. */
 struct instance *instance_table_observe(struct instance_table *table, const struct pod *pod);
+/* Names the install's Secret for sandboxes. Only an agent that was made under it is of use. */
+void instance_table_set_secret_id(struct instance_table *table, const char *id);
 /* After a Pool has come, changed or gone: takes in the strays that it owns, and refreshes all its instances. */
 void instance_table_refresh_pool(struct instance_table *table, struct pool_state *state);
 /* For NULL: on every node. */

@@ -58,16 +58,10 @@ void manifest_blur_pod_names(const struct pool *pool, char *text)
 static void add_uid_variable(cJSON *container)
 {
     static const char name[] = "BERTH_INSTANCE_UID";
-    cJSON *variables = (cJSON *)json_at(container, "env");
-    if (!cJSON_IsObject(container) || (variables && !cJSON_IsArray(variables)))
+    const cJSON *variables = json_at(container, "env");
+    if (!cJSON_IsObject(container) || (variables && !cJSON_IsArray(variables)) || item_named(variables, name))
         return;
-    json_for_each(variable, variables) {
-        if (text_equal(json_string(json_at(variable, "name"), NULL), name))
-            return;
-    }
-    if (!variables)
-        json_set(container, "env", variables = cJSON_CreateArray());
-    cJSON *variable = json_append_object(variables);
+    cJSON *variable = json_append_object(json_list(container, "env"));
     json_set_string(variable, "name", name);
     json_set_string(json_member(json_member(variable, "valueFrom"), "fieldRef"), "fieldPath", "metadata.uid");
 }
@@ -114,7 +108,7 @@ static void clear_state(cJSON *metadata)
     static const char *const annotations[] = {ANNOTATION_CLAIMS,         ANNOTATION_TASK_SLOTS, ANNOTATION_USED,
                                               ANNOTATION_DRAINING_SINCE, ANNOTATION_PROBED,     ANNOTATION_MARKS,
                                               ANNOTATION_CORDONED_SINCE, ANNOTATION_PROTOCOL,   ANNOTATION_VOLUME,
-                                              ANNOTATION_VOLUME_SPEC};
+                                              ANNOTATION_VOLUME_SPEC,    ANNOTATION_AGENT};
     for (size_t i = 0; i < ARRAY_LENGTH(annotations); i++)
         cJSON_DeleteItemFromObjectCaseSensitive(json_member(metadata, "annotations"), annotations[i]);
     cJSON_DeleteItemFromObjectCaseSensitive(json_member(metadata, "labels"), LABEL_PROTECTED);
@@ -155,10 +149,7 @@ static void annotate(cJSON *pod, const char *name, const char *value)
 static void add_volume(cJSON *pod, const struct pool *pool, const char *name)
 {
     cJSON *spec = json_member(pod, "spec");
-    cJSON *volumes = (cJSON *)json_at(spec, "volumes");
-    if (!volumes)
-        json_set(spec, "volumes", volumes = cJSON_CreateArray());
-    cJSON *volume = json_append_object(volumes);
+    cJSON *volume = json_append_object(json_list(spec, "volumes"));
     json_set_string(volume, "name", pool->keys.volume.name);
     json_set_string(json_member(volume, "persistentVolumeClaim"), "claimName", name);
     annotate(pod, ANNOTATION_VOLUME, name);

@@ -4,7 +4,9 @@
 #include "base/fair_queue.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "controller/pool/agent_manifest.h"
 #include "controller/pool/manifest.h"
+#include "controller/runtime/sandbox_setup.h"
 #include "controller/runtime/write.h"
 
 /* After this many the pool is looked at again, so its status and any change of need are not left waiting. */
@@ -332,7 +334,7 @@ static void send_create(struct pod_create *create)
 {
     struct create_batch *batch = create->batch;
     const struct runtime *runtime = batch->creator->runtime;
-    if (runtime->settled || !unchanged_pool(batch)) {
+    if (runtime->settled || !unchanged_pool(batch) || sandbox_setup_obstacle(runtime, batch->pool)) {
         cut_short(batch);
         finish_if_over(batch);
         return;
@@ -344,6 +346,7 @@ static void send_create(struct pod_create *create)
     timer_start(&create->stall, STALLED_AFTER);
     choose_name(create);
     cJSON *pod = manifest_pod(batch->pool, batch->earlier, create->name);
+    manifest_add_agent(pod, batch->pool, runtime->agent_image, runtime_sandbox_secret(runtime));
     struct write write = {WRITE_CREATE, runtime->caches.pods, .body = pod, .validated = batch->window > 1,
                           .answered = on_answered};
     write_start(runtime, write, on_seen, create);

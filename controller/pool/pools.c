@@ -8,6 +8,7 @@
 #include "controller/pool/pool_metrics.h"
 #include "controller/pool/revisions.h"
 #include "controller/pool/status_writer.h"
+#include "controller/runtime/sandbox_setup.h"
 
 /* Refilling and status writes would slow the writes that new keys wait for. So they wait for a lull, but not long. */
 #define LULL 250
@@ -168,7 +169,8 @@ static bool creates_are_due(const struct pool_pass *pass, enum revision_age age,
     instant create_at = MAX(starts->count ? starts->retry_at : 0, pod_creator_retry_at(pools->creator, state, age));
     work_after(pass->work, age == AGE_OLD ? "backoff-old" : "backoff",
                count && pass->now < create_at ? create_at - pass->now : NEVER);
-    return count && pass->now >= create_at && !pools->runtime->settled;
+    return count && pass->now >= create_at && !pools->runtime->settled &&
+           !sandbox_setup_obstacle(pools->runtime, pass->view.pool);
 }
 
 /* Returns whether it has taken the work over. */
@@ -208,7 +210,9 @@ static void report(const struct pool_pass *pass)
 {
     struct managed_pool *managed = pass->managed;
     const struct pools *pools = managed->pools;
-    const struct cause *refusal = pod_creator_refusal(pools->creator, managed->state, AGE_CURRENT);
+    const struct cause *refusal = sandbox_setup_obstacle(pools->runtime, pass->view.pool);
+    if (!refusal)
+        refusal = pod_creator_refusal(pools->creator, managed->state, AGE_CURRENT);
     struct pool_findings findings = {
         .view = &pass->view,
         .plan = &pass->plan,
@@ -341,10 +345,13 @@ const struct revision *pools_last_good_template(const struct pools *pools, const
     const struct pool *pool = pool_state_pool(state);
     const struct revision *revision =
         pool_state_is_proven(state) ? NULL : revisions_find(pools->revisions, pool, pool_state_ready_revision(state));
-    if (!revision || !pool_has_volumes(pool))
+    if (!revision || (!pool_has_volumes(pool) && !pool->sandbox.present))
         return revision;
     AUTO_JSON cJSON *template = json_parse(slice_of(revision->template));
-    return template_takes_volume(template, pool->keys.volume.name, &(struct error){0}) ? revision : NULL;
+    struct error error;
+    bool fits = (!pool_has_volumes(pool) || template_takes_volume(template, pool->keys.volume.name, &error)) &&
+                (!pool->sandbox.present || template_takes_agent(template, pool->sandbox.container, &error));
+    return fits ? revision : NULL;
 }
 
 bool pools_fall_back(const struct pools *pools, const struct pool_state *state)

@@ -32,7 +32,9 @@ static bool was_adopted(const struct resource_view *view)
 
 static const char *volume_name(const struct resource_view *view)
 {
-    return view->volume.unknown ? view->resource->status.volume : view->volume.name;
+    /* A sandbox remembers a volume that has gone, so that it never starts again without. */
+    bool stays = view->volume.unknown || (view->resource->sandbox && !view->volume.name);
+    return stays ? view->resource->status.volume : view->volume.name;
 }
 
 /* Keeps the phase, and writes only if the condition, the volume or the generation has changed. */
@@ -109,18 +111,38 @@ static struct resource_step step_close(const struct resource_view *view, instant
     return next;
 }
 
+/* The resource goes last, because nothing else says that the volume must go. */
+static struct resource_step step_when_sandbox_ended(const struct resource_view *view)
+{
+    if (view->volume.unknown || view->pool_invalid)
+        return step_report(view, REASON_ENDED,
+                           "the sandbox has ended, and waits for its volume to be found and deleted");
+    return step(view->volume.disposable ? RESOURCE_DISCARD_VOLUME : RESOURCE_DELETE);
+}
+
+/* Whether the resource goes once its key has closed. */
+static bool is_disposable(const struct resource *resource)
+{
+    return !resource->object.deleting &&
+           (resource->sandbox ? sandbox_has_ended(resource->sandbox) : resource->delete_when_idle);
+}
+
 static struct resource_step step_let_go(const struct resource_view *view)
 {
-    if (view->resource->delete_when_idle && !view->resource->object.deleting)
-        return step(RESOURCE_DELETE);
+    if (is_disposable(view->resource))
+        return view->resource->sandbox ? step_when_sandbox_ended(view) : step(RESOURCE_DELETE);
     struct resource_status status = unbound(view, RESOURCE_RELEASED);
     status.closed_activity = view->resource->last_active;
+    if (view->resource->sandbox)
+        return step_write(status, REASON_PAUSED, "connecting to the sandbox resumes it");
     return step_write(status, "Released", "a request, a Task or a later berth.dev/last-active wakes it");
 }
 
 static instant expires_at(const struct resource_view *view)
 {
     const struct resource *resource = view->resource;
+    if (resource->sandbox)
+        return sandbox_is_stopped(resource->sandbox) ? 0 : NEVER;
     if (view->held || !view->pool)
         return NEVER;
     instant active = MAX(resource->last_active, view->held_until);
@@ -136,7 +158,7 @@ static instant expires_at(const struct resource_view *view)
 static bool is_woken(const struct resource_view *view)
 {
     const struct resource *resource = view->resource;
-    return !resource->object.deleting && (view->held || resource->last_active > resource->status.closed_activity);
+    return !resource->object.deleting && ((view->held && !resource->sandbox) || resource_is_woken(resource));
 }
 
 static struct resource_step step_wake(const struct resource_view *view)
@@ -212,8 +234,7 @@ static struct resource_step step_when_unbound(const struct resource_view *view, 
     case RESOURCE_RELEASED:
         if (is_woken(view))
             return step_wake(view);
-        return view->resource->delete_when_idle && !view->resource->object.deleting ? step(RESOURCE_DELETE)
-                                                                                    : step_keep(view);
+        return is_disposable(view->resource) ? step_let_go(view) : step_keep(view);
     default:
         return step_write(unbound(view, RESOURCE_PENDING), "InstanceGone", "its instance has stopped or is gone");
     }
@@ -282,7 +303,7 @@ static void plan_renewal(struct resource_step *next, const struct resource_view 
 {
     instant active_at = view->held ? now : view->held_until;
     instant recorded = view->resource->last_active;
-    if (next->action != RESOURCE_WAIT || (!view->held && active_at <= recorded))
+    if (next->action != RESOURCE_WAIT || view->resource->sandbox || (!view->held && active_at <= recorded))
         return;
     instant due = recorded + resource_idle_timeout(view->resource, view->pool) / 2 + 1;
     if (now >= due || (view->flush && active_at > recorded + (view->held ? SECOND : 0))) {
@@ -395,6 +416,10 @@ static struct resource_step step_when_bound(const struct resource_view *view, in
                                 : step(RESOURCE_WAIT);
     if (view->constructed == ANSWER_NO || view->constructed == ANSWER_SILENCE)
         return step_construct_failed(view, now);
+    if (sandbox_is_stopped(view->resource->sandbox))
+        return sandbox_has_ended(view->resource->sandbox)
+                   ? step_close(view, now, REASON_ENDED, "the sandbox has ended")
+                   : step_close(view, now, REASON_PAUSED, "the sandbox is paused");
     if (binding->leaving)
         return step_when_leaving(view, now);
     if (view->resource->object.deleting)
@@ -433,13 +458,45 @@ static bool has_lost_its_pool(const struct resource_view *view)
     return view->pool_deleted && !view->pool_invalid && !resource->owner_uid;
 }
 
+/* Why a sandbox would go on with less than its files after this step, or NULL. */
+static const char *loss_of_sandbox(const struct resource_view *view, const struct resource_step *next)
+{
+    const struct resource_status *status = &view->resource->status;
+    const struct key_volume *volume = &view->volume;
+    if (status->volume)
+        return view->pool && !volume->unknown && !volume->name && !volume->unusable ? "its volume has gone" : NULL;
+    bool unbinds = next->action == RESOURCE_RECLAIM ||
+                   (next->action == RESOURCE_WRITE_STATUS && next->status.phase != RESOURCE_READY);
+    return status->phase == RESOURCE_READY && unbinds
+               ? "its pod or its app has stopped or is being replaced, and it has no volume"
+               : NULL;
+}
+
+/* A sandbox stops at its timeout, and ends rather than start again empty. Both come before any other step. */
+static struct resource_step step_for_sandbox(const struct resource_view *view, struct resource_step next, instant now)
+{
+    const struct sandbox *sandbox = view->resource->sandbox;
+    /* No event tells a key that an adoption has come to nothing. */
+    if (view->volume.unknown)
+        next.retry_at = MIN(next.retry_at, now + SECOND);
+    if (sandbox_has_ended(sandbox) || view->resource->object.deleting)
+        return next;
+    instant ends_at = sandbox->state == SANDBOX_RUNNING ? sandbox->ends_at : NEVER;
+    struct resource_step stop = step(RESOURCE_STOP_SANDBOX);
+    stop.loss = loss_of_sandbox(view, &next);
+    stop.sandbox_state =
+        !stop.loss && sandbox->pauses_at_timeout && view->resource->status.volume ? SANDBOX_PAUSED : SANDBOX_ENDED;
+    next.idle_at = MIN(next.idle_at, ends_at);
+    return stop.loss || now >= ends_at ? stop : next;
+}
+
 struct resource_step resource_decide(const struct resource_view *view, instant now)
 {
     if (has_lost_its_pool(view))
         return step(view->pool_fresh ? RESOURCE_DELETE : RESOURCE_CONFIRM_POOL);
     struct resource_step next = view->binding ? step_when_bound(view, now) : step_when_unbound(view, now);
     next.status.volume = (char *)volume_name(view);
-    return next;
+    return view->resource->sandbox ? step_for_sandbox(view, next, now) : next;
 }
 
 enum close_action close_decide(const struct close_view *view, instant now)

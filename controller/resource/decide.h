@@ -4,6 +4,9 @@
 #include "controller/volume/decide.h"
 
 #define REASON_WAITING "WaitingForInstance"
+/* Of a sandbox. */
+#define REASON_PAUSED "Paused"
+#define REASON_ENDED "Ended"
 #define MAX_UNANSWERED_CHECKS 3
 
 enum answer { ANSWER_NONE, ANSWER_YES, ANSWER_NO, ANSWER_SILENCE };
@@ -66,6 +69,8 @@ enum resource_action {
     RESOURCE_RENEW,
     RESOURCE_DISOWN,
     RESOURCE_DELETE,
+    RESOURCE_STOP_SANDBOX,
+    RESOURCE_DISCARD_VOLUME,
 };
 
 struct resource_step {
@@ -74,7 +79,9 @@ struct resource_step {
     instant idle_at, lifetime_at, retry_at, renew_at; /* timers; NEVER to stop one */
     struct resource_status status;                    /* to write; borrows from the view */
     struct condition ready;
-    instant active_at; /* to renew with */
+    instant active_at;                /* to renew with */
+    enum sandbox_state sandbox_state; /* to stop it in */
+    const char *loss;                 /* a literal: why it ends before its timeout; or NULL */
 };
 
 struct resource_step resource_decide(const struct resource_view *view, instant now);

@@ -134,7 +134,9 @@ struct cause key_hold_obstacle(const struct key_hold *hold)
     if (resource && resource->status.ready.present && !resource->status.ready.holds)
         return (struct cause){resource->status.ready.reason, resource->status.ready.message};
     if (!resource && pool && !pool->keys.create_on_request)
-        return (struct cause){"KeyNotFound", "the key has no KeyedResource, and the Pool says create: Never"};
+        return (struct cause){"KeyNotFound", pool->sandbox.present
+                                                 ? "there is no such sandbox, and only the sandbox API creates one"
+                                                 : "the key has no KeyedResource, and the Pool says create: Never"};
     return (struct cause){REASON_WAITING, "waiting for the key's instance"};
 }
 

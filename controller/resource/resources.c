@@ -161,7 +161,7 @@ static bool is_awaited(const struct resource *resource, const struct resource_st
     if (status->phase == resource->status.phase && status->epoch == resource->status.epoch)
         return text_equal(step->ready.reason, REASON_INVALID) || reason_is_unusable_volume(step->ready.reason) ||
                (resource->status.ready.present && reason_is_unusable_volume(resource->status.ready.reason));
-    return !status->closed_activity;
+    return !status->closed_activity || resource_is_pausing(resource);
 }
 
 static void write_resource(const struct resource_pass *pass, enum write_kind kind, cJSON *body, bool awaited)
@@ -180,6 +180,14 @@ static void write_status(const struct resource_pass *pass, const struct resource
         binding_touch(pass->binding);
     write_resource(pass, WRITE_STATUS, resource_status_json(resource, &step->status, step->ready, pass->now),
                    is_awaited(resource, step));
+}
+
+static void stop_sandbox(const struct resource_pass *pass, const struct resource_step *step)
+{
+    if (step->loss)
+        kube_event(pass->resources->runtime->events, &pass->view.resource->object, EVENT_WARNING, "SandboxLost",
+                   "Ending the sandbox: %s", step->loss);
+    write_resource(pass, WRITE_PATCH, sandbox_change_json(NULL, step->sandbox_state, 0), step->loss != NULL);
 }
 
 static void act(const struct resource_pass *pass, const struct resource_step *step)
@@ -228,6 +236,12 @@ static void act(const struct resource_pass *pass, const struct resource_step *st
         break;
     case RESOURCE_DELETE:
         write_resource(pass, WRITE_DELETE, NULL, false);
+        break;
+    case RESOURCE_STOP_SANDBOX:
+        stop_sandbox(pass, step);
+        break;
+    case RESOURCE_DISCARD_VOLUME:
+        volumes_discard(resources->volumes, resource, pass->work);
         break;
     }
 }

@@ -3,6 +3,7 @@
 
 #include "base/metrics.h"
 #include "base/text.h"
+#include "controller/resource/decide.h"
 
 static const struct metric transitions = {
     "berth_resource_transitions_total", "Keys that entered a phase, and why.", METRIC_COUNTER, {"phase", "reason"}};
@@ -24,7 +25,7 @@ void transitions_announce(const struct runtime *runtime, const struct resource *
         kube_event(runtime->events, &after->object, EVENT_NORMAL, reason, "Bound to %s", status->instance);
     else if (!after->delete_when_idle && status->phase == RESOURCE_RELEASED)
         kube_event(runtime->events, &after->object, EVENT_NORMAL, reason, "Released its instance");
-    else if (status->phase == RESOURCE_CLOSING && !text_equal(reason, "Idle"))
+    else if (status->phase == RESOURCE_CLOSING && !text_list_has("Idle," REASON_PAUSED "," REASON_ENDED, reason))
         kube_event(runtime->events, &after->object, text_equal(reason, "MaxLifetime") ? EVENT_NORMAL : EVENT_WARNING,
                    reason, "Closing on %s: %s", status->instance, status->ready.message);
     else if (before->status.phase == RESOURCE_READY && status->phase == RESOURCE_PENDING)

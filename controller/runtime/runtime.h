@@ -25,8 +25,10 @@ struct runtime {
     struct kube_client *client;
     struct kube_events *events;
     struct writer *writer;
+    struct sandbox_setup *sandbox_setup;
     struct caches caches;
-    const char *namespace; /* the only one watched, or NULL */
+    const char *agent_image; /* or NULL */
+    const char *namespace;   /* the only one watched, or NULL */
     const char *system_namespace;
     const struct kube_fence *fence; /* every write and every call passes it */
     bool ending;                    /* SIGTERM has come. No Task or cycle starts after this. */

@@ -132,7 +132,9 @@ static struct cause *why_waking(const struct key_volume_view *view, const struct
 static struct key_volume judge_unbound(const struct key_volume_view *view, instant now)
 {
     const struct volume *volume = view->census.first;
-    struct key_volume verdict = {.name = view->census.count == 1 ? volume->object.name : NULL};
+    struct key_volume verdict = {.name = view->census.count == 1 ? volume->object.name : NULL,
+                                 .unknown = view->adopting};
+    verdict.disposable = verdict.name && !volume->object.error && !volume->object.deleting;
     verdict.cause = volume_census_fault(&view->census);
     verdict.blocked = verdict.unusable = verdict.cause != NULL;
     if (verdict.blocked || !volume)

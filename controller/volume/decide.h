@@ -84,6 +84,7 @@ struct key_volume_view {
     const struct pod *occupant;  /* any pod that has the key's volume, or NULL */
     const struct cause *failure; /* of the last try to get the key its volume or its pod, or NULL */
     instant retry_at;
+    bool adopting; /* it is a sandbox, and an adoption for it may still commit */
 
     const struct pod *pod;        /* that the key is bound to, or NULL */
     const struct volume *mounted; /* that pod's, or NULL */
@@ -102,6 +103,7 @@ struct key_volume {
     bool blocked;        /* a key without a binding must not get one now */
     instant retry_at;    /* when that, or MOUNT_UNSETTLED, may end by itself; or 0 */
     enum volume_mount mount;
+    bool disposable; /* it has no binding, and one volume that is certainly its own and is not being deleted */
 };
 
 struct key_volume key_volume_judge(const struct key_volume_view *view, instant now);

@@ -1,6 +1,7 @@
 /* Puts the parts together, and passes each change in the caches on to whoever it concerns. */
 #include "controller/volume/volumes.h"
 
+#include "controller/runtime/sandbox_setup.h"
 #include "controller/volume/retention.h"
 #include "controller/volume/spares.h"
 #include "controller/volume/waker.h"
@@ -39,7 +40,10 @@ struct key_volume volumes_judge(const struct volumes *volumes, const struct reso
     view.access = volume_catalog_access(parts->catalog);
     view.census = volume_catalog_census(parts->catalog, id.text);
     view.occupant = view.census.first ? volume_catalog_occupant(parts->catalog, view.census.first->object.key) : NULL;
-    view.failure = wake->failure;
+    const struct cause *no_agent =
+        sandbox_setup_obstacle(parts->runtime, pool_state_pool(fleet_pool(parts->fleet, resource->pool_key)));
+    view.failure = no_agent && !view.pod ? no_agent : wake->failure;
+    view.adopting = resource->sandbox && adoptions_rival(parts->adoptions, "", id.text);
     view.retry_at = wake->retry_at;
     if (view.pod && view.pod->volume) {
         view.mounted = informer_get(volume_catalog_cache(parts->catalog), view.pod->volume->key);
@@ -62,6 +66,14 @@ void volumes_grant(struct volumes *volumes, const struct resource *resource, boo
         active_key_set_granted(key, granted);
     if (granted)
         waker_enqueue(volumes->waker, id.text);
+}
+
+void volumes_discard(struct volumes *volumes, const struct resource *resource, struct work *work)
+{
+    const struct volume_catalog *catalog = volumes->parts.catalog;
+    struct volume_census census = volume_catalog_census(catalog, key_id(resource->pool_key, resource->key).text);
+    write_and_finish(volumes->parts.runtime, (struct write){WRITE_DELETE, volume_catalog_cache(catalog), census.first},
+                     work);
 }
 
 struct active_key *volumes_hold(struct volumes *volumes, const struct pool *pool, const char *key)
@@ -129,9 +141,8 @@ static void on_volume(void *context, const void *before, const void *after)
     tell_keys_of(volumes, after);
 }
 
-static void on_access_changed(void *context)
+void volumes_review(struct volumes *volumes)
 {
-    struct volumes *volumes = context;
     spare_volumes_review(volumes->spares);
     retention_review(volumes->retention, NULL);
     informer_for_each(resource, volumes->parts.runtime->caches.resources, struct resource) {
@@ -140,6 +151,11 @@ static void on_access_changed(void *context)
         reconciler_enqueue(volumes->parts.resources, resource->object.key);
         waker_enqueue(volumes->waker, key_id(resource->pool_key, resource->key).text);
     }
+}
+
+static void on_access_changed(void *volumes)
+{
+    volumes_review(volumes);
 }
 
 static void on_pod(void *context, const void *before, const void *after)
@@ -158,7 +174,7 @@ static void observe_resource(void *context, const void *object)
     const struct resource *resource = object;
     const struct resource_status *status = &resource->status;
     bool active = !resource->object.error && wants_volume(volumes, resource) &&
-                  (status->phase != RESOURCE_RELEASED || resource->last_active > status->closed_activity);
+                  (status->phase != RESOURCE_RELEASED || resource_is_woken(resource));
     active_keys_observe(volumes->parts.keys, resource, active);
     if (!active)
         return;

@@ -25,5 +25,9 @@ struct key_volume volumes_judge(const struct volumes *volumes, const struct reso
                                 const struct binding *binding);
 /* Says whether the key's pool has room for its pod, which is then made. */
 void volumes_grant(struct volumes *volumes, const struct resource *resource, bool granted);
+/* Deletes the volume of a sandbox that has ended, right after volumes_judge has called it disposable. Ends the work. */
+void volumes_discard(struct volumes *volumes, const struct resource *resource, struct work *work);
+/* Looks at every key again, because something else that its pod needs has changed. */
+void volumes_review(struct volumes *volumes);
 /* Keeps a key's volume from expiring until active_key_release. NULL in a pool without volumes. */
 struct active_key *volumes_hold(struct volumes *volumes, const struct pool *pool, const char *key);

@@ -2,7 +2,9 @@
 #include "controller/volume/waker.h"
 
 #include "base/text.h"
+#include "controller/pool/agent_manifest.h"
 #include "controller/pool/manifest.h"
+#include "controller/runtime/sandbox_setup.h"
 
 /* A pod whose containers have run this long without becoming ready is tried with another template, if there is one. */
 #define SHORTEST_PATIENCE (30 * SECOND)
@@ -85,6 +87,8 @@ static void create_pod(const struct wake_pass *pass, const struct volume *volume
     const struct volume_parts *parts = pass->waker->parts;
     const struct revision *earlier = choose_template(pass, active_key_wake(pass->key)->failed_revision);
     cJSON *pod = manifest_waking_pod(pool_state_pool(pass->state), earlier, pass->resource, volume->object.name);
+    manifest_add_agent(pod, pool_state_pool(pass->state), parts->runtime->agent_image,
+                       runtime_sandbox_secret(parts->runtime));
     const char *name = json_string(json_at(pod, "metadata", "name"), "");
     if (informer_get(parts->runtime->caches.pods, object_key(volume->object.namespace, name).text)) {
         AUTO_FREE struct cause *cause =
@@ -125,6 +129,7 @@ static bool may_create_pod(const struct wake_pass *pass, const struct volume_cen
     AUTO_FREE struct cause *fault = volume_census_fault(census);
     return wake->granted && census->count && !fault && !parts->runtime->settled &&
            pass->resource->status.phase == RESOURCE_PENDING &&
+           !sandbox_setup_obstacle(parts->runtime, pool_state_pool(pass->state)) &&
            !volume_catalog_occupant(parts->catalog, census->first->object.key);
 }
 

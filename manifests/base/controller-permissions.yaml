@@ -75,6 +75,14 @@ rules:
 - apiGroups: [berth.dev]
   resources: [gatewayreports]
   verbs: [list, watch, delete]
+# For sandboxes. A create cannot be limited to one name.
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [berth-sandboxes]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -13,7 +13,10 @@ spec:
   template:
     metadata:
       labels: *labels
-      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "9090"}
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9090"
+        berth.dev/agent-image: berth:dev # kustomize's `images` and the chart's `image` change this too
     spec:
       serviceAccountName: berth-controller
       enableServiceLinks: false
@@ -29,8 +32,9 @@ spec:
       - name: berth
         image: berth:dev
         imagePullPolicy: IfNotPresent
-        args: [controller]
+        args: [controller, --agent-image=$(AGENT_IMAGE)]
         env:
+        - {name: AGENT_IMAGE, valueFrom: {fieldRef: {fieldPath: "metadata.annotations['berth.dev/agent-image']"}}}
         - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
         - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
         ports:

@@ -40,6 +40,11 @@ rules:
 - apiGroups: [berth.dev]
   resources: [gatewayreports]
   verbs: [create, patch, delete]
+# For sandboxes.
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [berth-sandboxes]
+  verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

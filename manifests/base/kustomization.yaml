@@ -6,3 +6,5 @@ resources:
 - gateway-permissions.yaml
 - controller.yaml
 - gateway.yaml
+configurations:
+- image-fields.yaml

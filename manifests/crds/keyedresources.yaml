@@ -24,6 +24,8 @@ spec:
     - {name: Instance, type: string, jsonPath: .status.instance}
     - {name: Volume, type: string, jsonPath: .status.volume}
     - {name: Epoch, type: integer, jsonPath: .status.epoch, priority: 1}
+    - {name: Owner, type: string, jsonPath: .spec.sandbox.owner, priority: 1}
+    - {name: Ends, type: string, jsonPath: .spec.sandbox.endAt, priority: 1}
     - {name: Status, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
     - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
     - {name: Message, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].message'}
@@ -45,6 +47,10 @@ spec:
             description: Which key this is, and how it is kept.
             type: object
             required: [pool, key]
+            x-kubernetes-validations:
+            - rule: has(self.sandbox) == has(oldSelf.sandbox)
+              fieldPath: .sandbox
+              message: can be neither added nor removed
             properties:
               pool:
                 description: The Pool, in this namespace. Immutable.
@@ -82,6 +88,45 @@ spec:
                 type: string
                 enum: [Release, Delete]
                 default: Release
+              sandbox:
+                description: Present if the sandbox API made this key. Its timeout then replaces `idleTimeout` and `whenIdle`.
+                type: object
+                required: [owner, state, startedAt, endAt]
+                properties:
+                  owner:
+                    description: The name of the API key that made it. Immutable.
+                    type: string
+                    maxLength: 63
+                    x-kubernetes-validations:
+                    - {rule: self == oldSelf, message: is immutable}
+                  state:
+                    description: >-
+                      What is wanted of it. Paused frees its pod and keeps its volume. Ended deletes its pod, its volume and
+                      this object.
+                    type: string
+                    enum: [Running, Paused, Ended]
+                    x-kubernetes-validations:
+                    - {rule: oldSelf != 'Ended' || self == 'Ended', message: a sandbox that has ended stays so}
+                  startedAt: {description: When it was created., type: string, format: date-time}
+                  endAt: {description: When its timeout passes., type: string, format: date-time}
+                  onTimeout:
+                    description: What happens then. One without a volume cannot pause, and ends.
+                    type: string
+                    enum: [End, Pause]
+                    default: End
+                  resumeOnRequest:
+                    description: Whether any request resumes it when it is paused. Connecting always does.
+                    type: boolean
+                    default: true
+                  metadata:
+                    description: What its creator has noted, to find it by. It is not secret.
+                    type: object
+                    maxProperties: 256
+                    additionalProperties: {type: string, maxLength: 8192}
+                  sealedVariables:
+                    description: Its commands' variables, encrypted under the Secret berth-sandboxes.
+                    type: string
+                    maxLength: 65536
           status:
             description: Where the key is.
             type: object

@@ -51,7 +51,20 @@ spec:
             - rule: self.?tasks.?perInstance.orValue(1) == 1 || self.reuse || has(self.keys)
               fieldPath: .tasks.perInstance
               message: without spec.keys, more than one Task per instance needs spec.reuse
-            - rule: "!has(self.gateway) || has(self.port)"
+            - rule: "!has(self.sandbox) || (has(self.keys) && !self.reuse)"
+              fieldPath: .sandbox
+              message: each sandbox is a key with a pod of its own, so this needs spec.keys and does not go with spec.reuse
+            - rule: "!has(self.sandbox) || !self.?keys.?idleCheck.hasValue()"
+              fieldPath: .keys.idleCheck
+              message: a sandbox ends at its own timeout and is never idle, so this does not go with spec.sandbox
+            - rule: >-
+                !self.?sandbox.?container.hasValue() ||
+                self.template.spec.containers.exists(c, c.name == self.sandbox.container)
+              fieldPath: .sandbox.container
+              message: must name one of spec.template.spec.containers
+            - rule: >-
+                !has(self.gateway) || has(self.port) ||
+                (has(self.sandbox) && has(self.gateway.ports) && size(self.gateway.ports) > 0)
               fieldPath: .port
               reason: FieldValueRequired
               message: the gateway needs a port to send requests to
@@ -731,6 +744,43 @@ spec:
                           type: string
                           maxLength: 256
                           pattern: '^/[!"$->@-~]*$'
+              sandbox:
+                description: >-
+                  If present, the pool is a template of the sandbox API, and its pods get an agent. It needs `keys`, and no
+                  `reuse`. No request or Task creates a key then, and a sandbox's own timeout replaces `idleTimeout`.
+                type: object
+                required: [apiKeys]
+                properties:
+                  container:
+                    description: The container that commands run in, and whose files are served. The first by default.
+                    type: string
+                    minLength: 1
+                    maxLength: 63
+                  apiKeys:
+                    description: Who may create sandboxes. List a name twice while its key is rotated.
+                    type: array
+                    minItems: 1
+                    maxItems: 256
+                    items:
+                      type: object
+                      required: [name, sha256]
+                      properties:
+                        name:
+                          description: A key sees only the sandboxes that were made under its name.
+                          type: string
+                          maxLength: 63
+                          pattern: ^[A-Za-z0-9]([-_.@A-Za-z0-9]*[A-Za-z0-9])?$
+                        sha256:
+                          description: The SHA-256 of the key, as `printf %s "$KEY" | sha256sum` prints it.
+                          type: string
+                          maxLength: 64
+                          pattern: ^[0-9a-fA-F]{64}$
+                  maxTimeout:
+                    description: The longest timeout that a call may ask for.
+                    type: string
+                    maxLength: 32
+                    default: 24h
+                    x-kubernetes-validations: *positive-duration
           status:
             description: What the controller last saw.
             type: object

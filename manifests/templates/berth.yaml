@@ -24,6 +24,9 @@
     {{- $_ := set $object.spec "replicas" $role.replicas }}
     {{- $_ := set $container "args" (concat $container.args $scope $role.args) }}
     {{- with $.Values.image }}{{ $_ := set $container "image" . }}{{ end }}
+    {{- if hasKey $pod.metadata.annotations "berth.dev/agent-image" }}
+      {{- $_ := set $pod.metadata.annotations "berth.dev/agent-image" $container.image }}
+    {{- end }}
     {{- with $.Values.imagePullSecrets }}{{ $_ := set $pod.spec "imagePullSecrets" . }}{{ end }}
     {{- $_ := mergeOverwrite $container.resources $role.resources }}
     {{- $_ := mergeOverwrite $pod $role.template }}

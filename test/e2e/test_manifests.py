@@ -52,7 +52,9 @@ def test_every_value_has_its_effect():
     controller, gateway = rendered["Deployment", "berth-controller"], rendered["Deployment", "berth-gateway"]
     container = dig(controller, "spec.template.spec.containers.0")
     assert (controller["spec"]["replicas"], gateway["spec"]["replicas"]) == (3, 2)
-    assert (container["image"], container["args"]) == ("registry.example/berth:1", ["controller", "--log-format=json"])
+    assert container["args"] == ["controller", "--agent-image=$(AGENT_IMAGE)", "--log-format=json"]
+    agent_image = dig(controller, "spec.template.metadata.annotations")["berth.dev/agent-image"]
+    assert container["image"] == agent_image == "registry.example/berth:1"
     assert set(container["resources"]) == {"limits", "requests"}
     assert dig(gateway, "spec.template.spec.imagePullSecrets") == [{"name": "pull"}]
     assert dig(gateway, "spec.template.spec.nodeSelector") == {"zone": "edge"}
