@@ -29,6 +29,7 @@ include(kube/layers.cmake)
 berth_layer(informer USES base kube)
 include(controller/layers.cmake)
 include(gateway/layers.cmake)
+include(agent/layers.cmake)
 berth_layer(cmd/roles USES base net http api kube informer controller controller/runtime gateway)
 
 file(GLOB cmd_sources CONFIGURE_DEPENDS cmd/*.c)

@@ -9,6 +9,7 @@ RUFF_VERSION=0.16.9
 GRPCURL_VERSION=1.9.3
 JUPYTERLAB_VERSION=4.6.4
 MICROMAMBA_VERSION=2.3.2
+NODE_VERSION=22
 
 go_architecture() {
   case $(uname -m) in
@@ -110,4 +111,19 @@ use_stock_programs() {
   have grpcurl || use_tool grpcurl $GRPCURL_VERSION grpcurl
   locked jupyterlab fetch_tool jupyterlab $JUPYTERLAB_VERSION jupyterlab
   export BERTH_JUPYTERLAB=$CACHE/tools/jupyterlab-$JUPYTERLAB_VERSION
+}
+
+install_sdk() {
+  cmp --silent "$1/package-lock.json" "$1/node_modules/installed-lock.json" && return
+  say "installing the sandbox API's client with npm"
+  (cd "$1" && npm ci --silent --ignore-scripts --no-audit --no-fund) || die "cannot install $1/package.json"
+  cp "$1/package-lock.json" "$1/node_modules/installed-lock.json"
+}
+
+# The npm package e2b, which needs Node.js 20.18.1.
+use_sdk() {
+  if ! have node || ! have npm || ! printf '%s\n' v20.18.1 "$(node --version)" | sort --check=quiet --version-sort; then
+    use_tool nodejs $NODE_VERSION nodejs
+  fi
+  locked sdk install_sdk "$ROOT/test/e2e/sdk"
 }

@@ -6,6 +6,7 @@ import os
 import pytest
 
 from harness import Cluster, Kube, Launcher
+from harness.agent import Agent
 from harness.fault_proxy import Rule
 from stage import Stage
 
@@ -81,6 +82,12 @@ def cleanup():
     """An ExitStack that is closed after the test."""
     with contextlib.ExitStack() as stack:
         yield stack
+
+
+@pytest.fixture
+def agent():
+    with Agent() as started:
+        yield started
 
 
 @pytest.fixture

@@ -21,6 +21,7 @@ Fixtures (conftest.py):
     two_nodes                   a module's own Cluster with the nodes `node` and `node2`, to drain or cut off. The
                                 shared cluster is out of reach meanwhile, so the module redefines `cluster` as this one
     launcher                    a function: launcher(kube) gives a Launcher for any Kube, such as a private cluster's
+    agent                       a sandbox's agent on loopback, in a temporary directory. It needs no cluster
 
 Modules:
 
@@ -30,6 +31,8 @@ Modules:
     pools     pool(), keyed_pool(), rooms_pool(), keyed_resource() and pod templates
     tokens    Signer: a key, a Pool's `auth` that trusts it, and its tokens
     volumes   volume_pool(), a shell on a key's volume, and the claims of keys and spares
+    agent     Agent: request(), call(), stream(), sdk(). agent_image()
+    sdk       run_sdk(): JavaScript with the npm package e2b
     wait      eventually(), consistently()
     webhook   Webhook: a real admission webhook that a Python function drives
     cluster   Cluster: namespaces, images, stop_api(), compact(), cut_node2(), refuse_kubelet()

@@ -32,12 +32,12 @@ def _read(path: str) -> bytes:
         return file.read()
 
 
-def host_image(name: str, programs: Mapping[str, str], whole_libc: bool = False) -> str:
-    """Loads an image whose /bin has these names, each a program of this machine, and returns the image's name.
+def host_image(name: str, programs: Mapping[str, str], whole_libc: bool = False, directory: str = "bin") -> str:
+    """Loads an image whose /bin, or `directory`, has these names, each a program of this machine, and returns the image's name.
 
     `whole_libc` adds all libraries of the C library, for a program that loads modules.
     """
-    paths = {f"bin/{alias}": shutil.which(program) or program for alias, program in programs.items()}
+    paths = {f"{directory}/{alias}": shutil.which(program) or program for alias, program in programs.items()}
     # ldd fails for a static program.
     needs = subprocess.run(["ldd", *paths.values()], capture_output=True, text=True, check=False).stdout
     paths |= {library.lstrip("/"): library for library in re.findall(r"(/\S+) \(0x", needs)}

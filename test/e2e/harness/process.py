@@ -16,7 +16,7 @@ from .wait import eventually
 from .web import Response, free_port, request
 
 BINARY = Path(os.environ.get("BERTH_BINARY", ROOT / "build/sanitize/berth")).resolve()
-_SANITIZER_REPORT = re.compile(r"^==\d+==\s*ERROR: \w+Sanitizer|^\S+: runtime error: ", re.MULTILINE)
+SANITIZER_REPORT = re.compile(r"^==\d+==\s*ERROR: \w+Sanitizer|^\S+: runtime error: ", re.MULTILINE)
 
 
 class Berth:
@@ -125,7 +125,7 @@ class Berth:
     def finish(self) -> None:
         if not self.exit_was_seen:
             self.stop()
-        report = _SANITIZER_REPORT.search(self.log)
+        report = SANITIZER_REPORT.search(self.log)
         assert not report, f"{self.log_file.stem}:\n{self.log[report.start() :][:8000]}"
 
 
