@@ -36,6 +36,7 @@ from http2 import (
     setting,
     word,
 )
+from stage import connect
 
 GET = request_fields("/readyz")
 POST = request_fields("/readyz", "POST")
@@ -188,6 +189,13 @@ def test_what_is_allowed_is_served_also_byte_by_byte(gateway):
 def test_a_bad_preface_ends_the_connection(gateway, greeting):
     with Client(gateway.port, greeting) as client:
         assert client.error() == ("connection", PROTOCOL_ERROR)
+
+
+@pytest.mark.parametrize(("line", "status"), [("NOT A PREFACE", 501), ("PRI / HTTP/1.x", 400), ("\0\0\0\4", 400)])
+def test_what_is_no_preface_at_all_is_refused_as_http1_and_closed(gateway, line, status):
+    with connect(gateway) as peer:
+        assert peer.send(f"{line}\r\n\r\n").response().status == status
+        assert peer.is_closed()
 
 
 @pytest.mark.parametrize(
