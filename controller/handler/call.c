@@ -195,7 +195,7 @@ void call_begin(struct call *call, const struct runtime *runtime, struct call_li
     call->errors.limit = CALL_DEFAULT_OUTPUT_LIMIT;
     timer_init(&call->next_step, runtime->process, on_next_step);
     timer_init(&call->deadline, runtime->process, on_deadline);
-    admission_init(&call->admission, limits, call->pod, request->handler->kind, call->kind, on_admitted);
+    admission_init(&call->admission, limits, call->pod, call->protocol->admitted_as, call->kind, on_admitted);
     /* The call may have ended in time while no leader watched. So an attach always gets time to read the result. */
     if (attach)
         timer_start(&call->deadline, MAX(call->timeout - request->trace.elapsed, 2 * SECOND));

@@ -1,6 +1,6 @@
 /*
  * The side of a call that its protocol sees. call.c admits, times, repeats and finishes every call. A protocol, which
- * is HTTP or exec, does the I/O. Its struct embeds a `struct call` as its first member.
+ * is HTTP, exec or the agent's, does the I/O. Its struct embeds a `struct call` as its first member.
  */
 #pragma once
 
@@ -17,6 +17,7 @@ struct call_protocol {
     bool (*may_have_started)(const struct call *call);
     /* Cancels what is in flight and frees the protocol's own members. */
     void (*destroy)(struct call *call);
+    enum handler_kind admitted_as; /* whose limits apply */
 };
 
 struct call {

@@ -2,6 +2,7 @@
 #include "controller/handler/exec_cleanup.h"
 
 #include "base/text.h"
+#include "controller/handler/agent_request.h"
 #include "controller/handler/wrapper.h"
 #include "kube/exec/exec.h"
 
@@ -29,6 +30,7 @@ struct record_batch {
     struct timer timer;
     struct admission admission; /* once it is sweeping */
     struct kube_exec *exec;
+    struct pod_request *request; /* in place of the exec, to an agent */
     bool sweeping;
 };
 
@@ -40,6 +42,7 @@ static void batch_free(struct record_batch *batch)
         map_remove(&batch->cleanup->open, &batch->open_node);
     list_remove(&batch->node);
     kube_exec_cancel(batch->exec);
+    pod_request_cancel(batch->request);
     timer_stop(&batch->timer);
     object_release(batch->pod);
     buffer_free(&batch->ids);
@@ -59,14 +62,19 @@ static void on_swept(void *context, UNUSED const struct kube_exec_result *result
     batch_free(batch);
 }
 
-static void on_admitted(struct admission *admission)
+static void on_agent_swept(void *context, UNUSED const struct pod_response *response)
 {
-    struct record_batch *batch = container_of(admission, struct record_batch, admission);
+    struct record_batch *batch = context;
+    batch->request = NULL;
+    batch_free(batch);
+}
+
+static void sweep_by_exec(struct record_batch *batch)
+{
     const struct object *pod = &batch->pod->object;
     const struct runtime *runtime = batch->cleanup->runtime;
     AUTO_COMMAND struct command command =
         wrapper_command(WRAPPER_SWEEP, &(struct wrapper_run){.pod_uid = pod->uid, .old = batch->ids.data});
-    admission_limit_start(admission, SWEEP_START_LIMIT);
     batch->exec = kube_exec_start(runtime->client, &(struct kube_exec_request){
                                                        .namespace = pod->namespace,
                                                        .pod = pod->name,
@@ -77,6 +85,18 @@ static void on_admitted(struct admission *admission)
                                                        .output = ignore_output,
                                                        .done = on_swept,
                                                    });
+}
+
+static void on_admitted(struct admission *admission)
+{
+    struct record_batch *batch = container_of(admission, struct record_batch, admission);
+    admission_limit_start(admission, SWEEP_START_LIMIT);
+    if (agent_is_in(batch->pod, batch->container))
+        batch->request = agent_request_start(batch->cleanup->runtime, batch->pod, batch->ids.data,
+                                             (struct pod_request_options){.method = "DELETE", .path = AGENT_RUNS_PATH},
+                                             on_agent_swept, batch);
+    else
+        sweep_by_exec(batch);
     timer_start(&batch->timer, SWEEP_TIMEOUT);
 }
 
@@ -85,7 +105,8 @@ static void sweep(struct record_batch *batch)
     map_remove(&batch->cleanup->open, &batch->open_node);
     timer_stop(&batch->timer);
     batch->sweeping = true;
-    admission_init(&batch->admission, batch->cleanup->limits, batch->pod, HANDLER_EXEC, "task", on_admitted);
+    enum handler_kind kind = agent_is_in(batch->pod, batch->container) ? HANDLER_HTTP : HANDLER_EXEC;
+    admission_init(&batch->admission, batch->cleanup->limits, batch->pod, kind, "task", on_admitted);
     admission_request(&batch->admission, false);
 }
 

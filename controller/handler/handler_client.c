@@ -1,6 +1,8 @@
 /* Chooses the protocol for each call. */
 #include "controller/handler/handler_client.h"
 
+#include "controller/handler/agent_call.h"
+#include "controller/handler/agent_request.h"
 #include "controller/handler/exec_call.h"
 #include "controller/handler/http_call.h"
 
@@ -29,9 +31,14 @@ void handler_client_free(struct handler_client *client)
 static struct call *begin(struct handler_client *client, const struct call_request *request, bool attach,
                           call_callback *callback, void *context)
 {
-    struct call *call = request->handler->kind == HANDLER_HTTP
-                            ? http_call_new(client->runtime->process, request, attach)
-                            : exec_call_new(client->runtime->process, client->cleanup, request, attach);
+    struct process *process = client->runtime->process;
+    struct call *call;
+    if (request->handler->kind == HANDLER_HTTP)
+        call = http_call_new(process, request, attach);
+    else if (agent_is_in(request->pod, request->handler->container))
+        call = agent_call_new(process, client->cleanup, request, attach);
+    else
+        call = exec_call_new(process, client->cleanup, request, attach);
     call_begin(call, client->runtime, client->limits, request, attach, callback, context);
     return call;
 }
@@ -48,9 +55,14 @@ struct call *handler_attach(struct handler_client *client, const struct call_req
     return begin(client, request, true, callback, context);
 }
 
-bool handler_can_attach(const struct handler *handler, const char *location)
+bool handler_has_record(const struct handler *handler, const struct pod *pod)
 {
-    return handler->kind == HANDLER_HTTP ? location != NULL : !handler->direct && !location;
+    return handler->kind == HANDLER_EXEC && (!handler->direct || agent_is_in(pod, handler->container));
+}
+
+bool handler_can_attach(const struct handler *handler, const struct pod *pod, const char *location)
+{
+    return handler->kind == HANDLER_HTTP ? location != NULL : handler_has_record(handler, pod) && !location;
 }
 
 void handler_remove_record(struct handler_client *client, const struct pod *pod, const char *container, const char *id)

@@ -263,7 +263,7 @@ static struct http_head *list_headers(const struct call_request *request)
 
 struct call *http_call_new(struct process *process, const struct call_request *request, bool attach)
 {
-    static const struct call_protocol protocol = {step, stop, may_have_started, destroy};
+    static const struct call_protocol protocol = {step, stop, may_have_started, destroy, HANDLER_HTTP};
     struct http_call *http = memory_new(struct http_call);
     http->call.protocol = &protocol;
     timer_init(&http->accept_check, process, on_accept_check);

@@ -6,6 +6,7 @@
 
 struct pod_request {
     struct pod_request_options options;
+    struct http_head *copy; /* of the fields, unless the request went out at once */
     struct http_stream *stream;
     pod_callback *callback;
     void *context;
@@ -21,6 +22,7 @@ void pod_request_cancel(struct pod_request *request)
         return;
     http_stream_close(request->stream);
     timer_stop(&request->first_look);
+    free(request->copy);
     free(request->location);
     free(request);
 }
@@ -100,17 +102,26 @@ static void note_head(struct pod_request *request, const struct http_head *head)
         request->response.retry_after = MAX(0, MIN(seconds, HOUR / SECOND)) * SECOND;
 }
 
+static bool wants_body(const struct pod_request_options *options)
+{
+    return options->body || options->receive;
+}
+
 /* Returns whether it has all of the answer that it wants. */
 static bool read_answer(struct pod_request *request)
 {
+    const struct pod_request_options *options = &request->options;
     for (struct http_part part; http_stream_read(request->stream, &part);) {
         if (part.head && http_is_interim(part.head))
             continue;
         if (part.head)
             note_head(request, part.head);
-        if (!request->options.body || request->response.status == 101)
+        if (!wants_body(options) || request->response.status == 101)
             return true;
-        output_append(request->options.body, part.data);
+        if (options->body)
+            output_append(options->body, part.data);
+        else if (!options->receive(request->context, request->response.status, part.data))
+            return true;
         if (part.end)
             return true;
     }
@@ -126,6 +137,7 @@ static void on_stream(void *context)
     }
     struct http_stream_status status = http_stream_status(request->stream);
     request->response.unheard = status.failure == HTTP_FAILURE_CONNECT_TIMEOUT;
+    request->response.refused = status.failure == HTTP_FAILURE_REFUSED;
     /* A handler must not run twice, so a request that was written counts as started, whatever the stream says. */
     if (status.failure)
         finish(request, request->sent ? POD_BROKE_OFF : POD_NOT_SENT,
@@ -156,10 +168,16 @@ struct pod_request *pod_request_start(const struct runtime *runtime, const struc
     AUTO_FREE char *peer = options->keep_for ? text_format("%s:%d", options->keep_for, options->port) : NULL;
     /* A pod whose answer is not awaited may still be writing it, and would log a reset as an error. */
     const struct http_target target = {peer, options->ip, options->port, options->connect_timeout,
-                                       .reset_after_answer = options->body != NULL};
+                                       .reset_after_answer = wants_body(options)};
     request->stream = http_client_open(runtime->pod_client, &target, on_stream, request);
     struct http_stream_status status = http_stream_status(request->stream);
-    if (!status.writable || !options->method || !send_request(request))
-        timer_start(&request->first_look, 0);
+    if (status.writable && options->method && send_request(request))
+        return request;
+    struct http_field fields[POD_REQUEST_MAX_FIELDS];
+    for (size_t i = 0; i < options->field_count; i++)
+        fields[i] = options->fields[i];
+    request->copy = http_head_copy(&(struct http_head){.fields = fields, .field_count = options->field_count}, 0);
+    request->options.fields = request->copy->fields;
+    timer_start(&request->first_look, 0);
     return request;
 }

@@ -19,7 +19,7 @@
 
 struct pod_request;
 
-/* Everything is borrowed until the request ends. */
+/* The fields are copied. Everything else is borrowed until the request ends. */
 struct pod_request_options {
     const char *ip;
     int port;
@@ -36,6 +36,11 @@ struct pod_request_options {
     const char *keep_for;
     /* Or NULL. Runs as the request goes out, which may be before pod_request_start returns. Must not cancel it. */
     void (*sending)(void *context);
+    /*
+     * Or NULL. In place of `body`: gets the head's status with each piece of the body, of which the first may be empty.
+     * Returns false to take the answer as ended. Must not cancel the request.
+     */
+    bool (*receive)(void *context, int status, struct slice bytes);
 };
 
 enum pod_outcome {
@@ -52,6 +57,7 @@ struct pod_response {
     duration retry_after; /* or 0 */
     const char *message;  /* unless it was answered */
     bool unheard;         /* connecting timed out, as it does while the pod's listen queue is full */
+    bool refused;         /* nothing listens on the port */
 };
 
 typedef void pod_callback(void *context, const struct pod_response *response);

@@ -340,12 +340,13 @@ static struct call_request prepare_call(struct attempt *attempt, struct attempt_
 {
     const struct handler *handler = attempt->handler;
     duration timeout = own_timeout ? own_timeout : handler->timeout;
-    if (handler->kind == HANDLER_EXEC && !handler->direct)
+    const struct pod *pod = instance_pod(task_slot_instance(attempt->slot));
+    if (handler_has_record(handler, pod))
         attempt->record = text_format("%s-%" PRId64, identity.task_uid, identity.started_at);
     keep_note(attempt, &identity);
     attempt->stage = STAGE_CALLING;
     return (struct call_request){
-        .pod = instance_pod(task_slot_instance(attempt->slot)),
+        .pod = pod,
         .handler = handler,
         .facts = {.call = "task",
                   .key = identity.key,
@@ -377,10 +378,11 @@ void attempt_call(struct attempt *attempt)
 /* A direct exec of an earlier leader can be neither found nor stopped, so its instance has to go. */
 static bool attach_or_discard(const struct attempt *attempt, const char *location)
 {
-    if (attempt->handler && handler_can_attach(attempt->handler, location))
+    struct instance *instance = task_slot_instance(attempt->slot);
+    if (attempt->handler && handler_can_attach(attempt->handler, instance_pod(instance), location))
         return true;
     if (attempt->handler && attempt->handler->direct)
-        instance_discard(task_slot_instance(attempt->slot));
+        instance_discard(instance);
     return false;
 }
 
