@@ -3,6 +3,8 @@ berth_layer(agent/system USES base)
 berth_layer(agent/rpc USES base http api)
 set(below base net http api agent/system agent/rpc)
 set(services "")
+berth_layer(agent/runs USES ${below})
+list(APPEND services agent/runs)
 
 berth_layer(agent USES ${below} http/h1 ${services})
 

@@ -2,6 +2,7 @@
 
 #include "agent/rpc/call.h"
 #include "agent/rpc/reply.h"
+#include "agent/runs/runs.h"
 #include "agent/system/child.h"
 #include "api/agent.h"
 #include "base/text.h"
@@ -26,18 +27,21 @@ struct agent_server {
     struct h1_server *http;
     struct rpc_server *rpc;
     struct children *children;
+    struct runs *runs;
 };
 
 static void start_services(struct agent_server *server, struct loop *loop)
 {
     server->rpc = rpc_server_new(loop_process(loop));
     server->children = children_new(loop, network_budget(server->network));
+    server->runs = runs_new(loop_process(loop), server->children, server->options.container, server->options.restarted);
 }
 
 static void stop_services(struct agent_server *server)
 {
     /* First, so that the services own no call when they go. */
     rpc_server_free(server->rpc);
+    runs_free(server->runs);
     children_free(server->children);
 }
 
@@ -45,7 +49,7 @@ static void dispatch(struct agent_server *server, struct http_stream *stream, co
 {
     if (slice_equal(request->path, SLICE("/health")))
         reply_json(stream, 204, NULL);
-    else if (!rpc_server_handle(server->rpc, stream, request))
+    else if (!runs_handle(server->runs, stream, request) && !rpc_server_handle(server->rpc, stream, request))
         reply_error(stream, 404, "the sandbox's agent has no call %.*s", (int)MIN(request->path.length, 200),
                     request->path.data);
 }

@@ -13,6 +13,7 @@ struct agent_server_options {
     const char *listen;            /* as for address_parse_listen */
     const char *credential_sha256; /* 64 lower-case hex digits */
     const struct container *container;
+    bool restarted; /* an earlier agent has served in this container */
 };
 
 /* What the options point to is borrowed. */

@@ -39,7 +39,7 @@ struct child {
     struct timer linger, finish;
     pid_t pid;
     int wait_status;
-    bool exited, lingered, paused;
+    bool exited, lingered, paused, awaits_pipes;
 };
 
 static void on_end_closed(uv_handle_t *handle)
@@ -190,7 +190,7 @@ static void on_exits(uv_signal_t *handle, UNUSED int signal_number)
             list_remove(&child->node);
             child->exited = true;
             child->wait_status = wait_status;
-            timer_start(&child->linger, CHILD_LINGER);
+            child_await_pipes(child, child->awaits_pipes);
             finish_if_due(child);
         }
     }
@@ -207,6 +207,8 @@ static bool open_pipes(struct child *child, int far[3])
         if (!(child->outputs[i] = open_end(child, ends[0], i ? CHILD_STDERR : CHILD_STDOUT)))
             return false;
     }
+    if (child->options.input_file)
+        return (far[0] = fcntl(*child->options.input_file, F_DUPFD_CLOEXEC, 3)) >= 0;
     if (!child->options.input)
         return (far[0] = open("/dev/null", O_RDONLY | O_CLOEXEC)) >= 0;
     if (pipe2(ends, O_CLOEXEC) != 0)
@@ -298,6 +300,15 @@ void child_pause(struct child *child, bool paused)
         return;
     child->paused = paused;
     watch_outputs(child);
+}
+
+void child_await_pipes(struct child *child, bool awaited)
+{
+    child->awaits_pipes = awaited;
+    if (awaited)
+        timer_stop(&child->linger);
+    else if (child->exited && !child->lingered && child->options.ended)
+        timer_start(&child->linger, CHILD_LINGER);
 }
 
 static void on_writable(uv_poll_t *handle, UNUSED int status, UNUSED int events)

@@ -33,6 +33,7 @@ struct terminal_size {
 struct child_options {
     struct program program;
     bool input;                           /* a pipe for child_write, in place of /dev/null */
+    const int *input_file;                /* or NULL. In place of either: a descriptor that stays the caller's */
     const struct terminal_size *terminal; /* or NULL. A terminal takes the place of all three pipes */
     /* The bytes are valid during the call. */
     void (*output)(void *context, enum child_channel channel, struct slice bytes);
@@ -55,6 +56,8 @@ bool child_exited(const struct child *child);
 void child_signal(struct child *child, int signal_number);
 /* While it is paused, neither output nor its end is reported, and it blocks when its pipes are full. */
 void child_pause(struct child *child, bool paused);
+/* While this is set, the end waits for the pipes to close however long that takes. */
+void child_await_pipes(struct child *child, bool awaited);
 /* Returns how many bytes it took, or -1 if its input is closed. */
 ssize_t child_write(struct child *child, struct slice bytes);
 void child_close_input(struct child *child);
