@@ -29,13 +29,14 @@ include(kube/layers.cmake)
 berth_layer(informer USES base kube)
 include(controller/layers.cmake)
 include(gateway/layers.cmake)
-include(agent/layers.cmake)
 berth_layer(cmd/roles USES base net http api kube informer controller controller/runtime gateway)
 
 file(GLOB cmd_sources CONFIGURE_DEPENDS cmd/*.c)
 add_executable(berth ${cmd_sources})
 target_compile_definitions(berth PRIVATE BERTH_VERSION="${PROJECT_VERSION}")
 berth_use_all_layers(berth)
+
+include(agent/layers.cmake)
 
 if(BERTH_TESTS)
   include(cmake/Tests.cmake)

@@ -1,4 +1,4 @@
-# Berth's image: the binary, the libraries that it loads and a CA bundle. hack/image builds it.
+# Berth's image: the binary, the sandboxes' agent, the libraries that they load and a CA bundle. hack/image builds it.
 ARG BASE=docker.io/library/debian:bookworm-slim
 
 FROM ${BASE} AS toolchain
@@ -10,8 +10,8 @@ FROM toolchain AS build
 WORKDIR /source
 COPY . .
 RUN cmake --preset release \
-    && cmake --build build/release --target berth rooms \
-    && hack/lib/collect-runtime build/release/berth /root-berth \
+    && cmake --build build/release --target berth berth-agent rooms \
+    && hack/lib/collect-runtime /root-berth build/release/berth build/release/berth-agent \
     && install -D -t /root-rooms/bin build/release/rooms /bin/busybox \
     && chroot /root-rooms /bin/busybox --install -s /bin \
     && install -d -m 1777 /root-rooms/tmp

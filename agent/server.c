@@ -1,5 +1,6 @@
 #include "agent/server.h"
 
+#include "agent/commands/service.h"
 #include "agent/rpc/call.h"
 #include "agent/rpc/reply.h"
 #include "agent/runs/runs.h"
@@ -28,6 +29,7 @@ struct agent_server {
     struct rpc_server *rpc;
     struct children *children;
     struct runs *runs;
+    struct command_service *commands;
 };
 
 static void start_services(struct agent_server *server, struct loop *loop)
@@ -35,6 +37,8 @@ static void start_services(struct agent_server *server, struct loop *loop)
     server->rpc = rpc_server_new(loop_process(loop));
     server->children = children_new(loop, network_budget(server->network));
     server->runs = runs_new(loop_process(loop), server->children, server->options.container, server->options.restarted);
+    server->commands =
+        command_service_new(loop_process(loop), server->rpc, server->children, server->options.container);
 }
 
 static void stop_services(struct agent_server *server)
@@ -42,6 +46,7 @@ static void stop_services(struct agent_server *server)
     /* First, so that the services own no call when they go. */
     rpc_server_free(server->rpc);
     runs_free(server->runs);
+    command_service_free(server->commands);
     children_free(server->children);
 }
 

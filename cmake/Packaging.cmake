@@ -1,6 +1,6 @@
 # `cmake --install`, and a Debian package from `cpack`.
 include(GNUInstallDirs)
-install(TARGETS berth)
+install(TARGETS berth berth-agent)
 install(DIRECTORY manifests DESTINATION ${CMAKE_INSTALL_DATADIR}/berth OPTIONAL)
 install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR} OPTIONAL)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR} RENAME copyright)

@@ -27,6 +27,7 @@ struct rpc_call {
     struct http_stream *stream; /* NULL once the call is over */
     struct rpc_owner owner;
     struct rpc_head head;
+    int64_t mark;
     char *user;
     char *variables; /* shared, because it is large and the same for every command */
     struct buffer input;
@@ -98,8 +99,10 @@ void rpc_end(struct rpc_call *call)
 
 void rpc_send_text(struct rpc_call *call, struct slice json)
 {
+    /* Keepalives are due only from the first message on. */
+    bool begins_late = !call->answering && !call->advancing;
     write_frame(call, 0, json);
-    if (http_stream_status(call->stream).failure)
+    if (begins_late || http_stream_status(call->stream).failure)
         timer_start(&call->timer, 0);
 }
 
@@ -343,9 +346,14 @@ void rpc_set_owner(struct rpc_call *call, struct rpc_owner owner)
     call->owner = owner;
 }
 
-void *rpc_owner_context(const struct rpc_call *call)
+void rpc_set_mark(struct rpc_call *call, int64_t mark)
 {
-    return call->owner.context;
+    call->mark = mark;
+}
+
+int64_t rpc_mark(const struct rpc_call *call)
+{
+    return call->mark;
 }
 
 const char *rpc_user(const struct rpc_call *call)

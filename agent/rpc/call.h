@@ -2,7 +2,7 @@
  * Connect calls in JSON, as a server.
  *
  * A method's handler gets the call once its request has arrived. It ends the call with rpc_answer, rpc_end or rpc_fail,
- * which free it. A handler that returns before that must have set an owner. Callbacks run from the loop, never from
+ * which free it. Whoever keeps it for later sets an owner. Callbacks run from the loop, never from
  * inside the functions on a call.
  */
 #pragma once
@@ -52,8 +52,9 @@ struct rpc_owner {
 };
 
 void rpc_set_owner(struct rpc_call *call, struct rpc_owner owner);
-/* The owner's context, or NULL. */
-void *rpc_owner_context(const struct rpc_call *call);
+/* A number that a client stream's handler keeps between messages. It is 0 at first. */
+void rpc_set_mark(struct rpc_call *call, int64_t mark);
+int64_t rpc_mark(const struct rpc_call *call);
 /* For user_find: NULL if the request names no user. */
 const char *rpc_user(const struct rpc_call *call);
 /* The value of AGENT_FIELD_VARIABLES, or NULL. */

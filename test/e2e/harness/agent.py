@@ -84,55 +84,15 @@ class Stream:
         self.connection.close()
 
 
-class Agent:
-    """`directory` is its working directory, and `home` its HOME. `wrapper` is a command that executes the agent.
+class AgentClient:
+    """Calls the agent at `address`, with a credential whose SHA-256 is `digest`."""
 
-    On leaving its `with` block it must exit cleanly on SIGTERM, without a sanitizer report.
-    """
+    address: str
 
-    def __init__(
-        self,
-        binary: Path = AGENT_BINARY,
-        env: Mapping[str, str] | None = None,
-        uid: int | None = None,
-        wrapper: Sequence[str] = (),
-    ) -> None:
-        self._root = Path(tempfile.mkdtemp(prefix="berth-agent-")).resolve()
-        self.directory, self.home = self._root / "work", self._root / "home"
-        self._root.chmod(0o755)
-        for directory in self.directory, self.home:
-            directory.mkdir()
-            directory.chmod(0o777)
-        if uid is not None:
-            binary = Path(shutil.copy(binary, self._root))  # The build may be where that user cannot go.
-            wrapper = [*wrapper, "setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups"]
+    def __init__(self) -> None:
         self.credential = secrets.token_hex(32)
         self.headers = {"Berth-Credential": self.credential}
-        digest = hashlib.sha256(self.credential.encode()).hexdigest()
-        with (self._root / "log").open("wb") as log:
-            self.process = subprocess.Popen(
-                [*wrapper, binary, "serve", "--credential-sha256", digest, "--listen", "127.0.0.1:0"],
-                cwd=self.directory,
-                env={"PATH": os.environ["PATH"], "HOME": str(self.home), **(env or {})},
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-            )
-        self.port = int(eventually(self._logged_port, "the agent to listen"))
-        self.address = f"127.0.0.1:{self.port}"
-
-    def _logged_port(self) -> str:
-        if self.process.poll() is not None:
-            raise RuntimeError(f"the agent exited with {self.process.returncode}:\n{self.log[-4000:]}")
-        return str(re.findall(r"msg=listening .*port=(\d+)\n", self.log)[0])
-
-    @property
-    def log(self) -> str:
-        return (self._root / "log").read_text(errors="replace")
-
-    def memory(self, field: str = "VmHWM") -> int:
-        """A line of /proc/PID/status, in bytes. The default is the highest RSS so far."""
-        return int(Path(f"/proc/{self.process.pid}/status").read_text().partition(f"{field}:")[2].split()[0]) * 1024
+        self.digest = hashlib.sha256(self.credential.encode()).hexdigest()
 
     def request(
         self, method: str, path: str, body: bytes | str | None = None, headers: Mapping[str, str] | None = None
@@ -157,6 +117,55 @@ class Agent:
         __tracebackhide__ = True
         agent = {"headers": {**self.headers, **(headers or {})}, "version": PROTOCOL_VERSION}
         return run_sdk(_OPEN_BOX + script, {"E2B_SANDBOX_URL": f"http://{self.address}"}, agent=agent, **given)
+
+
+class Agent(AgentClient):
+    """`directory` is its working directory, and `home` its HOME. `wrapper` is a command that executes the agent.
+
+    On leaving its `with` block it must exit cleanly on SIGTERM, without a sanitizer report.
+    """
+
+    def __init__(
+        self,
+        binary: Path = AGENT_BINARY,
+        env: Mapping[str, str] | None = None,
+        uid: int | None = None,
+        wrapper: Sequence[str] = (),
+    ) -> None:
+        super().__init__()
+        self._root = Path(tempfile.mkdtemp(prefix="berth-agent-")).resolve()
+        self.directory, self.home = self._root / "work", self._root / "home"
+        self._root.chmod(0o755)
+        for directory in self.directory, self.home:
+            directory.mkdir()
+            directory.chmod(0o777)
+        if uid is not None:
+            binary = Path(shutil.copy(binary, self._root))  # The build may be where that user cannot go.
+            wrapper = [*wrapper, "setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups"]
+        with (self._root / "log").open("wb") as log:
+            self.process = subprocess.Popen(
+                [*wrapper, binary, "serve", "--credential-sha256", self.digest, "--listen", "127.0.0.1:0"],
+                cwd=self.directory,
+                env={"PATH": os.environ["PATH"], "HOME": str(self.home), **(env or {})},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+        self.port = int(eventually(self._logged_port, "the agent to listen"))
+        self.address = f"127.0.0.1:{self.port}"
+
+    def _logged_port(self) -> str:
+        if self.process.poll() is not None:
+            raise RuntimeError(f"the agent exited with {self.process.returncode}:\n{self.log[-4000:]}")
+        return str(re.findall(r"msg=listening .*port=(\d+)\n", self.log)[0])
+
+    @property
+    def log(self) -> str:
+        return (self._root / "log").read_text(errors="replace")
+
+    def memory(self, field: str = "VmHWM") -> int:
+        """A line of /proc/PID/status, in bytes. The default is the highest RSS so far."""
+        return int(Path(f"/proc/{self.process.pid}/status").read_text().partition(f"{field}:")[2].split()[0]) * 1024
 
     def __enter__(self) -> "Agent":
         return self

@@ -33,7 +33,7 @@ def _read(path: str) -> bytes:
 
 
 def host_image(name: str, programs: Mapping[str, str], whole_libc: bool = False, directory: str = "bin") -> str:
-    """Loads an image whose /bin, or `directory`, has these names, each a program of this machine, and returns the image's name.
+    """Loads an image whose `directory` has these names, each a program of this machine, and returns the image's name.
 
     `whole_libc` adds all libraries of the C library, for a program that loads modules.
     """

@@ -73,7 +73,8 @@ def test_the_image_holds_one_program_and_runs_as_nobody_special():
         with tarfile.open(fileobj=archive.extractfile(layer)) as root:
             files = [member for member in root if member.isfile()]
     assert config["User"] == "65532:65532"
-    assert [file.name for file in files if file.mode & 0o111 and ".so" not in file.name] == ["usr/bin/berth"]
+    programs = {file.name for file in files if file.mode & 0o111 and ".so" not in file.name}
+    assert programs == {"usr/bin/berth", "usr/bin/berth-agent"}
     assert "etc/ssl/certs/ca-certificates.crt" in [file.name for file in files]
     assert sum(file.size for file in files) < 32 << 20
 
