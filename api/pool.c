@@ -242,10 +242,8 @@ static bool decode_gateway(struct pool *pool, const cJSON *spec, struct error *e
     return !gateway->token_auth || public_keys_check(gateway->public_keys, error);
 }
 
-static bool decode_sandbox(struct pool *pool, const cJSON *spec, struct error *error)
+static bool check_sandbox(const struct pool *pool, struct error *error)
 {
-    if (!pool_sandbox_decode(&pool->sandbox, spec, error))
-        return false;
     if (pool->sandbox.present && (!pool->keys.present || pool->reuse))
         return error_set(error, "spec.sandbox needs spec.keys, and does not go with spec.reuse");
     return !pool->sandbox.present || pool->keys.idle_check.kind == HANDLER_NONE ||
@@ -288,11 +286,13 @@ static bool decode(struct object *object, const cJSON *json, struct error *error
     pool->port = json_int(json_at(spec, "port"), 0);
     pool->reuse = json_is_true(json_at(spec, "reuse"));
     pool->managed_network_policy = !says(json_at(spec, "networkPolicy"), "None");
-    return decode_template(pool, json_at(spec, "template"), error) && decode_app(pool, spec, error) &&
+    /* This comes first, so that the sandboxes of an invalid Pool are not taken to have ended. */
+    return pool_sandbox_decode(&pool->sandbox, spec, error) &&
+           decode_template(pool, json_at(spec, "template"), error) && decode_app(pool, spec, error) &&
            decode_scaling(&pool->scaling, spec, error) && decode_disruption(&pool->disruption, spec, error) &&
            decode_rollout(&pool->rollout, spec, error) && decode_keys(pool, spec, error) &&
            decode_volume(pool, spec, error) && decode_tasks(pool, spec, error) && decode_gateway(pool, spec, error) &&
-           decode_sandbox(pool, spec, error);
+           check_sandbox(pool, error);
 }
 
 static void destroy(struct object *object)

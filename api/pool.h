@@ -1,4 +1,5 @@
-/* A Pool, with its defaults filled in. If `object.error` is set, only `object` and `status` can be relied on. */
+/* A Pool, with its defaults filled in. If `object.error` is set, only `object`, `status` and the API keys can be relied
+ * on. */
 #pragma once
 
 #include "api/condition.h"

@@ -7,6 +7,8 @@
 
 #include <strings.h>
 
+#define DEFAULT_TIMEOUT (5 * MINUTE)
+
 static const char *const state_names[] = {"Running", "Paused", "Ended"};
 
 static bool hook_can_be_chained(const cJSON *container, struct error *error)
@@ -100,6 +102,11 @@ bool pool_sandbox_has_key_named(const struct pool_sandbox *sandbox, const char *
             return true;
     }
     return false;
+}
+
+duration pool_sandbox_default_timeout(const struct pool_sandbox *sandbox)
+{
+    return sandbox->present ? MIN(DEFAULT_TIMEOUT, sandbox->max_timeout) : DEFAULT_TIMEOUT;
 }
 
 struct sandbox *sandbox_decode(const cJSON *json)

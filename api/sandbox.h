@@ -26,7 +26,8 @@ bool template_takes_agent(const cJSON *template, const char *container, struct e
 const char *pool_sandbox_key_name(const struct pool_sandbox *sandbox, struct slice key);
 bool pool_sandbox_has_key_named(const struct pool_sandbox *sandbox, const char *name);
 
-#define SANDBOX_DEFAULT_TIMEOUT (5 * MINUTE)
+/* For a call that names none, and for a sandbox that a request resumes. */
+duration pool_sandbox_default_timeout(const struct pool_sandbox *sandbox);
 
 /*
  * What is wanted of a sandbox. Gateways and the controller change it only by conditional writes, and nobody infers it

@@ -5,6 +5,7 @@
 #include "gateway/proxy/http_link.h"
 #include "gateway/proxy/proxy.h"
 #include "gateway/proxy/route_match.h"
+#include "gateway/sandbox/sandbox_api.h"
 #include "http/mixed/client.h"
 #include "http/mixed/server.h"
 #include "net/listener.h"
@@ -37,7 +38,9 @@ struct gateway {
     struct network *network;
     struct listener *listener; /* NULL once it has stopped accepting */
     struct mixed_server *server;
+    struct sandbox_api *sandboxes;
     struct proxy *proxy;
+    struct secret_cache *secrets;
     struct authenticator *authenticator;
     struct router *router;
     struct instance_link *link;
@@ -91,6 +94,7 @@ static void begin_close(struct gateway *gateway)
     if (busy)
         log_warn(gateway->process, "cutting requests that outlasted --shutdown-timeout", "count",
                  log_number((int64_t)busy).text);
+    sandbox_api_interrupt(gateway->sandboxes);
     proxy_interrupt(gateway->proxy, true);
     mixed_server_close_unused(gateway->server);
     enter(gateway, GATEWAY_CLOSING, CLOSE_TIMEOUT);
@@ -182,6 +186,11 @@ static bool is_ready(void *gateway)
     return gateway_ready(gateway);
 }
 
+static bool divert(void *gateway, const struct proxy_request *request)
+{
+    return sandbox_api_take(((struct gateway *)gateway)->sandboxes, request);
+}
+
 /* Each client may need a second descriptor for its instance. */
 static size_t affordable_connections(const struct process *process, size_t wanted, size_t descriptors)
 {
@@ -225,10 +234,12 @@ static void assemble(struct gateway *gateway, const struct gateway_options *opti
     });
     gateway->authenticator = authenticator_new(
         &(struct authenticator_options){gateway->process, options->pools, options->fetcher, settings->jwks_hosts});
+    gateway->secrets = secret_cache_new(options->client, options->pools, options->system_namespace);
     gateway->proxy = proxy_new(&(struct proxy_options){
         .process = gateway->process,
         .router = gateway->router,
         .authenticator = gateway->authenticator,
+        .secrets = gateway->secrets,
         .instances = gateway->instances,
         .budget = network_budget(gateway->network),
         .domain = gateway->domain,
@@ -236,7 +247,18 @@ static void assemble(struct gateway *gateway, const struct gateway_options *opti
         .answer_timeout = settings->answer_timeout,
         .access_log = settings->access_log,
         .ready = is_ready,
+        .divert = divert,
         .context = gateway,
+    });
+    gateway->sandboxes = sandbox_api_new(&(struct sandbox_context){
+        .process = gateway->process,
+        .client = options->client,
+        .directory = {options->pools, options->resources},
+        .secrets = gateway->secrets,
+        .router = gateway->router,
+        .proxy = gateway->proxy,
+        .budget = network_budget(gateway->network),
+        .domain = gateway->domain,
     });
     gateway->server = mixed_server_new(gateway->network, &(struct http_server_options){
                                                              .max_connections = max_connections,
@@ -289,7 +311,9 @@ void gateway_free(struct gateway *gateway)
     metric_reset(gateway->process, &connections);
     listener_free(gateway->listener);
     if (gateway->server) {
+        sandbox_api_free(gateway->sandboxes);
         proxy_free(gateway->proxy);
+        secret_cache_free(gateway->secrets);
         mixed_server_free(gateway->server);
         authenticator_free(gateway->authenticator);
         router_free(gateway->router);

@@ -12,4 +12,5 @@ struct proxy_context {
     duration stall_timeout, answer_timeout;
     struct log_throttle *warnings;
     struct router *router;
+    struct secret_cache *secrets;
 };

@@ -1,8 +1,8 @@
 #include "gateway/proxy/exchange.h"
 
 #include "base/text.h"
+#include "gateway/auth/secret_cache.h"
 #include "gateway/proxy/exchange_limit.h"
-#include "gateway/proxy/own_answer.h"
 #include "gateway/routing/router.h"
 
 #define CONNECT_TIMEOUT (2 * SECOND)
@@ -26,6 +26,8 @@ struct exchange {
     const struct pool *pool;
     struct pool_lookup *lookup; /* while it asks whether that Pool is really gone */
     struct access_entry *access;
+    refusal_writer *write_refusal;
+    enum exchange_target target;
     struct timer timer;
     instant client_closed_at; /* see exchange_view */
     instant gives_up_at;      /* monotonic; on another port than the pool's, once that has failed a connection */
@@ -89,7 +91,7 @@ static enum next_step refuse(struct exchange *exchange, const struct refusal *re
 {
     relay_end_call(exchange->relay, grpc_code_of_status(refusal_status(refusal->reason)), refusal->cause.message);
     return exchange->progress->answered_at ? stop(exchange)
-                                           : end(exchange, own_answer_refuse(exchange->client, refusal));
+                                           : end(exchange, exchange->write_refusal(exchange->client, refusal));
 }
 
 static enum next_step refuse_for_instance(struct exchange *exchange, const char *what, const char *cause)
@@ -134,6 +136,9 @@ static enum next_step redial_other_port(struct exchange *exchange)
     drop_instance(exchange);
     if (!exchange->gives_up_at)
         exchange->gives_up_at = now_of(exchange) + OTHER_PORT_PATIENCE;
+    if (now_of(exchange) >= exchange->gives_up_at && exchange->target != TARGET_APP)
+        return refuse_for_instance(exchange, "the sandbox's agent does not accept connections: ",
+                                   "something in the sandbox may have killed it");
     if (now_of(exchange) >= exchange->gives_up_at)
         return refuse_for_instance(exchange, "the instance does not accept connections on the port ",
                                    log_number(exchange->routed->other_port).text);
@@ -184,6 +189,22 @@ static struct http_stream *open_stream(struct exchange *exchange, const struct d
     return http_client_open(exchange->context->instances, &target, on_event, exchange);
 }
 
+static enum next_step send_request(struct exchange *exchange, const struct destination *destination)
+{
+    struct stamp stamp = {destination->pod, destination->epoch};
+    struct agent_credential credential;
+    if (exchange->target != TARGET_APP) {
+        struct error why = {"its pod has no agent, or was made under an earlier Secret " SANDBOX_SECRET_NAME};
+        if (!sandbox_secret_credential(secret_cache_get(exchange->context->secrets, &why), stamp.pod, &credential))
+            return refuse_for_instance(exchange, "the sandbox cannot be reached: ", why.message);
+        stamp.credential = credential.text;
+    }
+    access_entry_set_instance(exchange->access, stamp.pod->object.name);
+    relay_send(exchange->relay, exchange->instance, stamp);
+    exchange->sent = true;
+    return AGAIN;
+}
+
 static enum next_step step_when_unsent(struct exchange *exchange)
 {
     if (!exchange->instance) {
@@ -200,12 +221,7 @@ static enum next_step step_when_unsent(struct exchange *exchange)
     pool_route_note(exchange->request, INSTANCE_CONNECTED);
     /* Something else may have shown meanwhile that the app has crashed, or that the address is no longer the pod's. */
     struct destination destination = pool_route_destination(exchange->request);
-    if (!destination.open)
-        return ask_again(exchange);
-    access_entry_set_instance(exchange->access, destination.pod->object.name);
-    relay_send(exchange->relay, exchange->instance, (struct stamp){destination.pod, destination.epoch});
-    exchange->sent = true;
-    return AGAIN;
+    return destination.open ? send_request(exchange, &destination) : ask_again(exchange);
 }
 
 static enum next_step step_when_broken_off(struct exchange *exchange, const struct http_stream_status *status)
@@ -287,8 +303,8 @@ static enum next_step step_when_sent(struct exchange *exchange)
     bool granted = exchange->routed->phase == ROUTED_GRANTED;
     bool was_answered = exchange->progress->answered_at;
     struct destination destination = granted ? pool_route_destination(exchange->request) : (struct destination){0};
-    enum relay_result result =
-        relay_advance(exchange->relay, exchange->instance, (struct stamp){destination.pod, destination.epoch});
+    struct stamp stamp = {destination.pod, destination.epoch, .distrusted = exchange->target == TARGET_AGENT};
+    enum relay_result result = relay_advance(exchange->relay, exchange->instance, stamp);
     if (!was_answered && exchange->progress->answered_at)
         note_answer(exchange);
     return result == RELAY_WAITING ? WAIT : step_when_relay_ended(exchange, result);
@@ -459,6 +475,8 @@ void exchange_start(const struct proxy_context *context, struct list *exchanges,
         .routed = routed_request_state(parts->request),
         .pool = parts->pool,
         .access = parts->access,
+        .write_refusal = parts->write_refusal,
+        .target = parts->target,
     };
     list_append(exchanges, &exchange->node);
     timer_init(&exchange->timer, context->process, on_timer);

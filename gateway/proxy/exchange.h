@@ -8,8 +8,12 @@
 
 #include "base/list.h"
 #include "gateway/proxy/access_log.h"
+#include "gateway/proxy/own_answer.h"
 #include "gateway/proxy/relay.h"
 #include "gateway/routing/pool_route.h"
+
+/* Who answers in the instance. The last two are in a sandbox's, and need its credential. */
+enum exchange_target { TARGET_APP, TARGET_APP_BY_AGENT, TARGET_AGENT };
 
 /* The exchange takes over all of these. */
 struct exchange_parts {
@@ -18,6 +22,8 @@ struct exchange_parts {
     const struct pool *pool; /* a reference */
     struct routed_request *request;
     struct access_entry *access; /* or NULL */
+    enum exchange_target target;
+    refusal_writer *write_refusal;
 };
 
 /* The exchange is in `exchanges` until it ends, which may be before this returns. */

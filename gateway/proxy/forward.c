@@ -1,13 +1,14 @@
 #include "gateway/proxy/forward.h"
 
+#include "api/agent.h"
 #include "base/text.h"
 #include "gateway/auth/credential.h"
 #include "gateway/auth/origin.h"
 
 #include <assert.h>
 
-/* X-Forwarded-For, -Proto, -Host and -Prefix, Via, Berth-Subject and Berth-Key. */
-#define ADDED_FIELDS 7
+/* X-Forwarded-For, -Proto, -Host and -Prefix, Via, Berth-Subject, Berth-Key and Berth-Port. */
+#define ADDED_FIELDS 8
 #define VIA_NAME " berth"
 
 static struct slice text_since(const struct buffer *text, size_t start)
@@ -119,6 +120,10 @@ struct http_head *forward_request(const struct http_head *request, const struct 
         percent_encode(scratch, slice_of(match->key));
         http_head_add(&out, SLICE("Berth-Key"), text_since(scratch, start));
     }
+    char port[8];
+    if (origin->port_by_agent)
+        http_head_add(&out, SLICE(AGENT_FIELD_PORT),
+                      slice_from_number(port, sizeof port, (uint64_t)origin->port_by_agent, 10));
     assert(scratch->data == text);
     return http_head_copy(&out, FORWARD_STAMP_FIELDS);
 }
@@ -134,7 +139,23 @@ void forward_stamp_request(struct stamped_head *out, const struct http_head *req
 {
     out->head = *request;
     http_head_add(&out->head, SLICE("Berth-Instance-UID"), slice_of(stamp.pod->object.uid));
+    if (stamp.credential)
+        http_head_add(&out->head, SLICE(AGENT_FIELD_CREDENTIAL), slice_of(stamp.credential));
     add_epoch(out, stamp.epoch);
+}
+
+/* None of the response's own fields is kept. Its length travels beside them. */
+static void describe_distrusted(struct http_head *out, const struct http_head *response)
+{
+    static const char *const types[] = {"application/json", "application/connect+json", "application/octet-stream"};
+    struct slice given = http_head_find(response, SLICE("Content-Type"));
+    size_t type = 0;
+    while (type < ARRAY_LENGTH(types) - 1 && !slice_begins_nocase(given, slice_of(types[type])))
+        type++;
+    http_head_add(out, SLICE("Content-Type"), slice_of(types[type]));
+    http_head_add(out, SLICE("X-Content-Type-Options"), SLICE("nosniff"));
+    http_head_add(out, SLICE("Content-Security-Policy"), SLICE("sandbox"));
+    http_head_add(out, SLICE("Cache-Control"), SLICE("no-store"));
 }
 
 static bool is_stamp(const struct http_field *field)
@@ -150,11 +171,13 @@ void forward_response(struct stamped_head *out, struct http_field *fields, const
     out->head.fields = fields;
     out->head.field_count = 0;
     http_for_each_field(field, response) {
-        if (!is_stamp(field))
+        if (!is_stamp(field) && !stamp.distrusted)
             fields[out->head.field_count++] = *field;
     }
     if (http_is_interim(response))
         return;
+    if (stamp.distrusted)
+        describe_distrusted(&out->head, response);
     http_head_add(&out->head, SLICE("Berth-Instance"), slice_of(stamp.pod->object.name));
     add_epoch(out, stamp.epoch);
 }

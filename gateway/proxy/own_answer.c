@@ -14,6 +14,7 @@ static const struct {
     [REFUSAL_NO_SUCH_POOL] = {404, 0, "Not Found"},
     [REFUSAL_NO_SUCH_KEY] = {404, 0, "Not Found"},
     [REFUSAL_REQUEST_TIMEOUT] = {408, 0, "Request Timeout"},
+    [REFUSAL_CONFLICT] = {409, 0, "Conflict"},
     [REFUSAL_TOO_MANY_HELD] = {429, 1, "Too Many Requests"},
     [REFUSAL_TOO_MANY_PENDING] = {429, 1, "Too Many Requests"},
     [REFUSAL_TOO_MANY_REQUESTS] = {429, 1, "Too Many Requests"},
@@ -60,34 +61,61 @@ void own_answer_grpc(struct http_stream *stream, enum grpc_code code, const char
     http_stream_write(stream, &(struct http_part){&head, SLICE(""), .end = true});
 }
 
-struct request_outcome own_answer_refuse(struct http_stream *stream, const struct refusal *refusal)
+static const char *phrase_of(int status)
 {
-    const struct request_outcome outcome = {forms[refusal->reason].status, true, refusal->reason};
-    if (http_stream_status(stream).grpc) {
-        own_answer_grpc(stream, grpc_code_of_status(outcome.status), refusal_name(refusal->reason),
-                        refusal->cause.message);
-        return outcome;
+    for (size_t i = 0; i < ARRAY_LENGTH(forms); i++) {
+        if (forms[i].status == status)
+            return forms[i].phrase;
     }
-    AUTO_JSON cJSON *json = cJSON_CreateObject();
-    json_set_string(json, "reason", refusal_name(refusal->reason));
-    json_set_string(json, "message", refusal->cause.message);
+    return status == 201 ? "Created" : status == 204 ? "No Content" : "OK";
+}
+
+void own_answer_json(struct http_stream *stream, int status, const cJSON *json, const struct http_field *more,
+                     size_t more_count)
+{
+    struct http_field fields[3 + OWN_ANSWER_MORE_FIELDS];
+    struct http_head head = {.status = status, .reason = slice_of(phrase_of(status)), .fields = fields};
+    if (!json) {
+        http_stream_write(stream, &(struct http_part){&head, SLICE(""), .end = true});
+        return;
+    }
     AUTO_FREE char *printed = json_print(json);
     AUTO_FREE char *body = text_format("%s\n", printed);
-
-    struct http_field fields[5];
-    struct http_head head = {
-        .status = forms[refusal->reason].status, .reason = slice_of(forms[refusal->reason].phrase), .fields = fields};
     http_head_add(&head, SLICE("Content-Type"), SLICE("application/json"));
     http_head_add(&head, SLICE("Cache-Control"), SLICE("no-store"));
     http_head_add(&head, SLICE("X-Content-Type-Options"), SLICE("nosniff"));
+    for (size_t i = 0; i < more_count; i++)
+        http_head_add(&head, more[i].name, more[i].value);
+    http_stream_write_whole(stream, &head, slice_of(body));
+}
+
+struct request_outcome own_answer_refuse_with(struct http_stream *stream, const struct refusal *refusal, int status,
+                                              cJSON *code)
+{
+    AUTO_JSON cJSON *json = cJSON_CreateObject();
+    if (code)
+        json_set(json, "code", code);
+    json_set_string(json, "reason", refusal_name(refusal->reason));
+    json_set_string(json, "message", refusal->cause.message);
+    struct http_field fields[OWN_ANSWER_MORE_FIELDS];
+    struct http_head more = {.fields = fields};
     int retry_after = MAX(refusal->retry_after, forms[refusal->reason].retry_after);
     struct number_text seconds = log_number(retry_after);
     if (retry_after)
-        http_head_add(&head, SLICE("Retry-After"), slice_of(seconds.text));
-    if (refusal->reason == REFUSAL_UNAUTHORIZED)
-        http_head_add(&head, SLICE("WWW-Authenticate"), SLICE("Bearer"));
-    http_stream_write_whole(stream, &head, slice_of(body));
-    return outcome;
+        http_head_add(&more, SLICE("Retry-After"), slice_of(seconds.text));
+    if (refusal->reason == REFUSAL_UNAUTHORIZED && !code)
+        http_head_add(&more, SLICE("WWW-Authenticate"), SLICE("Bearer"));
+    own_answer_json(stream, status, json, fields, more.field_count);
+    return (struct request_outcome){status, true, refusal->reason};
+}
+
+struct request_outcome own_answer_refuse(struct http_stream *stream, const struct refusal *refusal)
+{
+    int status = forms[refusal->reason].status;
+    if (!http_stream_status(stream).grpc)
+        return own_answer_refuse_with(stream, refusal, status, NULL);
+    own_answer_grpc(stream, grpc_code_of_status(status), refusal_name(refusal->reason), refusal->cause.message);
+    return (struct request_outcome){status, true, refusal->reason};
 }
 
 void own_answer_readiness(struct http_stream *stream, bool ready)

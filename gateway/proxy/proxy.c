@@ -1,5 +1,6 @@
 #include "gateway/proxy/proxy.h"
 
+#include "api/agent.h"
 #include "base/text.h"
 #include "gateway/proxy/admission.h"
 #include "gateway/proxy/edited_stream.h"
@@ -19,14 +20,9 @@ enum lookup_state { NOT_LOOKED_UP, LOOKED_UP, LOOKUP_FAILED };
 
 /* A request on its way through the checks. */
 struct arrival {
-    struct http_stream *stream;
-    const struct http_head *request; /* NULL if it could not be read */
-    const char *client_ip;
+    struct proxy_request request;
     enum lookup_state lookup;
     bool has_waited_for_keys;
-    /* Each is NULL until it is known. */
-    const struct route_match *match;
-    struct pool_route *pool;
 };
 
 /* A request that waits to learn whether the cache of Pools is only late, or whether its token's issuer has a new key.
@@ -43,38 +39,38 @@ struct parked_request {
     struct jwks_wait *wait;
 };
 
-static struct access_entry *begin_access_entry(const struct proxy *proxy, const struct arrival *arrival)
+static struct access_entry *begin_access_entry(const struct proxy *proxy, const struct proxy_request *request)
 {
     return proxy->options.access_log
-               ? access_entry_new(proxy->options.process, arrival->client_ip, arrival->request, arrival->match)
+               ? access_entry_new(proxy->options.process, request->client_ip, request->head, request->match)
                : NULL;
 }
 
-static void finish(struct proxy *proxy, const struct arrival *arrival, struct request_outcome outcome)
+void proxy_finish(struct proxy *proxy, const struct proxy_request *request, struct request_outcome outcome)
 {
-    if (arrival->pool)
-        pool_route_count(arrival->pool, &outcome);
+    if (request->pool)
+        pool_route_count(request->pool, &outcome);
     else
         router_count_unrouted(proxy->options.router, &outcome);
-    access_entry_finish(begin_access_entry(proxy, arrival), &outcome);
-    http_stream_close(arrival->stream);
+    access_entry_finish(begin_access_entry(proxy, request), &outcome);
+    http_stream_close(request->stream);
 }
 
 static void refuse(struct proxy *proxy, const struct arrival *arrival, const struct refusal *refusal)
 {
-    finish(proxy, arrival, own_answer_refuse(arrival->stream, refusal));
+    proxy_finish(proxy, &arrival->request, own_answer_refuse(arrival->request.stream, refusal));
 }
 
 static bool find_pool(struct proxy *proxy, struct arrival *arrival, struct refusal *refusal)
 {
-    const struct route_match *match = arrival->match;
+    const struct route_match *match = arrival->request.match;
     const char *invalid;
     struct pool_route *route = router_find_pool(proxy->options.router, match->pool_key, &invalid);
     const struct pool *pool = route ? pool_route_pool(route) : NULL;
     if (invalid)
         return refusal_set(refusal, REFUSAL_INVALID, "the pool %s is invalid: %s", match->pool_key, invalid);
     if (pool && route_match_reaches(match, pool)) {
-        arrival->pool = route;
+        arrival->request.pool = route;
         return true;
     }
     if (arrival->lookup == LOOKUP_FAILED)
@@ -84,40 +80,56 @@ static bool find_pool(struct proxy *proxy, struct arrival *arrival, struct refus
                        match->by_host ? "host" : "path");
 }
 
-static bool start_exchange(struct proxy *proxy, const struct arrival *arrival, const struct admission *admission,
-                           struct refusal *refusal)
+static void start_exchange(struct proxy *proxy, const struct proxy_request *request, struct http_head *head,
+                           enum exchange_target target, refusal_writer *write_refusal)
 {
-    const struct http_head *request = arrival->request;
-    const struct route_match *match = arrival->match;
-    const struct request_origin origin = {arrival->client_ip, admission->subject,
-                                          pool_route_pool(arrival->pool)->gateway.token_auth, admission->app_bearer};
-    struct relay *relay =
-        relay_new(&proxy->context, arrival->stream, forward_request(request, match, &origin, &proxy->scratch));
+    const struct route_match *match = request->match;
+    struct relay *relay = relay_new(&proxy->context, request->stream, head);
     if (!relay) {
-        struct http_stream_status status = http_stream_status(arrival->stream);
-        refusal_of_failure(refusal, &status);
-        return false;
+        struct refusal refusal;
+        struct http_stream_status status = http_stream_status(request->stream);
+        refusal_of_failure(&refusal, &status);
+        proxy_finish(proxy, request, write_refusal(request->stream, &refusal));
+        return;
     }
     const struct exchange_parts parts = {
-        .client = arrival->stream,
+        .client = request->stream,
         .relay = relay,
-        .pool = object_retain(pool_route_pool(arrival->pool)),
-        .access = begin_access_entry(proxy, arrival),
-        .request = pool_route_open(arrival->pool, match->key[0] ? match->key : NULL, match->passive,
-                                   fingerprint_of(request->method, match->own_path, request->query)),
+        .pool = object_retain(pool_route_pool(request->pool)),
+        .access = begin_access_entry(proxy, request),
+        .request = pool_route_open(request->pool, match->key[0] ? match->key : NULL, match->passive,
+                                   fingerprint_of(request->head->method, match->own_path, request->head->query)),
+        .target = target,
+        .write_refusal = write_refusal,
     };
-    routed_request_set_port(parts.request, match->port);
+    routed_request_set_port(parts.request, target == TARGET_APP ? match->port : AGENT_PORT);
     exchange_start(&proxy->context, &proxy->exchanges, &parts);
-    return true;
+}
+
+void proxy_forward_to_agent(struct proxy *proxy, const struct proxy_request *request, struct http_head *head,
+                            refusal_writer *write_refusal)
+{
+    start_exchange(proxy, request, head, TARGET_AGENT, write_refusal);
+}
+
+static void forward(struct proxy *proxy, const struct proxy_request *request, const struct admission *admission)
+{
+    const struct pool *pool = pool_route_pool(request->pool);
+    /* Only the agent reaches a server that listens on localhost. */
+    int agents_port = pool->sandbox.present ? request->match->port : 0;
+    const struct request_origin origin = {request->client_ip, admission->subject, pool->gateway.token_auth,
+                                          admission->app_bearer, agents_port};
+    start_exchange(proxy, request, forward_request(request->head, request->match, &origin, &proxy->scratch),
+                   agents_port ? TARGET_APP_BY_AGENT : TARGET_APP, own_answer_refuse);
 }
 
 static void park(struct proxy *proxy, const struct arrival *arrival, struct jwks_source *fetching);
 
 static void admit_to_pool(struct proxy *proxy, struct arrival *arrival, struct route_match *match)
 {
-    const struct pool *pool = pool_route_pool(arrival->pool);
+    const struct pool *pool = pool_route_pool(arrival->request.pool);
     struct admission admission;
-    admission_decide(&(struct admission_view){proxy->options.authenticator, pool, arrival->request, match,
+    admission_decide(&(struct admission_view){proxy->options.authenticator, pool, arrival->request.head, match,
                                               arrival->has_waited_for_keys},
                      &admission);
     if (admission.step == ADMISSION_WAIT) {
@@ -125,13 +137,15 @@ static void admit_to_pool(struct proxy *proxy, struct arrival *arrival, struct r
         return;
     }
     bool forwards = admission.step == ADMISSION_FORWARD;
-    arrival->stream = edited_stream_new(
-        arrival->stream, response_edit_new(&pool->gateway.web, arrival->request, forwards ? match : NULL));
+    arrival->request.stream = edited_stream_new(
+        arrival->request.stream, response_edit_new(&pool->gateway.web, arrival->request.head, forwards ? match : NULL));
     if (admission.step == ADMISSION_ANSWER) {
         AUTO_FREE struct http_head *answer = admission.answer;
-        http_stream_write_whole(arrival->stream, answer, SLICE(""));
-        finish(proxy, arrival, (struct request_outcome){answer->status});
-    } else if (!forwards || !start_exchange(proxy, arrival, &admission, &admission.refusal)) {
+        http_stream_write_whole(arrival->request.stream, answer, SLICE(""));
+        proxy_finish(proxy, &arrival->request, (struct request_outcome){answer->status});
+    } else if (forwards) {
+        forward(proxy, &arrival->request, &admission);
+    } else {
         refuse(proxy, arrival, &admission.refusal);
     }
 }
@@ -140,11 +154,11 @@ static void admit(struct proxy *proxy, struct arrival arrival)
 {
     struct refusal refusal;
     struct route_match match;
-    if (!route_match_pool(&match, arrival.request, proxy->options.domain, &refusal)) {
+    if (!route_match_pool(&match, arrival.request.head, proxy->options.domain, &refusal)) {
         refuse(proxy, &arrival, &refusal);
         return;
     }
-    arrival.match = &match;
+    arrival.request.match = &match;
     if (find_pool(proxy, &arrival, &refusal))
         admit_to_pool(proxy, &arrival, &match);
     else if (refusal.reason == REFUSAL_NO_SUCH_POOL && arrival.lookup == NOT_LOOKED_UP)
@@ -170,7 +184,7 @@ static void on_looked_up(void *context, bool fresh)
     struct parked_request *parked = context;
     parked->lookup = NULL;
     admit(parked->proxy,
-          (struct arrival){parked->stream, parked->request, parked->client_ip, fresh ? LOOKED_UP : LOOKUP_FAILED});
+          (struct arrival){{parked->stream, parked->request, parked->client_ip}, fresh ? LOOKED_UP : LOOKUP_FAILED});
     parked_request_free(parked);
 }
 
@@ -179,7 +193,7 @@ static void on_keys_fetched(void *context)
     struct parked_request *parked = context;
     parked->wait = NULL;
     admit(parked->proxy,
-          (struct arrival){parked->stream, parked->request, parked->client_ip, .has_waited_for_keys = true});
+          (struct arrival){{parked->stream, parked->request, parked->client_ip}, .has_waited_for_keys = true});
     parked_request_free(parked);
 }
 
@@ -197,9 +211,9 @@ static void park(struct proxy *proxy, const struct arrival *arrival, struct jwks
     struct parked_request *parked = memory_new(struct parked_request);
     *parked = (struct parked_request){
         .proxy = proxy,
-        .stream = arrival->stream,
-        .request = http_head_copy(arrival->request, 0),
-        .client_ip = text_copy(arrival->client_ip),
+        .stream = arrival->request.stream,
+        .request = http_head_copy(arrival->request.head, 0),
+        .client_ip = text_copy(arrival->request.client_ip),
         .lookup = fetching ? NULL : router_look_up_pools(proxy->options.router, on_looked_up, parked),
         .wait = fetching ? jwks_source_wait(fetching, on_keys_fetched, parked) : NULL,
     };
@@ -212,7 +226,7 @@ static void park(struct proxy *proxy, const struct arrival *arrival, struct jwks
 void proxy_handle(void *context, struct http_stream *stream, const struct http_head *request, const char *client_ip)
 {
     struct proxy *proxy = context;
-    struct arrival arrival = {stream, request, client_ip};
+    struct arrival arrival = {{stream, request, client_ip}};
     struct refusal refusal;
     if (!request) {
         struct http_stream_status status = http_stream_status(stream);
@@ -224,7 +238,7 @@ void proxy_handle(void *context, struct http_stream *stream, const struct http_h
     } else if (!proxy->serving) {
         refusal_set(&refusal, REFUSAL_API_UNAVAILABLE, "the gateway has not reached the Kubernetes API yet");
         refuse(proxy, &arrival, &refusal);
-    } else {
+    } else if (!proxy->options.divert || !proxy->options.divert(proxy->options.context, &arrival.request)) {
         admit(proxy, arrival);
     }
 }
@@ -239,7 +253,7 @@ void proxy_interrupt(struct proxy *proxy, bool gently)
     struct refusal refusal;
     refusal_set(&refusal, REFUSAL_SHUTTING_DOWN, "the gateway shut down before the request was answered");
     list_for_each(parked, &proxy->parked, struct parked_request, node) {
-        refuse(proxy, &(struct arrival){parked->stream, parked->request, parked->client_ip}, &refusal);
+        refuse(proxy, &(struct arrival){{parked->stream, parked->request, parked->client_ip}}, &refusal);
         parked_request_free(parked);
     }
     exchanges_interrupt(&proxy->exchanges, &refusal, gently);
@@ -251,7 +265,7 @@ struct proxy *proxy_new(const struct proxy_options *options)
     proxy->options = *options;
     proxy->context =
         (struct proxy_context){options->process,        options->instances, options->budget, options->stall_timeout,
-                               options->answer_timeout, &proxy->warnings,   options->router};
+                               options->answer_timeout, &proxy->warnings,   options->router, options->secrets};
     return proxy;
 }
 

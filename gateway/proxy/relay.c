@@ -174,6 +174,8 @@ static void write_to_client(struct relay *relay, struct http_part part, struct s
         forward_response(&stamped, fields, part.head, stamp);
         part.head = &stamped.head;
     }
+    if (stamp.distrusted)
+        part.trailers = NULL;
     if (relay->state.websocket) {
         websocket_frames_pass(&relay->to_client, part.data);
         relay->state.instance_sent_close = relay->to_client.closed;

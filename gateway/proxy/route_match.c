@@ -1,10 +1,8 @@
 #include "gateway/proxy/route_match.h"
 
+#include "api/agent.h"
 #include "base/text.h"
 #include "base/url.h"
-
-/* Kept for the agent of a sandbox. */
-#define RESERVED_PORT 49983
 
 bool route_parse_domain(const char *text, char **domain, struct error *error)
 {
@@ -182,13 +180,15 @@ static bool key_from_subdomain(struct route_match *match, const struct pool *poo
     struct slice key = label;
     int port = pool->gateway.web.port_count ? url_parse_port(slice_take(&key, '-')) : 0;
     if (!port || !key.length)
-        return set_key(match, label, refusal);
+        return pool->port
+                   ? set_key(match, label, refusal)
+                   : refusal_set(refusal, REFUSAL_BAD_KEY, "the host has no port: use PORT-KEY.POOL.NAMESPACE.DOMAIN");
     if (!text_is_dns_label(key))
         return refusal_set(refusal, REFUSAL_BAD_KEY, "the key after the port is not a DNS label");
     if (port != pool->port &&
-        (!pool_web_lists_port(&pool->gateway.web, port) || is_handlers_port(pool, port) || port == RESERVED_PORT))
+        (!pool_web_lists_port(&pool->gateway.web, port) || is_handlers_port(pool, port) || port == AGENT_PORT))
         return refusal_set(refusal, REFUSAL_FORBIDDEN, "the pool does not serve the port %d", port);
-    match->port = port == pool->port ? 0 : port;
+    match->port = port == pool->port && !pool->sandbox.present ? 0 : port;
     return set_key(match, key, refusal);
 }
 

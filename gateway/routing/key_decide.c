@@ -20,9 +20,8 @@ bool key_is_awake(const struct key_view *view)
 bool key_is_unwanted(const struct resource *resource)
 {
     if (resource && resource->status.phase == RESOURCE_PENDING)
-        return resource->abandoned;
-    return resource && resource->status.phase == RESOURCE_RELEASED &&
-           resource->last_active <= resource->status.closed_activity;
+        return resource->abandoned || sandbox_is_stopped(resource->sandbox);
+    return resource && resource->status.phase == RESOURCE_RELEASED && !resource_is_woken(resource);
 }
 
 static struct key_step step_rest(enum key_verdict verdict)
@@ -122,11 +121,32 @@ static bool waiting_is_futile(const struct key_view *view, struct refusal *refus
     return true;
 }
 
+/* A sandbox has a timeout of its own, so there is no activity to record. */
+static struct key_step step_for_sandbox(const struct key_view *view, struct refusal *refusal)
+{
+    const struct sandbox *sandbox = view->resource->sandbox;
+    if (sandbox_has_ended(sandbox) || view->resource->object.deleting) {
+        refusal_set(refusal, REFUSAL_NO_SUCH_KEY, SANDBOX_MISSING_MESSAGE);
+        return step_rest(KEY_REFUSE);
+    }
+    if (!sandbox_is_stopped(sandbox))
+        return step_rest(waiting_is_futile(view, refusal) ? KEY_REFUSE : key_is_awake(view) ? KEY_FORWARD : KEY_HOLD);
+    if (!sandbox->resumes_on_request) {
+        refusal_set(refusal, REFUSAL_ASLEEP, "the sandbox is paused, and only connecting to it resumes it");
+        return step_rest(KEY_REFUSE);
+    }
+    if (!view->waiting || resource_is_pausing(view->resource))
+        return step_rest(KEY_HOLD);
+    return step_act(KEY_HOLD, KEY_RESUME, view->now + pool_sandbox_default_timeout(&view->pool->sandbox));
+}
+
 struct key_step key_decide(const struct key_view *view, struct refusal *refusal)
 {
     const struct resource *resource = view->resource;
     if (!resource)
         return step_when_absent(view);
+    if (resource->sandbox)
+        return step_for_sandbox(view, refusal);
     if (waiting_is_futile(view, refusal))
         return step_rest(KEY_REFUSE);
     if (resource->status.phase == RESOURCE_CLOSING || resource->status.phase == RESOURCE_RELEASED)

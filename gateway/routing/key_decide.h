@@ -26,12 +26,12 @@ struct key_view {
 };
 
 enum key_verdict { KEY_FORWARD, KEY_HOLD, KEY_REFUSE };
-enum key_action { KEY_REST, KEY_CREATE, KEY_CONFIRM_ABSENCE, KEY_RENEW, KEY_ABANDON };
+enum key_action { KEY_REST, KEY_CREATE, KEY_CONFIRM_ABSENCE, KEY_RENEW, KEY_ABANDON, KEY_RESUME };
 
 struct key_step {
     enum key_verdict verdict;
     enum key_action action;
-    instant renew_to;
+    instant renew_to;        /* the activity to record, or the end of a resumed sandbox's timeout */
     instant decide_again_at; /* NEVER if there is no activity left to record */
     instant urgent_at;       /* until then the write is housekeeping */
 };

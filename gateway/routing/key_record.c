@@ -219,19 +219,14 @@ static void pass_turn(struct key_records *records)
     }
 }
 
-/* The server's words can name accounts and addresses, so a client gets them only for its own namespace's quota. */
 static void note_failure(struct key_record *record, const struct kube_response *response)
 {
     const struct routing_context *routing = routing_of(record);
     routing_warn(routing, "cannot write a KeyedResource", response->message);
     record->retry_at =
         clock_cached(routing->process) + random_backoff(routing->process, ++record->failures, 100, SECOND);
-    const char *quota = response->outcome == KUBE_FORBIDDEN ? strstr(response->message, "exceeded quota") : NULL;
     record->failure = memory_new(struct refusal);
-    refusal_set(record->failure, REFUSAL_API_UNAVAILABLE, "cannot record the key: %s",
-                quota                                   ? quota
-                : response->outcome == KUBE_UNAVAILABLE ? "the Kubernetes API does not answer"
-                                                        : "the Kubernetes API refuses; the gateway's log says why");
+    refusal_of_write(record->failure, "the key", response);
 }
 
 /* Returns whether the cache has to catch up before the next decision. */
@@ -289,15 +284,27 @@ static void on_write_done(void *context, const char *late)
         record->records->listener->changed(record->owner);
 }
 
+static cJSON *body_of(const struct key_record *record, const struct key_step *step)
+{
+    switch (step->action) {
+    case KEY_CREATE:
+        return resource_new_json(record->records->context->pool, record->key, clock_wall(routing_of(record)->process));
+    case KEY_ABANDON:
+        return resource_abandonment_json(record->resource);
+    case KEY_RESUME:
+        return sandbox_change_json(&record->resource->object, SANDBOX_RUNNING, step->renew_to);
+    default:
+        return resource_renewal_json(record->resource, step->renew_to);
+    }
+}
+
 static void send_write(struct key_record *record, const struct key_step *step, bool routine)
 {
     struct key_records *records = record->records;
     const struct routing_context *routing = routing_of(record);
     const struct pool *pool = records->context->pool;
     bool create = step->action == KEY_CREATE;
-    AUTO_JSON cJSON *body = create ? resource_new_json(pool, record->key, clock_wall(routing->process))
-                            : step->action == KEY_ABANDON ? resource_abandonment_json(record->resource)
-                                                          : resource_renewal_json(record->resource, step->renew_to);
+    AUTO_JSON cJSON *body = body_of(record, step);
     const struct kube_request request = {
         .verb = create ? KUBE_CREATE : KUBE_MERGE_PATCH,
         .type = &resource_type,
@@ -326,6 +333,8 @@ static void on_looked_up(void *context, const char *failure)
     if (failure) {
         routing_warn(routing_of(record), "cannot confirm that a key does not exist", failure);
         refusal_set(&refusal, REFUSAL_API_UNAVAILABLE, "cannot look the key up: the Kubernetes API does not answer");
+    } else if (record->records->context->pool->sandbox.present) {
+        refusal_set(&refusal, REFUSAL_NO_SUCH_KEY, SANDBOX_MISSING_MESSAGE);
     } else {
         refusal_set(&refusal, REFUSAL_NO_SUCH_KEY, "the key has no KeyedResource, and this pool creates none");
     }

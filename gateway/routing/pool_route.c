@@ -134,6 +134,11 @@ const struct pool *pool_route_pool(const struct pool_route *route)
     return route->context.pool;
 }
 
+int pool_route_pending_keys(const struct pool_route *route)
+{
+    return (int)informer_index_count(route->context.routing->pending_keys_by_pool, route->context.pool->object.key);
+}
+
 void pool_route_count(struct pool_route *route, const struct request_outcome *outcome)
 {
     pool_metrics_count(pool_load_metrics(route->load), outcome);
@@ -230,6 +235,12 @@ void pool_route_expire(struct routed_request *request)
     routed_request_refuse(request, &refusal);
 }
 
+void pool_route_withdraw(struct routed_request *request)
+{
+    release(request);
+    routed_request_free(request);
+}
+
 void pool_route_close(struct routed_request *request, const struct request_outcome *outcome)
 {
     const struct routed_state *state = routed_request_state(request);
@@ -237,8 +248,7 @@ void pool_route_close(struct routed_request *request, const struct request_outco
         pool_load_note_finished(state->pool->load, routed_request_seconds(request), outcome->long_lived);
     if (state->pool)
         pool_route_count(state->pool, outcome);
-    release(request);
-    routed_request_free(request);
+    pool_route_withdraw(request);
 }
 
 struct destination pool_route_destination(const struct routed_request *request)

@@ -16,6 +16,8 @@ struct routing_context;
 
 /* The last version of the Pool that decoded. */
 const struct pool *pool_route_pool(const struct pool_route *route);
+/* How many of its keys the cache shows as waiting for an instance. */
+int pool_route_pending_keys(const struct pool_route *route);
 /* For a request that is refused before it is opened. */
 void pool_route_count(struct pool_route *route, const struct request_outcome *outcome);
 
@@ -31,6 +33,9 @@ bool pool_route_retry_elsewhere(struct routed_request *request);
 void pool_route_expire(struct routed_request *request);
 /* Counts and frees it. */
 void pool_route_close(struct routed_request *request, const struct request_outcome *outcome);
+
+/* Frees one that has only waited for its key, and does not count it. */
+void pool_route_withdraw(struct routed_request *request);
 
 /* Where a granted request goes. It is valid until the loop runs. */
 struct destination {

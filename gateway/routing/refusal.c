@@ -1,5 +1,7 @@
 #include "gateway/routing/refusal.h"
 
+#include "kube/client.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -14,6 +16,16 @@ bool refusal_set(struct refusal *refusal, enum refusal_reason reason, const char
     return false;
 }
 
+/* The server's words can name accounts and addresses, so a client gets them only for its own namespace's quota. */
+void refusal_of_write(struct refusal *refusal, const char *what, const struct kube_response *response)
+{
+    const char *quota = response->outcome == KUBE_FORBIDDEN ? strstr(response->message, "exceeded quota") : NULL;
+    refusal_set(refusal, REFUSAL_API_UNAVAILABLE, "cannot record %s: %s", what,
+                quota                                   ? quota
+                : response->outcome == KUBE_UNAVAILABLE ? "the Kubernetes API does not answer"
+                                                        : "the Kubernetes API refuses; the gateway's log says why");
+}
+
 const char *refusal_name(enum refusal_reason reason)
 {
     static const char *const names[REFUSAL_REASON_COUNT] = {
@@ -24,6 +36,7 @@ const char *refusal_name(enum refusal_reason reason)
         [REFUSAL_NO_SUCH_POOL] = "NoSuchPool",
         [REFUSAL_NO_SUCH_KEY] = "NoSuchKey",
         [REFUSAL_REQUEST_TIMEOUT] = "RequestTimeout",
+        [REFUSAL_CONFLICT] = "Conflict",
         [REFUSAL_TOO_MANY_HELD] = "TooManyHeld",
         [REFUSAL_TOO_MANY_PENDING] = "TooManyPending",
         [REFUSAL_TOO_MANY_REQUESTS] = "TooManyRequests",

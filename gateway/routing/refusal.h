@@ -3,6 +3,10 @@
 
 #include "base/error.h"
 
+#define SANDBOX_MISSING_MESSAGE "the sandbox has ended, or never existed"
+
+struct kube_response;
+
 enum refusal_reason {
     REFUSAL_BAD_REQUEST,
     REFUSAL_BAD_KEY,
@@ -11,6 +15,7 @@ enum refusal_reason {
     REFUSAL_NO_SUCH_POOL,
     REFUSAL_NO_SUCH_KEY,
     REFUSAL_REQUEST_TIMEOUT,
+    REFUSAL_CONFLICT,
     REFUSAL_TOO_MANY_HELD,
     REFUSAL_TOO_MANY_PENDING,
     REFUSAL_TOO_MANY_REQUESTS,
@@ -39,5 +44,7 @@ struct refusal {
 
 /* Returns false, so that a failing function can end with it. */
 PRINTF_LIKE(3) bool refusal_set(struct refusal *refusal, enum refusal_reason reason, const char *format, ...);
+/* For a write of `what` that has failed. */
+void refusal_of_write(struct refusal *refusal, const char *what, const struct kube_response *response);
 /* Such as NoSuchPool. */
 const char *refusal_name(enum refusal_reason reason);

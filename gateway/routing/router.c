@@ -52,7 +52,7 @@ static void stop_serving(struct router *router, struct served_pool *served)
 
 static bool has_gateway(const struct pool *pool)
 {
-    return pool && !pool->object.deleting && (pool->object.error || pool->gateway.present);
+    return pool && !pool->object.deleting && (pool->object.error || pool_uses_gateways(pool));
 }
 
 static void on_pool(void *context, const void *before, const void *after)
@@ -86,7 +86,7 @@ static void acknowledge_leaving(struct router *router, const struct pod *before,
         reporter_note(router->context.reporter, began_drain || began_to_end ? REPORT_AT_ONCE : REPORT_SOON);
     } else if (began_drain && pod->pool_key) {
         const struct pool *pool = informer_get(router->context.pools, pod->pool_key);
-        if (!pool || pool->object.error || pool->gateway.present)
+        if (!pool || pool->object.error || pool_uses_gateways(pool))
             reporter_note(router->context.reporter, REPORT_AT_ONCE);
     }
 }
