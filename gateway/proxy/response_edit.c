@@ -131,6 +131,7 @@ static void append_refresh(struct buffer *out, const struct response_edit *edit,
 /* A cookie without a Path gets the directory of the address that the browser asked for, which has the prefix. */
 static void append_cookie(struct buffer *out, const struct response_edit *edit, struct slice cookie)
 {
+    bool ends_with_separator = cookie.data[cookie.length - 1] == ';';
     buffer_append_slice(out, slice_take(&cookie, ';'));
     while (cookie.length) {
         struct slice attribute = slice_take(&cookie, ';');
@@ -145,6 +146,8 @@ static void append_cookie(struct buffer *out, const struct response_edit *edit, 
             buffer_append_slice(out, attribute);
         }
     }
+    if (ends_with_separator)
+        buffer_append_slice(out, SLICE(";"));
 }
 
 static bool is_named(const struct http_field *field, const char *name)

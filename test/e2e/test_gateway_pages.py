@@ -111,6 +111,7 @@ def test_the_prefix_is_put_back_once(stage, gateway):
         ("Refresh", "3; URL='/next'", f"3; URL={prefix}/next"),
         ("Set-Cookie", "a=b; path=/; HttpOnly", f"a=b; Path={prefix}/; HttpOnly"),
         ("Set-Cookie", f"a=b; Path={prefix}/x", f"a=b; Path={prefix}/x"),
+        ("Set-Cookie", "a=b;; Path=/;;", f"a=b;; Path={prefix}/;;"),
         ("Set-Cookie", "__Host-a=b; Path=/; Secure", "__Host-a=b; Path=/; Secure"),
         ("Set-Cookie", "berth_token=planted; Path=/", None),
     ]:
