@@ -25,7 +25,7 @@ instant instance_failover_at(const struct pod *pod, const struct pool *pool)
     return pod->readiness_changed_at + SECOND + pool->keys.failover_after;
 }
 
-instant instance_requests_end_at(const struct pod *pod, const struct pool *pool)
+instant instance_requests_end_at(const struct pod *pod, const struct pool *pool, instant deletion_seen_at)
 {
     int shares = pool->keys.close.kind == HANDLER_NONE ? 1 : 2;
     instant drained_at = pod->ledger.draining_since;
@@ -34,8 +34,13 @@ instant instance_requests_end_at(const struct pod *pod, const struct pool *pool)
         return end;
     /* Without `close`, the app has its whole grace period to finish them. With it, SIGTERM may be the end. */
     int seconds = shares > 1 && pod->sleep_seconds ? MIN(pod->sleep_seconds, pod->grace_seconds) : pod->grace_seconds;
-    /* The time of the deletion is cut to whole seconds. With `close`, requests err on the short side. */
-    return MIN(end, pod->deleted_at + (shares > 1 ? 0 : SECOND) + seconds * SECOND / shares);
+    /*
+     * The time of the deletion is cut to whole seconds, which could cost a short window's requests all of their share.
+     * A leader that saw it within that second knows better. If not, and with `close`, requests err on the short side.
+     */
+    bool seen_in_time = deletion_seen_at > pod->deleted_at && deletion_seen_at < pod->deleted_at + SECOND;
+    instant deleted_at = shares == 1 ? pod->deleted_at + SECOND : seen_in_time ? deletion_seen_at : pod->deleted_at;
+    return MIN(end, deleted_at + seconds * SECOND / shares);
 }
 
 static instant evacuate_at(const struct instance_view *view)

@@ -49,7 +49,10 @@ struct instance_step instance_decide(const struct instance_view *view, instant w
 enum instance_state instance_decide_state(const struct instance_view *view);
 /* What it should tell evictions and autoscalers. */
 enum mark instance_decide_mark(const struct instance_view *view, instant wall);
-/* Until when the open requests of a leaving pod's keys may go on, so that `close` still has its time. Else NEVER. */
-instant instance_requests_end_at(const struct pod *pod, const struct pool *pool);
+/*
+ * Until when the open requests of a leaving pod's keys may go on, so that `close` still has its time. Else NEVER.
+ * `deletion_seen_at` is when this leader first saw the pod as deleted.
+ */
+instant instance_requests_end_at(const struct pod *pod, const struct pool *pool, instant deletion_seen_at);
 /* When the keys of a pod that stays unready are given up on, or NEVER. */
 instant instance_failover_at(const struct pod *pod, const struct pool *pool);

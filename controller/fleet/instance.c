@@ -34,6 +34,7 @@ struct instance {
     const struct pod *pod;
     char *leaving_version;
     instant seen_at, ready_at, unready_since;
+    instant deletion_seen_at; /* wall */
     int in_flight;
     struct cause *volume_trouble;
     bool missing, was_ready, knows_gateways, volume_is_fresh;
@@ -147,6 +148,11 @@ bool instance_is_waking(const struct instance *instance)
 instant instance_seen_at(const struct instance *instance)
 {
     return instance->seen_at;
+}
+
+instant instance_deletion_seen_at(const struct instance *instance)
+{
+    return instance->deletion_seen_at;
 }
 
 bool instance_is_leaving(const struct instance *instance)
@@ -589,6 +595,8 @@ struct instance *instance_table_observe(struct instance_table *table, const stru
     const struct pod *before = instance->pod;
     bool has_stopped = pod->stopped && !(before && before->stopped);
     instance->health_changed |= before && health_differs(instance, pod);
+    if (pod->object.deleting && !instance->deletion_seen_at)
+        instance->deletion_seen_at = clock_wall(table->process);
     if (pod_is_leaving(pod) && !instance->leaving_version)
         instance->leaving_version = text_copy(pod->object.version);
     instance->pod = object_retain(pod);

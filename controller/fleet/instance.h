@@ -40,6 +40,8 @@ bool instance_was_ready(const struct instance *instance);
 bool instance_is_waking(const struct instance *instance);
 /* When this leader first saw it. Monotonic. */
 instant instance_seen_at(const struct instance *instance);
+/* On the wall clock; 0 unless its Pod is being deleted. */
+instant instance_deletion_seen_at(const struct instance *instance);
 /* Whether it drains or terminates. */
 bool instance_is_leaving(const struct instance *instance);
 /* Whether its Pod has left the cache, and the API server has not yet said what became of it. */

@@ -9,7 +9,8 @@ static instant in_use_until(const struct instance *instance)
     /* If the label cannot be written, gateways never learn of the drain, and waiting for them is of no use. */
     if (instance_write_refusal(instance) && !pod_is_leaving(pod))
         return 0;
-    return MIN(instance_requests_end_at(pod, pool), instance_failover_at(pod, pool));
+    return MIN(instance_requests_end_at(pod, pool, instance_deletion_seen_at(instance)),
+               instance_failover_at(pod, pool));
 }
 
 struct binding_view binding_view_of(const struct fleet *fleet, const struct binding *binding, bool task_runs,

@@ -269,9 +269,11 @@ TEST(requests_get_half_of_the_time_that_close_needs_too)
     static const struct {
         const struct pool *pool;
         struct pod pod;
-        instant end;
+        instant end, seen_at;
     } rows[] = {
         {&handled, {.ready = true}, NEVER},
+        {&handled, {.object.deleting = true, .deleted_at = NOW, .grace_seconds = 2}, NOW + 1950, NOW + 950},
+        {&handled, {.object.deleting = true, .deleted_at = NOW, .grace_seconds = 2}, NOW + 1000, NOW + 1200},
         {&handled, {.ledger.draining_since = NOW}, NOW + 250},
         {&plain, {.ledger.draining_since = NOW}, NOW + 500},
         {&handled, {.object.deleting = true, .deleted_at = NOW, .grace_seconds = 40, .sleep_seconds = 10}, NOW + 5000},
@@ -280,7 +282,7 @@ TEST(requests_get_half_of_the_time_that_close_needs_too)
         {&plain, {.object.deleting = true, .deleted_at = NOW, .grace_seconds = 30, .sleep_seconds = 10}, NOW + 31000},
     };
     for (size_t i = 0; i < ARRAY_LENGTH(rows); i++)
-        assert_int_equal(instance_requests_end_at(&rows[i].pod, rows[i].pool), rows[i].end);
+        assert_int_equal(instance_requests_end_at(&rows[i].pod, rows[i].pool, rows[i].seen_at), rows[i].end);
 }
 
 TEST(a_claim_goes_only_when_the_key_is_safe_to_move)
