@@ -1,6 +1,8 @@
 #include "agent/server.h"
 
 #include "agent/commands/service.h"
+#include "agent/files/files.h"
+#include "agent/ports/ports.h"
 #include "agent/rpc/call.h"
 #include "agent/rpc/reply.h"
 #include "agent/runs/runs.h"
@@ -27,6 +29,8 @@ struct agent_server {
     struct listener *listener;
     struct h1_server *http;
     struct rpc_server *rpc;
+    struct files *files;
+    struct ports *ports;
     struct children *children;
     struct runs *runs;
     struct command_service *commands;
@@ -35,6 +39,8 @@ struct agent_server {
 static void start_services(struct agent_server *server, struct loop *loop)
 {
     server->rpc = rpc_server_new(loop_process(loop));
+    server->files = files_new(loop, server->options.container, server->rpc, network_budget(server->network));
+    server->ports = ports_new(server->network);
     server->children = children_new(loop, network_budget(server->network));
     server->runs = runs_new(loop_process(loop), server->children, server->options.container, server->options.restarted);
     server->commands =
@@ -47,12 +53,18 @@ static void stop_services(struct agent_server *server)
     rpc_server_free(server->rpc);
     runs_free(server->runs);
     command_service_free(server->commands);
+    files_free(server->files);
+    ports_free(server->ports);
     children_free(server->children);
 }
 
 static void dispatch(struct agent_server *server, struct http_stream *stream, const struct http_head *request)
 {
-    if (slice_equal(request->path, SLICE("/health")))
+    if (http_head_find(request, SLICE(AGENT_FIELD_PORT)).data)
+        ports_handle(server->ports, stream, request, address_port(agent_server_address(server)));
+    else if (slice_equal(request->path, SLICE("/files")))
+        files_handle(server->files, stream, request);
+    else if (slice_equal(request->path, SLICE("/health")))
         reply_json(stream, 204, NULL);
     else if (!runs_handle(server->runs, stream, request) && !rpc_server_handle(server->rpc, stream, request))
         reply_error(stream, 404, "the sandbox's agent has no call %.*s", (int)MIN(request->path.length, 200),

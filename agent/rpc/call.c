@@ -124,6 +124,23 @@ void rpc_answer(struct rpc_call *call, const cJSON *message)
     }
 }
 
+void rpc_answer_text(struct rpc_call *call, struct slice json, bool last)
+{
+    struct http_field type = {SLICE("Content-Type"), SLICE("application/json")};
+    struct http_head head = {.status = 200,
+                             .reason = SLICE("OK"),
+                             .length = json.length,
+                             .has_length = last,
+                             .fields = &type,
+                             .field_count = 1};
+    http_stream_write(call->stream, &(struct http_part){call->answering ? NULL : &head, json, .end = last});
+    call->answering = true;
+    if (last) {
+        http_stream_close(call->stream);
+        forget(call);
+    }
+}
+
 void rpc_fail(struct rpc_call *call, enum rpc_code code, const char *format, ...)
 {
     AUTO_BUFFER struct buffer message = {0};
@@ -133,7 +150,10 @@ void rpc_fail(struct rpc_call *call, enum rpc_code code, const char *format, ...
     va_end(arguments);
     AUTO_JSON cJSON *end = cJSON_CreateObject();
     json_set(end, "error", rpc_error_json(code, buffer_slice(&message).data));
-    if (kind_of(call) == RPC_UNARY) {
+    if (kind_of(call) == RPC_UNARY && call->answering) {
+        http_stream_close(call->stream);
+        forget(call);
+    } else if (kind_of(call) == RPC_UNARY) {
         reply_json(call->stream, rpc_code_status(code), json_at(end, "error"));
         forget(call);
     } else {

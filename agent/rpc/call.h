@@ -68,6 +68,9 @@ void rpc_next(struct rpc_call *call);
 
 /* Sends the only message of the answer, and ends the call. NULL is the empty message. */
 void rpc_answer(struct rpc_call *call, const cJSON *message);
+/* A unary call's answer as JSON text, whole or in pieces. The last ends the call. A failure after the first cuts it
+ * off. */
+void rpc_answer_text(struct rpc_call *call, struct slice json, bool last);
 PRINTF_LIKE(3) void rpc_fail(struct rpc_call *call, enum rpc_code code, const char *format, ...);
 /* Fails the call because rpc_hold found no room. */
 void rpc_fail_for_room(struct rpc_call *call);

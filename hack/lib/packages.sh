@@ -4,7 +4,7 @@
 
 BUILD_PACKAGES=(gcc libc6-dev cmake:cmake ninja-build:ninja pkg-config:pkg-config libcurl4-openssl-dev libcjson-dev
   libyaml-dev libwebsockets-dev libwebsockets-evlib-uv libuv1-dev libssl-dev 'libllhttp-dev|node-llhttp' libnghttp2-dev
-  libcmocka-dev)
+  zlib1g-dev libcmocka-dev)
 FUZZ_PACKAGES=(clang:clang libclang-rt-dev)
 LINT_PACKAGES=(git:git curl:curl clang-format:clang-format clang-tidy:clang-tidy shellcheck:shellcheck mypy
   python3-typeshed)
