@@ -193,6 +193,9 @@ def test_a_signal_and_a_timeout_reach_the_children(agent):
     script = 'sleep 100 & timeout 100 sh -c "echo $! \\$\\$; exec sleep 100" & wait'
     stream, command = start(agent, script)
     children = next_output(stream).decode().split()
+    # This timeout ends only the attachment.
+    brief = agent.stream("process.Process/Connect", command, {"Connect-Timeout-Ms": "50"})
+    assert len(list(brief)) == 1 and brief.end["error"]["code"] == "deadline_exceeded"
     agent.call("process.Process/SendSignal", {**command, "signal": "SIGNAL_SIGTERM"})
     assert finish(stream)[1]["status"] == "signal: terminated"
     assert_ends(*children)
@@ -200,8 +203,6 @@ def test_a_signal_and_a_timeout_reach_the_children(agent):
     stream, command = start(agent, script, {"Connect-Timeout-Ms": "2000"})
     children = next_output(stream).decode().split()
     stream.close()
-    brief = agent.stream("process.Process/Connect", command, {"Connect-Timeout-Ms": "50"})
-    assert len(list(brief)) == 1 and brief.end["error"]["code"] == "deadline_exceeded"
     patient = agent.stream("process.Process/Connect", command)
     assert list(patient)[-1]["event"]["end"]["error"] == "signal: killed at its timeout"
     assert_ends(*children)
