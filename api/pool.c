@@ -263,6 +263,9 @@ static void decode_status(struct pool_status *status, const cJSON *object)
         .resources = json_int(json_at(json, "resources"), 0),
         .desired = json_int(json_at(json, "desired"), 0),
     };
+    status->waiting.keys = json_int(json_at(json, "waitingKeys"), 0);
+    status->waiting.tasks = json_int(json_at(json, "queuedTasks"), 0);
+    status->has_selector = json_at(json, "selector") != NULL;
     status->load = strtod(json_string(json_at(json, "load"), "0"), NULL);
     snprintf(status->revision, REVISION_SIZE, "%s", json_string(json_at(json, "revision"), ""));
     snprintf(status->ready_revision, REVISION_SIZE, "%s", json_string(json_at(json, "readyRevision"), ""));
@@ -271,6 +274,7 @@ static void decode_status(struct pool_status *status, const cJSON *object)
     condition_decode(&status->ready, object, "Ready");
     condition_decode(&status->available, object, "Available");
     condition_decode(&status->progressing, object, "Progressing");
+    condition_decode(&status->rolled_out, object, "RolledOut");
     condition_decode(&status->disruption_ready, object, "DisruptionReady");
 }
 
@@ -318,6 +322,7 @@ static void destroy(struct object *object)
     condition_destroy(&pool->status.ready);
     condition_destroy(&pool->status.available);
     condition_destroy(&pool->status.progressing);
+    condition_destroy(&pool->status.rolled_out);
     condition_destroy(&pool->status.disruption_ready);
 }
 

@@ -82,13 +82,20 @@ struct pool_counts {
     int instances, ready, idle, busy, draining, resources, desired;
 };
 
+/* Work that has no place yet. */
+struct pool_waiting {
+    int keys, tasks;
+};
+
 struct pool_status {
     int64_t observed_generation;
     struct pool_counts counts;
+    struct pool_waiting waiting;
+    bool has_selector;
     double load;
     char revision[REVISION_SIZE], ready_revision[REVISION_SIZE];
     instant rollout_started_at, rollout_stepped_at;
-    struct condition ready, available, progressing, disruption_ready;
+    struct condition ready, available, progressing, rolled_out, disruption_ready;
 };
 
 struct pool {

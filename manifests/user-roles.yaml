@@ -11,7 +11,7 @@ rules:
   resources: [pools, keyedresources, tasks, cyclejobs]
   verbs: [get, list, watch]
 - apiGroups: [berth.dev]
-  resources: [pools/status, keyedresources/status, tasks/status, cyclejobs/status]
+  resources: [pools/status, keyedresources/status, tasks/status, cyclejobs/status, pools/scale]
   verbs: [get]
 ---
 # Statuses and GatewayReports are Berth's own records, which it acts on, so editors do not write them.
@@ -26,6 +26,9 @@ rules:
 - apiGroups: [berth.dev]
   resources: [pools, keyedresources, tasks, cyclejobs]
   verbs: [create, update, patch, delete, deletecollection]
+- apiGroups: [berth.dev]
+  resources: [pools/scale]
+  verbs: [update, patch]
 ---
 # The rest of what the one-namespace install grants, because nobody may grant more than they hold.
 apiVersion: rbac.authorization.k8s.io/v1

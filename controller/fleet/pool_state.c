@@ -348,6 +348,13 @@ void pool_state_set_demand(struct pool_state *state, enum demand_kind kind, int 
     mark_dirty(state, &state->counts_changed);
 }
 
+void pool_state_set_queued_tasks(struct pool_state *state, int count)
+{
+    if (count != state->figures.queued_tasks)
+        mark_dirty(state, &state->counts_changed);
+    state->figures.queued_tasks = count;
+}
+
 void pool_state_set_creating(struct pool_state *state, int count)
 {
     if (count < state->figures.creating && state->figures.demand[DEMAND_WAKES])

@@ -50,6 +50,7 @@ struct pool_figures {
     int closing;     /* instances that drain and still have tenants */
     int creating;    /* spares that have been ordered, and that the cache does not show yet */
     int demand[DEMAND_COUNT];
+    int queued_tasks;    /* that wait for a slot and could run here, whatever other pools could run them too */
     int in_flight, held; /* requests, as the live gateways report them */
     duration start_time; /* smoothed, from a pod's creation until it is ready */
     instant worked_at;   /* monotonic */
@@ -97,6 +98,7 @@ struct instance *pool_state_pick(const struct pool_state *state);
 struct instance *pool_state_pick_other(const struct pool_state *state, const struct instance *avoided);
 
 void pool_state_set_demand(struct pool_state *state, enum demand_kind kind, int count);
+void pool_state_set_queued_tasks(struct pool_state *state, int count);
 void pool_state_set_creating(struct pool_state *state, int count);
 /* While a pool cannot grow, new keys may also use the room on busy instances of an old revision. */
 void pool_state_set_overflowing(struct pool_state *state, bool overflowing);

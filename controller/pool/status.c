@@ -1,6 +1,7 @@
 /* Judges a Pool's conditions, compares them with what it shows, and encodes them. */
 #include "controller/pool/status.h"
 
+#include "api/names.h"
 #include "base/text.h"
 #include "controller/fleet/pool_state.h"
 
@@ -47,6 +48,21 @@ static void judge_rollout(struct pool_summary *summary, const struct pool_view *
     summary->progressing = condition_of(true, "RollingOut", "replacing old instances");
 }
 
+/* Having no old instance is not enough: a template that is wanted must also have worked. */
+static struct condition judge_rolled_out(const struct pool_summary *summary, const struct pool_view *view,
+                                         const struct cause *problem)
+{
+    const struct condition *progressing = &summary->progressing;
+    if (summary->rollout_started_at)
+        return condition_of(false, progressing->reason, progressing->message);
+    if (view->proven)
+        return condition_of(true, progressing->reason, progressing->message);
+    if (!summary->counts.desired)
+        return condition_of(true, "ScaledToZero", "no instance is wanted, so the current template has not been tried");
+    return problem ? condition_failing(problem)
+                   : condition_of(false, "Starting", "no instance of the current template has been ready yet");
+}
+
 void status_judge(struct pool_summary *summary, const struct pool_view *view, const struct plan *plan,
                   const struct cause *problem)
 {
@@ -55,6 +71,7 @@ void status_judge(struct pool_summary *summary, const struct pool_view *view, co
                          : plan->desired       ? condition_of(false, "NoInstanceReady", "no instance is ready")
                                                : condition_of(true, "ScaledToZero", "");
     judge_rollout(summary, view, problem);
+    summary->rolled_out = judge_rolled_out(summary, view, problem);
 }
 
 static struct condition kept_or_invalid(const struct condition *condition)
@@ -67,6 +84,7 @@ struct pool_summary status_of_invalid(const struct pool *pool)
     const struct pool_status *status = &pool->status;
     return (struct pool_summary){
         .counts = status->counts,
+        .waiting = status->waiting,
         .load = status->load,
         .revision = status->revision,
         .ready_revision = status->ready_revision,
@@ -75,6 +93,7 @@ struct pool_summary status_of_invalid(const struct pool *pool)
         .ready = condition_of(false, "Invalid", pool->object.error),
         .available = kept_or_invalid(&status->available),
         .progressing = kept_or_invalid(&status->progressing),
+        .rolled_out = condition_of(false, "Invalid", pool->object.error),
         .disruption_ready = status->disruption_ready,
     };
 }
@@ -94,6 +113,7 @@ enum status_change status_compare(const struct pool *pool, const struct pool_sum
     if (status->observed_generation != pool->object.generation || !condition_says(&status->ready, summary->ready) ||
         !condition_says(&status->available, summary->available) ||
         !condition_says(&status->progressing, summary->progressing) ||
+        !condition_says(&status->rolled_out, summary->rolled_out) || !status->has_selector ||
         !text_equal(status->revision, summary->revision) ||
         !text_equal(status->ready_revision, summary->ready_revision) ||
         status->rollout_started_at != summary->rollout_started_at ||
@@ -101,6 +121,8 @@ enum status_change status_compare(const struct pool *pool, const struct pool_sum
         return STATUS_CONDITIONS;
     if (memcmp(&status->counts, &summary->counts, sizeof status->counts) != 0)
         return STATUS_COUNTS;
+    if (status->waiting.keys != summary->waiting.keys || status->waiting.tasks != summary->waiting.tasks)
+        return STATUS_WAITING;
     return fabs(status->load - shown_load(summary->load)) > 0.01 ? STATUS_LOAD : STATUS_SAME;
 }
 
@@ -110,6 +132,7 @@ cJSON *status_json(const struct pool *pool, const struct pool_summary *summary, 
     int64_t generation = pool->object.generation;
     char load[32];
     snprintf(load, sizeof load, "%.10g", shown_load(summary->load));
+    AUTO_FREE char *selector = text_format(LABEL_POOL "=%s", pool->object.name);
     cJSON *json = cJSON_CreateObject();
     json_set_integer(json, "observedGeneration", generation);
     json_set_integer(json, "instances", counts->instances);
@@ -119,6 +142,9 @@ cJSON *status_json(const struct pool *pool, const struct pool_summary *summary, 
     json_set_integer(json, "draining", counts->draining);
     json_set_integer(json, "resources", counts->resources);
     json_set_integer(json, "desired", counts->desired);
+    json_set_integer(json, "waitingKeys", summary->waiting.keys);
+    json_set_integer(json, "queuedTasks", summary->waiting.tasks);
+    json_set_string(json, "selector", selector);
     json_set_string(json, "load", load);
     json_set_string(json, "revision", summary->revision);
     json_set_string(json, "readyRevision", *summary->ready_revision ? summary->ready_revision : NULL);
@@ -131,6 +157,7 @@ cJSON *status_json(const struct pool *pool, const struct pool_summary *summary, 
     condition_append(json, "Ready", summary->ready, &pool->status.ready, generation, wall);
     condition_append(json, "Available", summary->available, &pool->status.available, generation, wall);
     condition_append(json, "Progressing", summary->progressing, &pool->status.progressing, generation, wall);
+    condition_append(json, "RolledOut", summary->rolled_out, &pool->status.rolled_out, generation, wall);
     if (summary->disruption_ready.reason)
         condition_append(json, "DisruptionReady", summary->disruption_ready, &pool->status.disruption_ready, generation,
                          wall);

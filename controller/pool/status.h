@@ -7,10 +7,11 @@
 /* Borrows its strings. */
 struct pool_summary {
     struct pool_counts counts;
+    struct pool_waiting waiting;
     double load;
     const char *revision, *ready_revision;
     instant rollout_started_at, rollout_stepped_at;
-    struct condition ready, available, progressing;
+    struct condition ready, available, progressing, rolled_out;
     struct condition disruption_ready; /* left out if it has no reason */
     duration stalls_in;                /* until the rollout passes its progressDeadline, or NEVER */
 };
@@ -23,7 +24,7 @@ void status_judge(struct pool_summary *summary, const struct pool_view *view, co
 /* For a Pool that does not decode: all stays as it is, and Ready says why. */
 struct pool_summary status_of_invalid(const struct pool *pool);
 
-enum status_change { STATUS_SAME, STATUS_LOAD, STATUS_COUNTS, STATUS_CONDITIONS };
+enum status_change { STATUS_SAME, STATUS_LOAD, STATUS_WAITING, STATUS_COUNTS, STATUS_CONDITIONS };
 
 /* The weightiest way in which the summary differs from what the Pool says. */
 enum status_change status_compare(const struct pool *pool, const struct pool_summary *summary);

@@ -7,11 +7,14 @@
 #include "controller/runtime/write.h"
 
 #define OBSTACLE_PAUSE_PER_KEY 50
+/* Every key and Task waits for a moment. Only a number that stays wrong for this long is worth a write of its own. */
+#define WAITING_PATIENCE SECOND
 
 struct status_writer {
     const struct runtime *runtime;
     struct pool_state *state;
     instant written_at, obstacle_set_at; /* monotonic */
+    instant waiting_differs_since;       /* the same, or 0 while the status has the right numbers */
 };
 
 struct status_writer *status_writer_new(const struct runtime *runtime, struct pool_state *state)
@@ -65,6 +68,7 @@ static struct pool_summary summarize(const struct pool_state *state, const struc
                                      const struct cause *problem)
 {
     const struct pool_view *view = findings->view;
+    const struct pool_figures *figures = pool_state_figures(state);
     struct pool_summary summary = {
         .counts = {.instances = pool_state_instance_count(state) - pool_state_total(state, PHASE_TERMINATING),
                    .ready = pool_state_set_size(state, SET_SERVING),
@@ -73,6 +77,7 @@ static struct pool_summary summarize(const struct pool_state *state, const struc
                    .draining = view->draining,
                    .resources = findings->resources,
                    .desired = findings->plan->desired},
+        .waiting = {figures->demand[DEMAND_KEYS], figures->queued_tasks},
         .load = view->load,
         .revision = view->pool->revision,
         .ready_revision = pool_state_ready_revision(state),
@@ -113,9 +118,20 @@ static void tell_waiting_keys(struct status_writer *writer, const struct cause *
     pool_state_set_obstacle(writer->state, cause);
 }
 
-void status_writer_report(struct status_writer *writer, const struct pool_findings *findings, struct work *work)
+static duration pause_before_write(struct status_writer *writer, enum status_change change, instant now)
 {
     static const duration pauses[] = {[STATUS_LOAD] = 5 * SECOND, [STATUS_COUNTS] = 500, [STATUS_CONDITIONS] = 100};
+    if (change != STATUS_WAITING) {
+        writer->waiting_differs_since = 0;
+        return change == STATUS_SAME ? NEVER : writer->written_at + pauses[change] - now;
+    }
+    if (!writer->waiting_differs_since)
+        writer->waiting_differs_since = now;
+    return MAX(writer->waiting_differs_since, writer->written_at) + WAITING_PATIENCE - now;
+}
+
+void status_writer_report(struct status_writer *writer, const struct pool_findings *findings, struct work *work)
+{
     const struct pool_view *view = findings->view;
     const struct plan *plan = findings->plan;
     instant now = clock_monotonic(writer->runtime->process);
@@ -126,8 +142,7 @@ void status_writer_report(struct status_writer *writer, const struct pool_findin
     pool_state_set_overflowing(writer->state, view->waiting && !growing);
     work_after(work, "progress", summary.stalls_in);
 
-    enum status_change change = status_compare(view->pool, &summary);
-    duration pause = change == STATUS_SAME ? NEVER : writer->written_at + pauses[change] - now;
+    duration pause = pause_before_write(writer, status_compare(view->pool, &summary), now);
     work_after(work, "status", pause > 0 ? pause : NEVER);
     if (pause > 0) {
         work_done(work);

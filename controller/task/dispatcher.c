@@ -41,6 +41,7 @@ struct task_pool {
     const struct pool *pool; /* as the catalog has it, or NULL */
     struct list links;
     int64_t waiting; /* the sum of its links' shares */
+    int queued;      /* the members of its links' classes */
 };
 
 /* Says that a pool can run a class. */
@@ -108,6 +109,17 @@ static void enqueue_members(const struct task_class *class)
         reconciler_enqueue(class->dispatcher->options.tasks, waiting->key);
 }
 
+/* Tells each of the class's pools that it has this many more members, or fewer. */
+static void count_members(const struct task_class *class, int change)
+{
+    list_for_each(link, &class->links, struct class_link, class_node) {
+        struct pool_state *state = state_of(class->dispatcher, link->pool);
+        link->pool->queued += change;
+        if (state)
+            pool_state_set_queued_tasks(state, link->pool->queued);
+    }
+}
+
 static void link_class(struct task_class *class)
 {
     for (const struct pool *const *pool = pool_match_pools(class->match); *pool; pool++) {
@@ -116,10 +128,12 @@ static void link_class(struct task_class *class)
         list_append(&class->links, &link->class_node);
         list_append(&link->pool->links, &link->pool_node);
     }
+    count_members(class, (int)class->members.length);
 }
 
 static void unlink_class(struct task_class *class)
 {
+    count_members(class, -(int)class->members.length);
     list_for_each(link, &class->links, struct class_link, class_node) {
         link->pool->waiting -= link->share;
         if (link->share)
@@ -173,6 +187,7 @@ struct waiting_task *waiting_task_new(struct dispatcher *dispatcher, const struc
     *waiting =
         (struct waiting_task){{task->object.created_at, sequence}, .class = class_for(dispatcher, task), .key = key};
     list_append(&waiting->class->members, &waiting->class_node);
+    count_members(waiting->class, 1);
     return waiting;
 }
 
@@ -192,6 +207,7 @@ void waiting_task_free(struct waiting_task *waiting)
         return;
     waiting_task_unqueue(waiting);
     list_remove(&waiting->class_node);
+    count_members(waiting->class, -1);
     if (!waiting->class->members.length)
         class_free(waiting->class);
     free(waiting);

@@ -10,16 +10,25 @@ spec:
   - name: v1alpha1
     served: true
     storage: true
-    subresources: {status: {}}
+    subresources:
+      status: {}
+      scale:
+        specReplicasPath: .spec.scaling.minInstances
+        statusReplicasPath: .status.instances
+        labelSelectorPath: .status.selector
     additionalPrinterColumns:
     - {name: Ready, type: integer, jsonPath: .status.ready}
     - {name: Idle, type: integer, jsonPath: .status.idle}
     - {name: Busy, type: integer, jsonPath: .status.busy}
     - {name: Draining, type: integer, jsonPath: .status.draining, priority: 1}
     - {name: Desired, type: integer, jsonPath: .status.desired}
+    - {name: Max, type: integer, jsonPath: .spec.scaling.maxInstances}
     - {name: Keys, type: integer, jsonPath: .status.resources}
+    - {name: Waiting, type: integer, jsonPath: .status.waitingKeys, description: Keys that wait for an instance.}
+    - {name: Queued, type: integer, jsonPath: .status.queuedTasks, description: Tasks that wait for a slot.}
     - {name: Load, type: string, jsonPath: .status.load, priority: 1}
     - {name: Revision, type: string, jsonPath: .status.revision, priority: 1}
+    - {name: Rollout, type: string, jsonPath: '.status.conditions[?(@.type=="RolledOut")].reason', priority: 1}
     - {name: Status, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
     - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
     - {name: Message, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].message'}
@@ -212,7 +221,7 @@ spec:
                   message: must not be above maxInstances
                 properties:
                   minInstances:
-                    description: The pool never shrinks below this.
+                    description: The pool never shrinks below this. `kubectl scale` and a HorizontalPodAutoscaler set it.
                     type: integer
                     minimum: 0
                     maximum: 100000
@@ -793,6 +802,12 @@ spec:
               draining: {description: Instances that are leaving., type: integer}
               resources: {description: "Its KeyedResources, released ones included.", type: integer}
               desired: {description: The size that the pool is heading for., type: integer}
+              waitingKeys: {description: Keys that wait for an instance., type: integer}
+              queuedTasks:
+                description: >-
+                  Tasks that wait for a slot. A Task in a shared queue counts in every pool that could run it.
+                type: integer
+              selector: {description: "The label selector of its pods, for the scale subresource.", type: string}
               load: {description: "The estimate of concurrent requests, as a decimal number.", type: string}
               revision: {description: The revision of the current template., type: string}
               readyRevision: {description: The newest revision that has had a ready instance., type: string}
@@ -804,8 +819,8 @@ spec:
                   lastStepAt: {description: When it last replaced an instance., type: string, format: date-time}
               conditions:
                 description: >-
-                  Ready, Available, Progressing and, with spec.disruption, DisruptionReady. One that does not hold names
-                  the cause.
+                  Ready, Available, Progressing, RolledOut and, with spec.disruption, DisruptionReady. One that does not
+                  hold names the cause.
                 type: array
                 maxItems: 16
                 x-kubernetes-list-type: map

@@ -17,6 +17,7 @@ spec:
     served: true
     storage: true
     subresources: {status: {}}
+    selectableFields: [{jsonPath: .spec.pool}, {jsonPath: .spec.key}, {jsonPath: .status.phase}]
     additionalPrinterColumns:
     - {name: Pool, type: string, jsonPath: .spec.pool}
     - {name: Queue, type: string, jsonPath: .spec.queue}
