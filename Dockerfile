@@ -1,6 +1,11 @@
 # Berth's image: the binary, the sandboxes' agent, the libraries that they load and a CA bundle. hack/image builds it.
 ARG BASE=docker.io/library/debian:bookworm-slim
 
+# For sandboxes on a cluster that cannot pull an image: hack/image --target python
+FROM ${BASE} AS python
+RUN apt-get update && apt-get install -y --no-install-recommends python3-minimal \
+    && ln -s python3 /usr/bin/python && rm -rf /var/lib/apt/lists/* /var/cache/apt
+
 FROM ${BASE} AS toolchain
 COPY hack/lib/common.sh hack/lib/packages.sh hack/lib/apt-install /source/hack/lib/
 RUN bash -c 'source /source/hack/lib/common.sh && install_packages "${BUILD_PACKAGES[@]}" busybox-static ca-certificates' \

@@ -1,7 +1,5 @@
-# A sandbox for each AI agent. Its commands are Tasks, its files last until it goes idle, and no pod serves two agents.
+# Sandboxes for AI agents, through the E2B SDK. docs/sandboxes.md has the steps.
 # For code that you do not trust, also set a runtimeClassName such as gVisor's, and limit egress with a NetworkPolicy.
-#   kubectl wait btask/first-command --for=condition=Complete
-#   kubectl get btask/first-command -o jsonpath='{.status.result}'
 apiVersion: berth.dev/v1alpha1
 kind: Pool
 metadata:
@@ -9,35 +7,26 @@ metadata:
 spec:
   template:
     spec:
-      securityContext: {runAsNonRoot: true, runAsUser: 65534, seccompProfile: {type: RuntimeDefault}}
+      securityContext: {runAsNonRoot: true, runAsUser: 1000, fsGroup: 1000, seccompProfile: {type: RuntimeDefault}}
       containers:
       - name: sandbox
-        image: busybox:1.36
+        image: python:3.12-slim
         command: [sh, -c, 'trap "exit 0" TERM; sleep inf & wait']
-        workingDir: /tmp
+        workingDir: /work
+        env: [{name: HOME, value: /work}]
+        volumeMounts: [{name: work, mountPath: /work}]
         securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
         resources:
-          limits: {memory: 256Mi}
+          limits: {memory: 512Mi}
   scaling:
     warm: {min: 1, max: 10}
   keys:
-    perInstance: 1
-    idleTimeout: 10m
-    maxLifetime: 8h
-  tasks:
-    handlers:
-    - name: shell
-      # The Task's payload is the script. It is read whole first, so that no command in it can swallow the rest.
-      exec: {command: [sh, -c, 'eval "$(cat)"']}
-      timeout: 5m
----
-apiVersion: berth.dev/v1alpha1
-kind: Task
-metadata:
-  name: first-command
-spec:
-  pool: sandboxes
-  key: agent-7
-  payload: |
-    echo "notes of $BERTH_KEY" >notes.txt
-    cat notes.txt
+    # Lets a sandbox pause. Without it, give /work an emptyDir.
+    volume:
+      name: work
+      claim: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
+      retainFor: 168h
+  sandbox:
+    apiKeys:
+    # No key has this hash. Put in yours: printf %s "$E2B_API_KEY" | sha256sum
+    - {name: agents, sha256: "0000000000000000000000000000000000000000000000000000000000000000"}

@@ -25,10 +25,11 @@ class Connection:
     def close(self):
         self.writer.close()
 
-    async def request(self, method, path, body=None, content_type="application/json"):
-        """Returns the body of a 2xx answer, and raises for any other. `body` is sent as JSON."""
-        payload = b"" if body is None else json.dumps(body).encode()
+    async def request(self, method, path, body=None, content_type="application/json", headers=None):
+        """Returns the body of a 2xx answer, and raises for any other. `body` is sent as JSON, unless it is bytes."""
+        payload = b"" if body is None else body if isinstance(body, bytes) else json.dumps(body).encode()
         head = f"{method} {path} HTTP/1.1\r\nHost: bench\r\nContent-Type: {content_type}\r\n"
+        head += "".join(f"{name}: {value}\r\n" for name, value in (headers or {}).items())
         self.writer.write(f"{head}Content-Length: {len(payload)}\r\n\r\n".encode() + payload)
         answer = (await self.reader.readuntil(b"\r\n\r\n")).lower()
         if b"transfer-encoding: chunked" in answer:

@@ -1,4 +1,4 @@
-"""Runs manifests/examples as they are, but for shorter waits. hack/demo runs hello.yaml and notes.yaml."""
+"""Runs manifests/examples as they are, but for shorter waits. hack/demo runs those that are missing here."""
 
 import asyncio
 
@@ -39,17 +39,6 @@ def test_members_of_a_room_hear_each_other(kube, berth):
             return await listener.recv()
 
     assert asyncio.run(chat()) == "hello"
-
-
-def test_an_agent_keeps_its_files_and_sees_no_others(kube, berth):
-    berth.controller()
-    kube.apply(EXAMPLES / "agent-sandbox.yaml")
-    assert result_of(kube, "first-command")["result"] == "notes of agent-7\n"
-    kube.kubectl("wait", "pool/sandboxes", "kr/sandboxes.agent-7", "--for=condition=Ready", "--timeout=90s")
-
-    for key, files in [("agent-7", "notes.txt\n"), ("agent-8", "")]:
-        assert run_task(kube, key, pool="sandboxes", key=key, payload="ls")["result"] == files
-    assert_runs_a_whole_script(kube, pool="sandboxes", key="agent-7")
 
 
 def test_each_ci_job_uses_up_a_runner(kube, berth):

@@ -10,16 +10,10 @@ import threading
 import pytest
 
 from harness import ROOT, condition, dig, eventually, keyed_pool, request
+from harness.deployed import DEPLOYMENTS, MANIFESTS, wait_for_rollout
 from harness.work import cycle_job, task
 
-MANIFESTS = ROOT / "manifests"
-DEPLOYMENTS = ["berth-controller", "berth-gateway"]
 SHELL = {"handlers": [{"name": "shell", "exec": {"command": ["sh"]}}]}
-
-
-def wait_for_rollout(system):
-    for name in DEPLOYMENTS:
-        system.kubectl("rollout", "status", f"deployment/{name}", "--timeout=180s")
 
 
 def gateway_address(system):
@@ -31,14 +25,6 @@ def gateway_address(system):
 
     eventually(answers)
     return address
-
-
-@pytest.fixture
-def system(cluster):
-    cluster.kube.within("").kubectl("apply", "-k", MANIFESTS)
-    client = cluster.kube.within("berth-system")
-    wait_for_rollout(client)
-    return client
 
 
 @contextlib.contextmanager
