@@ -41,7 +41,9 @@ async def first_command_and_first_answer(api, key):
 
     async def create_and_run():
         path, body = f"/_sandboxes/{api.namespace}/v2/sandboxes", {"templateID": "box"}
-        await run_true(client, api, json.loads(await client.request("POST", path, body, headers={"X-API-Key": api.key})))
+        await run_true(
+            client, api, json.loads(await client.request("POST", path, body, headers={"X-API-Key": api.key}))
+        )
 
     ours = await timed(create_and_run())
     await asyncio.sleep(0.1)
@@ -95,7 +97,9 @@ def sandbox(cluster, repeat):
             commands.append(ours)
             execs.append(theirs)
     return [
-        Figure("a sandbox's create and first command, p50", "ms", firsts, "a new key's first answer", answers, at_most=2),
+        Figure(
+            "a sandbox's create and first command, p50", "ms", firsts, "a new key's first answer", answers, at_most=2
+        ),
         Figure("a later command's round trip, p50", "ms", commands, "a pod exec", execs, at_most=0.1),
     ]
 
@@ -123,7 +127,10 @@ def sandbox_files(cluster, repeat):
         start_controller(berth)
         api = start_gateway(berth)
         box = api.create(timeout=3600)
-        ours, theirs = f"{api.url}/files?path=ours", f"http://{api.address}/{kube.namespace}/box/{box['sandboxID']}/theirs"
+        ours, theirs = (
+            f"{api.url}/files?path=ours",
+            f"http://{api.address}/{kube.namespace}/box/{box['sandboxID']}/theirs",
+        )
         own = ["-H", f"E2b-Sandbox-Id: {box['sandboxID']}", "-H", f"X-Access-Token: {box['envdAccessToken']}"]
         for _ in range(repeat):
             ups.append(mib_per_second(ours, *own, "-XPOST", "-HContent-Type: application/octet-stream", "-T", source))

@@ -40,7 +40,7 @@ const box = new Sandbox({sandboxId: 'local', envdVersion: given.agent.version})
 
 def agent_image() -> str:
     """Loads an image with the built agent as /usr/bin/berth-agent, and returns its name, for --agent-image."""
-    return host_image("berth-agent", {"berth-agent": str(AGENT_BINARY)}, directory="usr/bin")
+    return host_image("berth-agent", {"berth-agent": str(AGENT_BINARY)}, directory="usr/bin", user="65532:65532")
 
 
 def frame(message: object, flags: int = 0) -> bytes:

@@ -32,7 +32,9 @@ def _read(path: str) -> bytes:
         return file.read()
 
 
-def host_image(name: str, programs: Mapping[str, str], whole_libc: bool = False, directory: str = "bin") -> str:
+def host_image(
+    name: str, programs: Mapping[str, str], whole_libc: bool = False, directory: str = "bin", user: str = ""
+) -> str:
     """Loads an image whose `directory` has these names, each a program of this machine, and returns the image's name.
 
     `whole_libc` adds all libraries of the C library, for a program that loads modules.
@@ -50,7 +52,7 @@ def host_image(name: str, programs: Mapping[str, str], whole_libc: bool = False,
     config = {
         "os": "linux",
         "architecture": architecture.strip(),
-        "config": {"Env": ["PATH=/bin"]},
+        "config": {"Env": ["PATH=/bin"], "User": user},
         "rootfs": {"type": "layers", "diff_ids": [f"sha256:{digest}"]},
     }
     image = f"docker.io/library/{name}:{digest[:16]}"

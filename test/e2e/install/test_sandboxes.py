@@ -29,8 +29,12 @@ def manuals_table():
 @pytest.fixture
 def gateways(system, kube):
     arguments = {"name": "berth", "args": ["gateway", f"--domain={DOMAIN}"]}
-    system.kubectl("patch", "deployment/berth-gateway", "--patch-file=/dev/stdin",
-                   stdin=str({"spec": {"template": {"spec": {"containers": [arguments]}}}}))
+    system.kubectl(
+        "patch",
+        "deployment/berth-gateway",
+        "--patch-file=/dev/stdin",
+        stdin=str({"spec": {"template": {"spec": {"containers": [arguments]}}}}),
+    )
 
     def addresses():
         pods = system.list("pods", "app.kubernetes.io/component=gateway")
@@ -50,4 +54,6 @@ def test_each_call_does_what_the_manual_says_on_two_images_as_root_and_locked_do
         return gateways[0].sdk(CALLS, template=f"{name}-{uid}", uid=uid, server=server, secondGateway=gateways[1].url)
 
     variants = [(name, uid) for name in IMAGES for uid in (0, 1000)]
-    assert dict(zip(variants, in_parallel(try_calls, variants), strict=True)) == dict.fromkeys(variants, manuals_table())
+    assert dict(zip(variants, in_parallel(try_calls, variants), strict=True)) == dict.fromkeys(
+        variants, manuals_table()
+    )
