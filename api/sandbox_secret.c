@@ -137,11 +137,10 @@ bool sandbox_secret_unseal(const struct sandbox_secret *secret, const struct res
         return false;
     struct slice text = slice_after(buffer_slice(&sealed), IV_SIZE + TAG_SIZE);
     unsigned char *iv = (unsigned char *)sealed.data;
-    if (!run_cipher(derive(secret, "variables", resource->pool_key, resource->key, resource->sandbox->owner), iv, text,
-                    (unsigned char *)buffer_reserve(out, text.length), iv + IV_SIZE, false))
-        return false;
-    buffer_commit(out, text.length);
-    return true;
+    bool opened = run_cipher(derive(secret, "variables", resource->pool_key, resource->key, resource->sandbox->owner),
+                             iv, text, (unsigned char *)buffer_reserve(out, text.length), iv + IV_SIZE, false);
+    buffer_commit(out, opened ? text.length : 0);
+    return opened;
 }
 
 struct unguessable unguessable_name(void)

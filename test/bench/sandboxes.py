@@ -23,7 +23,8 @@ NGINX = """
 daemon off; master_process off; user root; error_log stderr; pid /tmp/pid; events {}
 http {
     access_log off; sendfile on; client_max_body_size 0;
-    client_body_temp_path /work/.body; proxy_temp_path /tmp; fastcgi_temp_path /tmp; uwsgi_temp_path /tmp; scgi_temp_path /tmp;
+    client_body_temp_path /work/.body; proxy_temp_path /tmp;
+    fastcgi_temp_path /tmp; uwsgi_temp_path /tmp; scgi_temp_path /tmp;
     server { listen 8080; root /work; dav_methods PUT; }
 }
 """
@@ -116,7 +117,8 @@ def mib_per_second(url, *options):
 def sandbox_files(cluster, repeat):
     """A large file to and from a sandbox, beside nginx in the same pod, both through the gateway."""
     image = host_image("nginx", {"nginx": "nginx", "sh": "busybox"}, whole_libc=True)
-    start = 'echo "$0" >/tmp/conf; echo root:x:0:0::/: >/etc/passwd; echo root:x:0: >/etc/group; exec nginx -e stderr -c /tmp/conf'
+    start = 'echo root:x:0:0::/: >/etc/passwd; echo root:x:0: >/etc/group; echo "$0" >/tmp/conf'
+    start += "; exec nginx -e stderr -c /tmp/conf"
     container = {"image": image, "command": ["sh", "-c", start, NGINX], "readinessProbe": {"tcpSocket": {"port": 8080}}}
     source = cluster.kube.state / "upload"
     with source.open("wb") as file:

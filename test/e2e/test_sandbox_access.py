@@ -123,7 +123,7 @@ def test_no_key_token_or_variable_is_in_an_object_a_log_or_a_metric(api, boxes, 
 IMPOSTOR = r"""
 cat >/work/answer <<'END'
 #!/bin/sh
-sed '/^.$/q' >>/work/heard
+while read -r line && [ ${#line} -gt 1 ]; do echo "$line"; done >>/work/heard
 printf 'HTTP/1.1 307 Go\r\nLocation: http://127.0.0.1:1/\r\nSet-Cookie: a=b\r\nContent-Type: text/html\r\n'
 printf 'Access-Control-Allow-Origin: *\r\nConnection: close\r\nContent-Length: 4\r\n\r\nmine'
 END
