@@ -9,7 +9,18 @@ include(CheckPIESupported)
 check_pie_supported()
 
 # Assertions stay on in every build.
-set(CMAKE_C_FLAGS_RELEASE "-O2 -D_FORTIFY_SOURCE=2")
+set(CMAKE_C_FLAGS_RELEASE "-O2")
+
+# Some compilers, and some packagers' flags, set _FORTIFY_SOURCE themselves. Defining it again would be an error, and
+# replacing it could lower it. So a level of 2 or more stays. It is asked each time, because the flags can change.
+include(CheckCSourceCompiles)
+unset(BERTH_ALREADY_FORTIFIED CACHE)
+set(CMAKE_REQUIRED_FLAGS ${CMAKE_C_FLAGS_RELEASE})
+check_c_source_compiles("int main(void) { _Static_assert(_FORTIFY_SOURCE >= 2, \"\"); }" BERTH_ALREADY_FORTIFIED)
+unset(CMAKE_REQUIRED_FLAGS)
+if(NOT BERTH_ALREADY_FORTIFIED)
+  string(APPEND CMAKE_C_FLAGS_RELEASE " -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2")
+endif()
 
 set(BERTH_SANITIZERS "")
 if(BERTH_SANITIZE OR BERTH_FUZZ)
