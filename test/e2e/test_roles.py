@@ -43,6 +43,11 @@ def test_the_built_in_roles_cover_each_kind(team, kind):
     assert (holders("patch", f"{kind}/status"), holders("update", f"{kind}/status")) == (["admin"], [])
 
 
+def test_everyone_reads_a_pools_scale_and_editors_set_it(team):
+    for verb, roles in [("get", ROLES), ("patch", ["edit", "admin"]), ("update", ["edit", "admin"])]:
+        assert [role for role in ROLES if may(team, role, verb, "pools/scale")] == roles
+
+
 def test_a_viewer_lists_the_category_and_an_editor_writes_no_reports(team):
     team.kubectl("get", "berth", "--as=view")
     assert not any(may(team, "edit", verb, "gatewayreports") for verb in ("create", "update", "patch", "delete"))
