@@ -420,6 +420,8 @@ static void follow_readiness(struct instance *instance)
     if (instance->was_ready || !instance_is_ready(instance))
         return;
     instance->health_changed |= instance_is_waking(instance);
+    if (instance_is_waking(instance))
+        pool_member_count_start(instance->member, WORK_KEY, START_WAKE);
     instance->was_ready = true;
     instance->ready_at = now_of(instance);
     pool_member_note_ready(instance->member);
@@ -721,6 +723,13 @@ void instance_replace(struct instance *instance, struct cause cause)
 {
     instance_note_end(instance, cause);
     instance_drain(instance);
+}
+
+void instance_count_start(const struct instance *instance, enum work_kind work, duration waited)
+{
+    bool warm = instance->ready_at <= now_of(instance) - waited;
+    if (instance->member)
+        pool_member_count_start(instance->member, work, warm ? START_WARM : START_COLD);
 }
 
 void instance_pin(struct instance *instance)

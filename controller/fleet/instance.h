@@ -74,6 +74,8 @@ int instance_granted_slots(const struct instance *instance);
 void instance_set_volume(struct instance *instance, bool fresh, const struct cause *trouble);
 /* Drains it through no work's fault, which may count as a failed start. The Pod's own problem goes first. */
 void instance_replace(struct instance *instance, struct cause cause);
+/* For the pool's metrics: a key or a Task has got this instance, after waiting so long. */
+void instance_count_start(const struct instance *instance, enum work_kind work, duration waited);
 /* A pinned instance may drain but is not deleted. For calls in flight that hold no slot. */
 void instance_pin(struct instance *instance);
 void instance_unpin(struct instance *instance);

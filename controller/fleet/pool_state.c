@@ -28,6 +28,8 @@ struct pool_state {
     struct heap open, overflow; /* of members with room, by their offer */
 
     struct pool_figures figures;
+    duration time_in[PHASE_COUNT]; /* up to `timed_at` */
+    instant timed_at;              /* monotonic */
     struct start_failures starts[AGE_COUNT];
     struct timer forget_failures;
     struct cause *obstacle;
@@ -266,6 +268,21 @@ int pool_state_total(const struct pool_state *state, enum instance_phase phase)
     return pool_state_count(state, AGE_CURRENT, phase) + pool_state_count(state, AGE_OLD, phase);
 }
 
+duration pool_state_time_in(const struct pool_state *state, enum instance_phase phase)
+{
+    duration since = clock_monotonic(state->table->process) - state->timed_at;
+    return state->time_in[phase] + pool_state_total(state, phase) * since;
+}
+
+/* Call it before an instance changes its phase. */
+static void add_up_times(struct pool_state *state)
+{
+    instant now = clock_monotonic(state->table->process);
+    for (enum instance_phase phase = 0; phase < PHASE_COUNT; phase++)
+        state->time_in[phase] += pool_state_total(state, phase) * (now - state->timed_at);
+    state->timed_at = now;
+}
+
 int pool_state_instance_count(const struct pool_state *state)
 {
     return state->member_count;
@@ -452,6 +469,7 @@ void pool_member_update(struct pool_member *member, const struct member_facts *f
     member->facts = *facts;
     if (facts->offer != OFFER_NONE)
         heap_put(heap_for(state, facts->offer), &member->heap_node);
+    add_up_times(state);
     keep_in_list(&state->phases[facts->age][facts->phase], &member->phase_node, true);
     for (enum instance_set set = 0; set < SET_COUNT; set++)
         keep_in_list(&state->sets[set], &member->set_nodes[set], facts->sets[set]);
@@ -499,6 +517,11 @@ void pool_member_note_ready(const struct pool_member *member)
     duration took = clock_monotonic(member->state->table->process) - member->facts.seen_at;
     figures->start_time = figures->start_time ? (3 * figures->start_time + took) / 4 : took;
     figures->readied += member->facts.age == AGE_CURRENT;
+}
+
+void pool_member_count_start(const struct pool_member *member, enum work_kind work, enum start_kind start)
+{
+    member->state->figures.starts[work][start]++;
 }
 
 void pool_member_note_good_start(const struct pool_member *member)

@@ -43,6 +43,16 @@ enum demand_kind {
     DEMAND_COUNT,
 };
 
+enum work_kind { WORK_KEY, WORK_TASK, WORK_KIND_COUNT };
+
+/* How a key or a Task came by its instance. */
+enum start_kind {
+    START_WARM, /* the instance was ready before the work began to wait */
+    START_COLD, /* it became ready later */
+    START_WAKE, /* it was made for a key that has a volume */
+    START_KIND_COUNT,
+};
+
 /* Running figures of a pool. */
 struct pool_figures {
     int room;        /* for keys or Tasks, on busy instances */
@@ -59,6 +69,7 @@ struct pool_figures {
     struct request_totals requests;
     unsigned taken;   /* free instances that became busy */
     unsigned readied; /* instances of the current revision that became ready */
+    uint64_t starts[WORK_KIND_COUNT][START_KIND_COUNT];
 };
 
 /* Pods that failed to start, in a row. They are forgotten after a good start, a quiet time, or a new revision. */
@@ -85,6 +96,8 @@ const struct start_failures *pool_state_start_failures(const struct pool_state *
 int pool_state_count(const struct pool_state *state, enum revision_age age, enum instance_phase phase);
 /* Of both ages. */
 int pool_state_total(const struct pool_state *state, enum instance_phase phase);
+/* The time that its instances have spent in this phase during this term, added up. */
+duration pool_state_time_in(const struct pool_state *state, enum instance_phase phase);
 int pool_state_instance_count(const struct pool_state *state);
 int pool_state_set_size(const struct pool_state *state, enum instance_set set);
 /* The first and the last that entered a phase, and the first of a set; or NULL. instance.h has the next ones. */
@@ -166,6 +179,7 @@ struct instance *pool_member_next_in(const struct pool_member *member, enum inst
 bool pool_member_is_in(const struct pool_member *member, enum instance_set set);
 /* It has become ready for the first time. */
 void pool_member_note_ready(const struct pool_member *member);
+void pool_member_count_start(const struct pool_member *member, enum work_kind work, enum start_kind start);
 /* Its start has shown that the template works, or has failed. */
 void pool_member_note_good_start(const struct pool_member *member);
 void pool_member_note_failed_start(const struct pool_member *member, const struct cause *cause);

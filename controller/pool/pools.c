@@ -270,8 +270,10 @@ static void collect(struct metrics_collector *collector)
     informer_for_each(pool, pools->runtime->caches.pools, struct pool) {
         const struct managed_pool *managed = find_managed(pools, fleet_pool(pools->fleet, pool->object.key));
         pool_metrics_set_ready(process, pool);
-        if (managed)
-            pool_metrics_set_size(process, managed->state, managed->desired, autoscaler_load(managed->autoscaler));
+        if (!managed)
+            continue;
+        pool_metrics_set_size(process, managed->state, managed->desired, autoscaler_load(managed->autoscaler));
+        pool_metrics_set_cost(process, managed->state);
     }
 }
 

@@ -29,6 +29,7 @@ struct waiting_key {
     struct list_node queue_node;
     struct key_queue *queue;
     char *failed_on;
+    instant since; /* monotonic */
     bool needs_own_pod;
     char key[];
 };
@@ -103,6 +104,8 @@ static void claim(struct placer *placer, struct waiting_key *waiting, struct ins
             ? pool_state_pick_other(waiting->queue->state, fleet_instance(placer->fleet, waiting->failed_on))
             : NULL;
     const struct resource *resource = still_placeable(placer, waiting);
+    if (resource && !waiting->failed_on)
+        instance_count_start(instance, WORK_KEY, clock_monotonic(placer->runtime->process) - waiting->since);
     if (resource)
         fleet_claim(placer->fleet, other ? other : instance, resource);
     enqueue_key(placer, waiting);
@@ -171,6 +174,7 @@ void placer_add(struct placer *placer, const char *key, struct placement placeme
     size_t size = strlen(key) + 1;
     struct waiting_key *waiting = memory_zeroed(sizeof *waiting + size);
     waiting->queue = queue;
+    waiting->since = clock_monotonic(placer->runtime->process);
     waiting->failed_on = text_copy(placement.failed_on);
     waiting->needs_own_pod = placement.needs_own_pod;
     queue->own_pods += placement.needs_own_pod;

@@ -206,11 +206,19 @@ static void on_input(void *context, const char *failure)
     }
 }
 
+static void measure_first_attempt(const struct open_task *open, duration waited)
+{
+    const struct instance *instance = fleet_instance(open->tasks->scheduling.fleet, open->task->status.instance_uid);
+    series_observe(metric_series(open->tasks->runtime->process, &wait_seconds, NULL), (double)waited / SECOND);
+    /* A Task on a key takes no instance. Its key does, and is counted for that. */
+    if (instance && !open->task->order.key)
+        instance_count_start(instance, WORK_TASK, waited);
+}
+
 static void call(const struct open_task *open, instant now)
 {
     if (open->task->status.attempts == 1)
-        series_observe(metric_series(open->tasks->runtime->process, &wait_seconds, NULL),
-                       (double)MAX(now - open->arrived_at, 0) / SECOND);
+        measure_first_attempt(open, MAX(now - open->arrived_at, 0));
     attempt_call(open->attempt);
 }
 

@@ -1,5 +1,6 @@
-"""Metrics and alerts are well-formed, and the manual lists exactly those that exist."""
+"""Metrics, alerts and the dashboard are well-formed, and the manual lists exactly those that exist."""
 
+import json
 import re
 import subprocess
 
@@ -49,3 +50,30 @@ def test_alerts_pass_their_tests_and_use_real_metrics():
     assert {family(name) for name in re.findall(r"berth_\w+", ALERTS)} <= set(DOCUMENTED)
     for rule in yaml.safe_load(ALERTS)["groups"][0]["rules"]:
         assert f"alertname: {rule['alert']}\n" in tests.read_text() and f"`{rule['alert']}`" in MANUAL
+
+
+def test_the_dashboards_queries_parse_and_use_real_metrics_and_labels(tmp_path):
+    dashboard = json.loads((ROOT / "manifests/monitoring/dashboard.json").read_text())
+    variables = dashboard["templating"]["list"]
+    panels = [panel for panel in dashboard["panels"] if panel["type"] != "row"]
+    queries = [(target["expr"], target["legendFormat"]) for panel in panels for target in panel["targets"]]
+    for variable in (variable for variable in variables if variable["type"] == "query"):
+        selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
+        queries.append((f"count by ({label}) ({selector})", ""))
+
+    for query, legend in queries:
+        assert set(re.findall(r"\$([a-z]+)", query)) <= {variable["name"] for variable in variables}, query
+        grouped = set(re.findall(r"\w+", " ".join(re.findall(r"by \((.*?)\)", query))))
+        assert set(re.findall(r"{{(\w+)}}", legend)) <= grouped, query
+        selectors = re.findall(r"(berth_\w+)({.*?})?", query)
+        assert selectors, query
+        for name, matchers in selectors:
+            labels = DOCUMENTED[family(name)] | ({"le"} if name.endswith("_bucket") else set())
+            assert grouped | set(re.findall(r'(\w+)[=!]~?=?"', matchers)) <= labels, query
+
+    rules = [
+        {"record": f"query{n}", "expr": re.sub(r"\$__(rate_interval|range)\b", "5m", query)}
+        for n, (query, _) in enumerate(queries)
+    ]
+    (tmp_path / "rules.yaml").write_text(yaml.safe_dump({"groups": [{"name": "dashboard", "rules": rules}]}))
+    subprocess.run(["promtool", "check", "rules", tmp_path / "rules.yaml"], check=True)
