@@ -7,6 +7,9 @@
 #include <fcntl.h>
 #include <limits.h>
 
+/* A listing up to this size is never refused for what other calls hold. */
+#define SMALL_SIZE ((size_t)16 * 1024)
+
 enum { LEAF = 'l', TO_ENTER = 'd' };
 
 struct listing {
@@ -76,7 +79,7 @@ static bool read_entry(struct listing *listing, struct failure *failure)
     if (listing->count > LISTING_MAX_ENTRIES)
         return failure_set(failure, FAILURE_LIMIT, "the listing has more than %d entries; ask for less depth: %s",
                            LISTING_MAX_ENTRIES, listing->top);
-    return !budget_spent(listing->budget) ||
+    return listing->charged <= SMALL_SIZE || !budget_spent(listing->budget) ||
            failure_set(failure, FAILURE_LIMIT,
                        "the names in all listings and watches take more than %zu MiB; ask for less depth: %s",
                        listing->budget->limit >> 20, listing->top);

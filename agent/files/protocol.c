@@ -77,7 +77,7 @@ char *protocol_path(const struct user *user, struct slice text, struct failure *
 char *protocol_begin(const struct files_context *context, struct rpc_call *call, const cJSON *request,
                      const char *field, bool required, struct user *user)
 {
-    struct failure failure;
+    struct failure failure = {0};
     if (!user->container && !user_find(context->container, rpc_user(call), user, &failure.error)) {
         rpc_fail(call, RPC_UNAUTHENTICATED, "%s", failure.error.message);
         return NULL;

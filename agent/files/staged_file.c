@@ -91,10 +91,11 @@ static bool forbids_replacing(int number)
     return number == EACCES || number == EPERM || number == EROFS || number == EBUSY || number == ENOENT;
 }
 
-static bool begin(struct staged_file *file, struct failure *failure)
+static bool begin(struct staged_file *file, const char *given_path, struct failure *failure)
 {
     struct stat old;
-    if (!check_old_file(file->path, &old, failure))
+    /* By the path as it was given, so that the kernel decides which links may be followed. */
+    if (!check_old_file(given_path, &old, failure))
         return false;
     file->descriptor = open_temporary(file, old.st_mode ? 0600 : 0666);
     file->in_memory = file->descriptor < 0 && old.st_mode && forbids_replacing(errno);
@@ -107,7 +108,7 @@ struct staged_file *staged_file_open(const char *path, uint64_t random, struct f
 {
     struct staged_file *file = memory_new(struct staged_file);
     *file = (struct staged_file){follow_links(path), .random = random, .descriptor = -1};
-    if (begin(file, failure))
+    if (begin(file, path, failure))
         return file;
     staged_file_close(file);
     return NULL;

@@ -115,11 +115,16 @@ struct watch *watch_new(const char *path, bool recursive, struct budget *budget,
     return NULL;
 }
 
-void watch_free(struct watch *watch)
+static void forget_all(struct watch *watch)
 {
     directory_close(&watch->reading);
     map_for_each(watched, &watch->directories, struct watched, by_number)
         forget(watch, watched);
+}
+
+void watch_free(struct watch *watch)
+{
+    forget_all(watch);
     if (watch->descriptor >= 0)
         close(watch->descriptor);
     free(watch->moved_directory);
@@ -277,7 +282,7 @@ static bool read_input(struct watch *watch, struct failure *failure)
     return count > 0 || !gone || lose_top(watch, failure);
 }
 
-enum watch_result watch_step(struct watch *watch, struct buffer *events, struct failure *failure)
+static enum watch_result step(struct watch *watch, struct buffer *events, struct failure *failure)
 {
     struct watched *unread = list_first(&watch->unread, struct watched, unread);
     if (unread)
@@ -290,4 +295,13 @@ enum watch_result watch_step(struct watch *watch, struct buffer *events, struct 
     const struct inotify_event *event = (const void *)(watch->input + watch->offset);
     watch->offset += sizeof *event + event->len;
     return take_event(watch, event, events, failure) ? WATCH_BUSY : WATCH_FAILED;
+}
+
+enum watch_result watch_step(struct watch *watch, struct buffer *events, struct failure *failure)
+{
+    enum watch_result result = step(watch, events, failure);
+    /* Its client may be slow to learn of the failure, and other calls need the budget. */
+    if (result == WATCH_FAILED)
+        forget_all(watch);
+    return result;
 }

@@ -68,7 +68,8 @@ def with_mounts(script, **options):
 
 
 def test_the_client_writes_and_reads_in_every_form(agent):
-    agent.sdk("""
+    agent.sdk(
+        """
       const bytes = Buffer.from(Array.from({length: 700000}, (_, i) => i * i % 251))
       for (const [i, options] of [{}, {useOctetStream: true}, {gzip: true}].entries()) {
         assert.deepEqual({...await box.files.write(`new/${i}/a`, new Blob([bytes]), options), metadata: 0},
@@ -87,7 +88,10 @@ def test_the_client_writes_and_reads_in_every_form(agent):
       assert.equal((await failure(box.files.read('new'))).name, 'InvalidArgumentError')
       assert.match((await failure(box.files.write('new', 'x'))).message, /cannot write a directory/)
       assert.equal((await failure(box.files.read('many/1', {user: 'no-such-user'}))).name, 'AuthenticationError')
-    """, top=str(agent.directory), home=str(agent.home))
+    """,
+        top=str(agent.directory),
+        home=str(agent.home),
+    )
 
 
 def test_the_client_manages_entries(agent):
@@ -95,7 +99,8 @@ def test_the_client_manages_entries(agent):
     (agent.directory / "dangling").symlink_to("nowhere")
     (agent.directory / "loop").symlink_to(".")
     os.mkfifo(agent.directory / "pipe")
-    info = agent.sdk("""
+    info = agent.sdk(
+        """
       assert.deepEqual([await box.files.makeDir('d/e'), await box.files.makeDir('d/e')], [true, false])
       await box.files.write('d.old', 'text')
       assert.equal((await failure(box.files.makeDir('d.old'))).name, 'InvalidArgumentError')
@@ -114,26 +119,47 @@ def test_the_client_manages_entries(agent):
       for (const path of ['dangling', 'loop/', 'pipe', 'none']) await box.files.remove(path)
       const info = await box.files.getInfo('d/e/file')
       return {...info, modifiedTime: info.modifiedTime.getTime()}
-    """, top=str(agent.directory))
+    """,
+        top=str(agent.directory),
+    )
     file = agent.directory / "d/e/file"
     assert info == {
-        "name": "file", "type": "file", "path": str(file), "size": 4, "owner": file.owner(), "group": file.group(),
-        "mode": stat.S_IMODE(file.stat().st_mode), "permissions": stat.filemode(file.stat().st_mode),
+        "name": "file",
+        "type": "file",
+        "path": str(file),
+        "size": 4,
+        "owner": file.owner(),
+        "group": file.group(),
+        "mode": stat.S_IMODE(file.stat().st_mode),
+        "permissions": stat.filemode(file.stat().st_mode),
         "modifiedTime": file.stat().st_mtime_ns // 10**6,
     }
     assert tree(agent.directory) == ["d", "d/e", "d/e/file", "link"]
 
 
 def test_any_name_comes_back_as_it_went(agent):
-    names = [" a b ", 'q"uo\'te', "new\nline\r", "100%", "%41%2F", "a+b&c=d;e#f?", "back\\\\slash\\", "é日本😀", "\t\x01"]
-    agent.sdk("""
+    names = [
+        " a b ",
+        "q\"uo'te",
+        "new\nline\r",
+        "100%",
+        "%41%2F",
+        "a+b&c=d;e#f?",
+        "back\\\\slash\\",
+        "é日本😀",
+        "\t\x01",
+    ]
+    agent.sdk(
+        """
       await box.files.write(given.names.map(name => ({path: `form/${name}`, data: name})))
       for (const name of [...given.names, '%22%0A']) {
         await box.files.write(`single/${name}`, name)
         assert.equal(await box.files.read(`single/${name}`), name)
       }
       for (const entry of await box.files.list('form')) assert.equal(await box.files.read(entry.path), entry.name)
-    """, names=names)
+    """,
+        names=names,
+    )
     assert sorted(os.listdir(agent.directory / "form")) == sorted(names)
     assert sorted(os.listdir(agent.directory / "single")) == sorted([*names, "%22%0A"])
 
@@ -292,7 +318,7 @@ def test_calls_have_their_users_rights(agent):
 
 @pytest.mark.parametrize("count", [1, 30000])
 def test_a_file_whose_size_is_unknown_is_read_to_its_end(agent, count):
-    environment = {name: "abc" * count for name in "ABCD"}
+    environment = dict.fromkeys("ABCD", "abc" * count)
     with subprocess.Popen(["/bin/cat"], stdin=subprocess.PIPE, env=environment) as process:
         path = Path(f"/proc/{process.pid}/environ")
         content = eventually(path.read_bytes)
@@ -333,7 +359,8 @@ def test_remove_goes_to_any_depth_and_follows_no_link(agent):
 
 def test_the_client_watches_a_tree(agent):
     (agent.directory / "old/deep").mkdir(parents=True)
-    agent.sdk("""
+    agent.sdk(
+        """
       const fs = await import('node:fs')
       process.chdir(given.top)
       let seen = [], flat = [], ended
@@ -363,7 +390,9 @@ def test_the_client_watches_a_tree(agent):
       await box.files.remove(given.top)
       assert.match((await until(() => ended)).message, /directory was removed/)
       assert.equal((await failure(box.files.watchDir('none', () => {}))).name, 'FileNotFoundError')
-    """, top=str(agent.directory))
+    """,
+        top=str(agent.directory),
+    )
     eventually(lambda: not descriptors(agent))
 
 
@@ -407,6 +436,19 @@ def test_a_large_listing_is_whole_or_refused_and_takes_little_memory():
         assert "more than 5 MiB" in call(agent, "ListDir", path="d").json()["message"]
         assert call(agent, "Remove", path="d").status == 200 and tree(agent.directory) == ["file"]
         assert agent.memory() < 16 * MIB
+
+
+def test_a_tree_that_is_too_large_to_watch_is_refused_and_frees_its_share(agent):
+    watcher = call(agent, "CreateWatcher", recursive=True).json()
+    deep = agent.home.joinpath("tree", *["d" * 250] * 15)
+    for number in range(1500):
+        (deep / str(number)).mkdir(parents=True)
+    assert "watch a smaller tree" in call(agent, "CreateWatcher", path="~", recursive=True).json()["message"]
+    (agent.home / "tree").rename(agent.directory / "tree")
+    while (answer := call(agent, "GetWatcherEvents", **watcher)).status == 200:
+        pass
+    assert "watch a smaller tree" in answer.json()["message"]
+    assert call(agent, "CreateWatcher").status == 200
 
 
 def test_large_and_many_transfers_take_little_memory():
