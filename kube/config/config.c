@@ -33,5 +33,6 @@ void kube_config_free(struct kube_config *config)
     cJSON_Delete(user->plugin.environment);
     free(user->plugin.api_version);
     free(user->plugin.install_hint);
+    free(config->context_namespace);
     free(config->own_namespace);
 }

@@ -22,7 +22,8 @@ struct kube_user {
 struct kube_config {
     struct kube_server server;
     struct kube_user user;
-    char *own_namespace; /* of the pod that this process runs in, or NULL outside a cluster */
+    char *context_namespace; /* or NULL */
+    char *own_namespace;     /* of the pod that this process runs in, or NULL outside a cluster */
 };
 
 void kube_config_free(struct kube_config *config);

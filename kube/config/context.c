@@ -278,6 +278,7 @@ bool kube_config_select(struct kube_config *config, const struct kubeconfig *fil
     struct kubeconfig_section chosen;
     if (!find_context(files, count, context ? context : "", &chosen, error))
         return false;
+    config->context_namespace = json_copy_string(json_at(chosen.fields, "namespace"));
     struct kubeconfig_section cluster = find_section(files, count, "cluster", text_at(chosen.fields, "cluster"), error);
     struct kubeconfig_section user = find_section(files, count, "user", text_at(chosen.fields, "user"), error);
     if (!cluster.entry)
