@@ -112,13 +112,13 @@ struct kube_exec *kube_exec_start(struct kube_client *client, const struct kube_
     struct kube_exec *exec = memory_new(struct kube_exec);
     *exec = (struct kube_exec){*request, .status_limit = status_limit(request->command)};
     timer_init(&exec->answer, kube_client_process(client), answer);
-    bool has_stdin = request->input.length != 0;
-    exec->channels =
-        transport->open(transport, &(struct kube_channels_request){request->namespace, request->pod, request->container,
-                                                                   request->command, has_stdin, &callbacks, exec});
-    if (has_stdin) {
-        transport->write_stdin(exec->channels, request->input);
-        transport->close_stdin(exec->channels);
+    bool has_stdin = request->input.length != 0 || request->interactive;
+    exec->channels = transport->open(
+        transport, &(struct kube_channels_request){request->namespace, request->pod, request->container,
+                                                   request->command, has_stdin, &callbacks, exec, request->terminal});
+    if (request->input.length) {
+        kube_exec_write(exec, request->input);
+        kube_exec_end_input(exec);
     }
     return exec;
 }
@@ -127,4 +127,24 @@ void kube_exec_cancel(struct kube_exec *exec)
 {
     if (exec && !exec->answering)
         release(exec);
+}
+
+void kube_exec_write(struct kube_exec *exec, struct slice bytes)
+{
+    exec->channels->transport->write_stdin(exec->channels, bytes);
+}
+
+size_t kube_exec_unsent(const struct kube_exec *exec)
+{
+    return exec->channels->transport->unsent_stdin(exec->channels);
+}
+
+void kube_exec_end_input(struct kube_exec *exec)
+{
+    exec->channels->transport->close_stdin(exec->channels);
+}
+
+void kube_exec_resize(struct kube_exec *exec, uint16_t columns, uint16_t rows)
+{
+    exec->channels->transport->resize(exec->channels, columns, rows);
 }

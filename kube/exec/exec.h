@@ -39,8 +39,17 @@ struct kube_exec_request {
     /* May cancel the exec. */
     void (*output)(void *context, enum kube_exec_stream stream, struct slice bytes);
     void (*done)(void *context, const struct kube_exec_result *result);
+    bool interactive; /* in place of `input`: it comes from kube_exec_write */
+    bool terminal;    /* then all output is KUBE_EXEC_STDOUT */
 };
 
 struct kube_exec *kube_exec_start(struct kube_client *client, const struct kube_exec_request *request);
 /* Takes NULL. */
 void kube_exec_cancel(struct kube_exec *exec);
+
+/* These are for an interactive exec. The bytes are copied, so the caller limits them by kube_exec_unsent. */
+void kube_exec_write(struct kube_exec *exec, struct slice bytes);
+size_t kube_exec_unsent(const struct kube_exec *exec);
+void kube_exec_end_input(struct kube_exec *exec);
+/* Needs `terminal`. */
+void kube_exec_resize(struct kube_exec *exec, uint16_t columns, uint16_t rows);

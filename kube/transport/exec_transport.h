@@ -45,6 +45,7 @@ struct kube_channels_request {
     bool has_stdin;
     const struct kube_channels_callbacks *callbacks;
     void *context;
+    bool has_terminal; /* then both outputs arrive as KUBE_CHANNEL_STDOUT */
 };
 
 struct kube_exec_transport {
@@ -54,4 +55,11 @@ struct kube_exec_transport {
     void (*close_stdin)(struct kube_channels *channels);
     /* Frees the channels. It does not stop the command. */
     void (*close)(struct kube_channels *channels);
+
+    /* A transport that serves no interactive command leaves the rest NULL. */
+
+    /* How many bytes from `write_stdin` have yet to be sent. */
+    size_t (*unsent_stdin)(const struct kube_channels *channels);
+    /* Needs `has_terminal`, and may follow `open` at once. */
+    void (*resize)(struct kube_channels *channels, uint16_t columns, uint16_t rows);
 };

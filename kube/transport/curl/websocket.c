@@ -7,6 +7,8 @@
 #include "kube/transport/curl/tunnel.h"
 #include "kube/transport/path.h"
 
+#include <stdio.h>
+
 #define PROTOCOL_V5 "v5.channel.k8s.io"
 #define PROTOCOL_V4 "v4.channel.k8s.io"
 #define HANDSHAKE_LIMIT (30 * SECOND)
@@ -14,6 +16,7 @@
 #define QUIET_LIMIT (15 * SECOND)
 #define CHUNK 16384
 #define NO_CHANNEL (-1)
+#define RESIZE_CHANNEL 4
 /* A message on this channel closes the one that it names. */
 #define CLOSE_CHANNEL 255
 
@@ -34,7 +37,8 @@ struct exec_websocket {
 
     struct buffer input;
     size_t input_sent;
-    bool has_stdin, much_input, close_due;
+    uint16_t columns, rows;
+    bool has_stdin, much_input, close_due, resize_due;
     bool requested, established, pinged, ping_due;
     int channel; /* of the message being received */
 
@@ -85,6 +89,11 @@ static int write_next(struct exec_websocket *websocket)
         websocket->ping_due = false;
         kind = LWS_WRITE_PING;
         length = 0;
+    } else if (websocket->resize_due) {
+        websocket->resize_due = false;
+        payload[0] = RESIZE_CHANNEL;
+        length = 1 + (size_t)snprintf((char *)payload + 1, CHUNK, "{\"Width\":%u,\"Height\":%u}", websocket->columns,
+                                      websocket->rows);
     } else if (length) {
         payload[0] = KUBE_CHANNEL_STDIN;
         memcpy(payload + 1, websocket->input.data + websocket->input_sent, length);
@@ -98,7 +107,7 @@ static int write_next(struct exec_websocket *websocket)
     } else {
         return 0;
     }
-    if (websocket->input_sent < websocket->input.length || websocket->close_due)
+    if (websocket->input_sent < websocket->input.length || websocket->close_due || websocket->resize_due)
         lws_callback_on_writable(websocket->socket);
     return lws_write(websocket->socket, payload, length, kind) < 0 ? -1 : 0;
 }
@@ -227,7 +236,8 @@ static char *target_of(const struct kube_channels_request *request)
     kube_path_append(&target, request->namespace);
     buffer_append_text(&target, "/pods");
     kube_path_append(&target, request->pod);
-    buffer_printf(&target, "/exec?stdout=true&stderr=true%s", request->has_stdin ? "&stdin=true" : "");
+    buffer_printf(&target, "/exec?stdout=true&%s=true%s", request->has_terminal ? "tty" : "stderr",
+                  request->has_stdin ? "&stdin=true" : "");
     if (request->container) {
         buffer_append_text(&target, "&container=");
         percent_encode(&target, slice_of(request->container));
@@ -266,6 +276,9 @@ static void ask_to_write(struct exec_websocket *websocket)
 static void write_stdin(struct kube_channels *base, struct slice bytes)
 {
     struct exec_websocket *websocket = container_of(base, struct exec_websocket, base);
+    if (websocket->input_sent)
+        buffer_consume(&websocket->input, websocket->input_sent);
+    websocket->input_sent = 0;
     buffer_append(&websocket->input, bytes.data, bytes.length);
     websocket->much_input = websocket->input.length > CHUNK;
     ask_to_write(websocket);
@@ -275,6 +288,21 @@ static void close_stdin(struct kube_channels *base)
 {
     struct exec_websocket *websocket = container_of(base, struct exec_websocket, base);
     websocket->close_due = true;
+    ask_to_write(websocket);
+}
+
+static size_t unsent_stdin(const struct kube_channels *base)
+{
+    const struct exec_websocket *websocket = container_of(base, struct exec_websocket, base);
+    return websocket->input.length - websocket->input_sent;
+}
+
+static void resize(struct kube_channels *base, uint16_t columns, uint16_t rows)
+{
+    struct exec_websocket *websocket = container_of(base, struct exec_websocket, base);
+    websocket->columns = columns;
+    websocket->rows = rows;
+    websocket->resize_due = true;
     ask_to_write(websocket);
 }
 
@@ -297,7 +325,8 @@ static void close_channels(struct kube_channels *base)
 struct kube_exec_transport *websocket_transport_new(struct connector *connector)
 {
     struct websocket_transport *transport = memory_new(struct websocket_transport);
-    *transport = (struct websocket_transport){{open_channels, write_stdin, close_stdin, close_channels}, connector};
+    *transport = (struct websocket_transport){
+        {open_channels, write_stdin, close_stdin, close_channels, unsent_stdin, resize}, connector};
     return &transport->base;
 }
 
