@@ -37,6 +37,8 @@ target_compile_definitions(berth PRIVATE BERTH_VERSION="${PROJECT_VERSION}")
 berth_use_all_layers(berth)
 
 include(agent/layers.cmake)
+# An image is built without cli/.
+include(cli/layers.cmake OPTIONAL)
 
 if(BERTH_TESTS)
   include(cmake/Tests.cmake)

@@ -1,6 +1,9 @@
 # `cmake --install`, and a Debian package from `cpack`.
 include(GNUInstallDirs)
 install(TARGETS berth berth-agent)
+if(TARGET kubectl-berth)
+  install(TARGETS kubectl-berth)
+endif()
 install(DIRECTORY manifests DESTINATION ${CMAKE_INSTALL_DATADIR}/berth OPTIONAL)
 install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR} OPTIONAL)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR} RENAME copyright)

@@ -1,5 +1,6 @@
 """Berth as a stranger builds it: from a clone of the last commit, outside this checkout."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -48,6 +49,13 @@ def test_a_clone_serves_a_key(kube, clone):
 def test_the_package_serves_a_key(kube, package, tmp_path):
     output("dpkg-deb", "--extract", package, tmp_path)
     assert_serves_a_key(kube, tmp_path / "usr/bin/berth", tmp_path / "usr/share/berth/manifests")
+
+
+def test_kubectl_finds_the_plugin_in_a_clone_and_in_the_package(kube, clone, package, tmp_path):
+    output("dpkg-deb", "--extract", package, tmp_path)
+    for directory in (clone / "build", tmp_path / "usr/bin"):
+        environment = {**os.environ, "PATH": f"{directory}:{os.environ['PATH']}", "KUBECONFIG": str(kube.kubeconfig)}
+        assert output("kubectl", "berth", "status", "-n", kube.namespace, "-o", "json", env=environment) == "[]\n"
 
 
 def test_the_package_depends_on_every_library_that_it_loads(clone, package):

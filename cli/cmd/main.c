@@ -1,0 +1,71 @@
+/* kubectl-berth: finds the command, opens a session for it, and exits with its code. */
+#include "base/text.h"
+#include "cli/commands/usage.h"
+#include "cli/session/console.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <locale.h>
+#include <signal.h>
+#include <unistd.h>
+
+#define EXIT_USAGE 2
+
+static int refuse(const struct usage *usage, const struct error *error)
+{
+    console_fail(error);
+    console_note("See `kubectl berth %s%s--help`.", usage ? usage_name(usage) : "", usage ? " " : "");
+    return EXIT_USAGE;
+}
+
+static int run(const struct usage *usage, const struct command_line *line)
+{
+    struct error error;
+    bool needs_kubeconfig = !line->offline || !line->namespace || !*line->namespace;
+    struct session *session = needs_kubeconfig ? session_open(line, &error) : NULL;
+    if (needs_kubeconfig && !session)
+        return console_fail(&error);
+    int code = usage_function(usage)(session, line);
+    session_close(session);
+    return code;
+}
+
+static int dispatch(char *const *arguments)
+{
+    struct command_line line;
+    struct error error;
+    if (!command_line_parse(&line, arguments, &error))
+        return refuse(line.words[0] ? usage_find(line.words, &(struct error){0}) : NULL, &error);
+    const char *const *words = line.words + text_equal(line.words[0], "help");
+    const struct usage *usage = *words ? usage_find(words, &error) : NULL;
+    if (line.help || words != line.words || !*words) {
+        usage_print(usage, stdout);
+        return EXIT_SUCCESS;
+    }
+    if (text_equal(*words, "version")) {
+        console_result("kubectl-berth " BERTH_VERSION);
+        return EXIT_SUCCESS;
+    }
+    return usage && usage_apply(usage, &line, &error) ? run(usage, &line) : refuse(usage, &error);
+}
+
+/* A socket would otherwise take the number of a standard stream that the caller has closed. */
+static void fill_standard_streams(void)
+{
+    int descriptor;
+    do
+        descriptor = open("/dev/null", O_RDWR);
+    while (descriptor >= 0 && descriptor <= STDERR_FILENO);
+    if (descriptor >= 0)
+        close(descriptor);
+}
+
+int main(UNUSED int argument_count, char **arguments)
+{
+    fill_standard_streams();
+    signal(SIGPIPE, SIG_IGN);
+    /* Keys are UTF-8, whatever the user's locale is. */
+    setlocale(LC_CTYPE, "C.UTF-8");
+    int code = dispatch(arguments + 1);
+    return fflush(stdout) == 0 && !ferror(stdout) ? code : console_fail_output(errno);
+}
