@@ -8,8 +8,9 @@ import statistics
 import subprocess
 import time
 
-from harness import BUSYBOX, ROOT, UNSCHEDULABLE, Launcher, condition, eventually, free_port, pool
-from harness.instances import started
+from harness import BUSYBOX, ROOT, UNSCHEDULABLE, Launcher, condition, eventually, free_port, keyed_resource, pool
+from harness.instances import bound, started
+from harness.sandboxes import api_keys, start_controller
 from harness.work import HANDLERS, cycle_job, ready_pods, task, worker_pool
 
 from .client import MERGE_PATCH, Connection, send_all
@@ -86,6 +87,36 @@ def task_latency(cluster, repeat):
         Figure("the same when its slot must be written first", "ms", cold, "a Job", jobs),
         Figure("an exec Task from create to Succeeded, p50", "ms", execs, "a Job", jobs, at_most=1 / 25),
     ]
+
+
+@row("task-agent")
+def task_agent(cluster, repeat):
+    """An exec Task through a sandbox's agent, beside an HTTP Task on the same key."""
+    http, execs = [], []
+    with cluster.namespace("bench") as kube, Launcher(kube) as berth:
+        kube.create(
+            worker_pool(
+                container=QUIET,
+                reuse=False,
+                keys={},
+                sandbox={"apiKeys": api_keys("ci")},
+                tasks={"handlers": [*HANDLERS, TRUE]},
+            )
+        )
+        kube.create(keyed_resource("workers", "box"))
+        controller = start_controller(berth)
+        bound(kube, "box", "workers")
+        ready_pods(kube)
+        until_quiet(controller.pid)
+        for turn in range(repeat):
+            items = [
+                task(f"{name}-{turn}-{n}", key="box", handler=name) for n in range(31) for name in ("echo", "true")
+            ]
+            times = asyncio.run(latencies(kube, items, b'"phase":"Succeeded"', 0.1))
+            http.append(statistics.median(times[::2]))
+            execs.append(statistics.median(times[1::2]))
+    what = "an exec Task through the agent from create to Succeeded, p50"
+    return [Figure(what, "ms", execs, "an HTTP Task", http, at_most=1.5)]
 
 
 async def bare_tasks(kube, names, example):
