@@ -1,16 +1,13 @@
 #include "agent/files/query.h"
 
-#include "base/text.h"
+#include "base/form.h"
 
 static bool read_value(const char *name, struct slice text, char **value, struct failure *failure)
 {
-    AUTO_FREE char *spaced = text_from_slice(text);
-    for (char *plus = spaced; (plus = strchr(plus, '+'));)
-        *plus = ' ';
     AUTO_BUFFER struct buffer decoded = {0};
     if (*value)
         return failure_set(failure, EINVAL, "the query has %s twice", name);
-    if (!percent_decode(&decoded, slice_of(spaced)))
+    if (!form_decode(&decoded, text))
         return failure_set(failure, EINVAL, "the query's %s has a %% without two hex digits", name);
     if (decoded.length && strlen(decoded.data) != decoded.length)
         return failure_set(failure, EINVAL, "the query's %s holds a NUL", name);
