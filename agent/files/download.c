@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* What a slow client leaves of a piece is queued, so pieces are small while the buffers are short of room. */
+/* What a slow client leaves of a piece is queued. Pieces are small from half of the budget on, so large heads fit. */
 #define SMALL_PIECE_SIZE ((size_t)4 * 1024)
 
 struct download {
@@ -36,7 +36,8 @@ static void stop(struct transfer *transfer)
 static bool read_piece(const struct files_context *context, int descriptor, uint64_t limit, struct slice *piece,
                        bool *ended)
 {
-    size_t size = (size_t)MIN(limit, budget_spent(context->buffers) ? SMALL_PIECE_SIZE : FILES_SCRATCH_SIZE);
+    bool congested = context->buffers->used > context->buffers->limit / 2;
+    size_t size = (size_t)MIN(limit, congested ? SMALL_PIECE_SIZE : FILES_SCRATCH_SIZE);
     *piece = (struct slice){context->scratch, 0};
     ssize_t count = 1;
     while (piece->length < size &&

@@ -16,7 +16,7 @@
 
 struct files;
 
-/* Adds its methods to `rpc`. Downloads go in small pieces while `buffers` is spent. */
+/* Adds its methods to `rpc`. Downloads go in small pieces once half of `buffers` is used. */
 struct files *files_new(struct loop *loop, const struct container *container, struct rpc_server *rpc,
                         const struct budget *buffers);
 /* After rpc_server_free. Breaks off uploads and downloads. */

@@ -13,7 +13,7 @@ from urllib.parse import quote
 import pytest
 
 from harness import eventually
-from harness.agent import RELEASE_AGENT_BINARY, Agent, as_user
+from harness.agent import RELEASE_AGENT_BINARY, Agent, as_user, with_variables
 from harness.web import in_parallel
 
 MIB = 1 << 20
@@ -469,3 +469,23 @@ def test_large_and_many_transfers_take_little_memory():
         for answer in stalled:
             answer.close()
         eventually(lambda: not descriptors(agent))
+
+
+def test_downloads_that_nobody_reads_leave_room_for_large_heads(agent):
+    (agent.directory / "big").touch()
+    os.truncate(agent.directory / "big", 1024 * MIB)
+    with contextlib.ExitStack() as stack:
+        for _ in range(150):
+            stalled = stack.enter_context(socket.socket())
+            stalled.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+            stalled.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 1400)
+            stalled.connect(("127.0.0.1", agent.port))
+            stalled.sendall(
+                f"GET /files?path=big HTTP/1.1\r\nHost: a\r\nBerth-Credential: {agent.credential}\r\n\r\n".encode()
+            )
+            assert stalled.recv(12, socket.MSG_WAITALL) == b"HTTP/1.1 200"
+        # On a connection that has been used, as a gateway's mostly is.
+        connection = stack.enter_context(contextlib.closing(begin(agent, "GET", "/health")))
+        connection.getresponse().read()
+        connection.request("GET", "/health", None, agent.headers | with_variables({"LARGE": "x" * 32_000}))
+        assert connection.getresponse().status == 204
