@@ -2,6 +2,7 @@
 
 #include "agent/commands/shell.h"
 #include "agent/commands/table.h"
+#include "agent/rpc/long_answer.h"
 
 struct command_service {
     const struct container *container;
@@ -50,7 +51,7 @@ static void on_start(void *context, struct rpc_call *call, const cJSON *request)
 static void on_list(void *context, struct rpc_call *call, UNUSED const cJSON *request)
 {
     AUTO_JSON cJSON *answer = command_table_list(((struct command_service *)context)->table);
-    rpc_answer(call, answer);
+    long_answer_send(call, answer);
 }
 
 static void fail_not_found(struct rpc_call *call, struct command_selector selector)

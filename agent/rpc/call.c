@@ -162,7 +162,7 @@ void rpc_fail(struct rpc_call *call, enum rpc_code code, const char *format, ...
     }
 }
 
-#define NO_ROOM "the sandbox's agent holds too much of other requests, such as input that no command reads"
+#define NO_ROOM "the sandbox's agent holds too much of other requests, such as input or answers that nobody reads"
 
 void rpc_fail_for_room(struct rpc_call *call)
 {

@@ -61,7 +61,7 @@ const char *rpc_user(const struct rpc_call *call);
 const char *rpc_variables(const struct rpc_call *call);
 /* What is left of the client's timeout, or NEVER. */
 duration rpc_time_left(const struct rpc_call *call);
-/* Counts bytes of the request that the owner keeps, in place of an earlier count. False if there is no room. */
+/* Counts bytes that the owner keeps for the call, in place of an earlier count. False if there is no room. */
 bool rpc_hold(struct rpc_call *call, size_t bytes);
 /* Asks for a client stream's next message. */
 void rpc_next(struct rpc_call *call);

@@ -278,8 +278,9 @@ def release_agent():
         assert agent.memory() < 16 * MIB
 
 
-def test_200_commands_with_endless_output_wait_for_their_readers(release_agent, monkeypatch):
-    def connect_with_small_window(connection):
+@pytest.fixture
+def small_windows(monkeypatch):
+    def connect(connection):
         connection.sock = socket.socket()
         connection.sock.settimeout(connection.timeout)
         # The kernel would otherwise hold megabytes for each.
@@ -287,10 +288,29 @@ def test_200_commands_with_endless_output_wait_for_their_readers(release_agent, 
         connection.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 1400)
         connection.sock.connect((connection.host, connection.port))
 
+    monkeypatch.setattr(http.client.HTTPConnection, "connect", connect)
+
+
+@pytest.mark.usefixtures("small_windows")
+def test_long_listings_that_nobody_reads_are_refused_beyond_a_limit(release_agent):
+    streams = [start(release_agent, f"exec cat #{'x' * 100_000}")[0] for _ in range(5)]
+    headers = {**release_agent.headers, "Content-Type": "application/json"}
+    readers = [http.client.HTTPConnection(release_agent.address, timeout=60) for _ in range(60)]
+    for reader in readers:
+        reader.request("POST", "/process.Process/List", "{}", headers)
+    answers = [reader.getresponse() for reader in readers]
+    assert {answer.status for answer in answers} == {200, 429}
+    assert {len(json.load(answer)["processes"]) for answer in answers if answer.status == 200} == {5}
+    assert release_agent.call("process.Process/List", {}).status == 200
+    for connection in *readers, *streams:
+        connection.close()
+
+
+@pytest.mark.usefixtures("small_windows")
+def test_200_commands_with_endless_output_wait_for_their_readers(release_agent):
     def written():
         return [Path(f"/proc/{command['process']['pid']}/io").read_text() for _, command in started]
 
-    monkeypatch.setattr(http.client.HTTPConnection, "connect", connect_with_small_window)
     variables = with_variables({"LARGE": "x" * 32_000})
     started = in_parallel(lambda _: start(release_agent, f"exec yes #{'x' * 10_000}", variables), range(200))
     eventually(lambda: written() == written() and "wchar: 0\n" not in "".join(written()), "all commands to block")
