@@ -217,6 +217,14 @@ def test_bad_requests_name_their_cause_and_write_nothing(agent):
         assert call(agent, method, **message).json()["code"] == "invalid_argument"
 
 
+def test_an_upload_with_a_path_writes_nothing_else(agent):
+    # A signed address rests on this.
+    for name in "other", "../home/other", str(agent.home / "other"):
+        assert agent.request("POST", address("a"), form((name, name.encode())), FORM).status == 200
+        assert (agent.directory / "a").read_text() == name
+    assert (tree(agent.directory), tree(agent.home)) == (["a"], [])
+
+
 def test_a_packed_form_is_unpacked(agent):
     body = form(("a", bytes(20 * MIB)), ("b", b"small"))
     answer = agent.request("POST", "/files", gzip.compress(body[:999]) + gzip.compress(body[999:]), FORM | GZIP)
