@@ -8,7 +8,18 @@ import statistics
 import subprocess
 import time
 
-from harness import BUSYBOX, ROOT, UNSCHEDULABLE, Launcher, condition, eventually, free_port, keyed_resource, pool
+from harness import (
+    BUSYBOX,
+    ROOT,
+    UNSCHEDULABLE,
+    Launcher,
+    condition,
+    eventually,
+    free_port,
+    keyed_resource,
+    pool,
+    rooms_pool,
+)
 from harness.instances import bound, started
 from harness.sandboxes import api_keys, start_controller
 from harness.work import HANDLERS, cycle_job, ready_pods, task, worker_pool
@@ -95,10 +106,12 @@ def task_agent(cluster, repeat):
     http, execs = [], []
     with cluster.namespace("bench") as kube, Launcher(kube) as berth:
         kube.create(
-            worker_pool(
-                container=QUIET,
+            rooms_pool(
+                "workers",
+                QUIET,
+                gateway=None,
                 reuse=False,
-                keys={},
+                keys={"perInstance": 1},
                 sandbox={"apiKeys": api_keys("ci")},
                 tasks={"handlers": [*HANDLERS, TRUE]},
             )
