@@ -37,6 +37,7 @@ from harness.volumes import claim_of, volume_pool
 from harness.work import task
 
 BOB = "bob@example.com"
+ONE_SPARE = {"warm": {"min": 1}, "maxInstances": 1}
 TASKS = {
     "handlers": [
         {"name": "count", "exec": {"command": ["wc", "-w"]}},
@@ -104,6 +105,10 @@ def gateway(module_berth):
 
 @pytest.fixture(scope="module")
 def cli(kube, gateway, tmp_path_factory):
+    # Pods with volumes are slow to start, so these do that while other tests run.
+    kube.create(volume_pool("notes", scaling=ONE_SPARE))
+    kube.create(sandbox_pool("disk", volume=True, scaling=ONE_SPARE))
+    kube.create(sandbox_pool("bare", scaling=ONE_SPARE))
     return Plugin(kube, tmp_path_factory.mktemp("cli"))
 
 
@@ -286,7 +291,6 @@ def test_a_pool_that_cannot_start_fails_run_and_wake(kube, cli):
 
 
 def test_a_key_that_only_has_a_volume_is_listed_and_wakes_for_exec(kube, cli):
-    kube.create(volume_pool("notes"))
     cli("wake", "notes", BOB)
     cli("exec", "notes", BOB, "--", "sh", "-c", "echo kept >/data/note")
     assert cli("close", "notes", BOB) == f"{BOB} is closed\n"
@@ -298,9 +302,7 @@ def test_a_key_that_only_has_a_volume_is_listed_and_wakes_for_exec(kube, cli):
 
 
 def test_a_sandbox_is_paused_and_resumed_and_never_lost_unasked(kube, cli, gateway):
-    kube.create(sandbox_pool("disk", volume=True, scaling={"warm": {"min": 1}}))
-    kube.create(sandbox_pool("bare"))
-    bare, disk = (eventually(lambda name=name: gateway.create(name)) for name in ("bare", "disk"))
+    bare, disk = gateway.create("bare"), gateway.create("disk")
     uid = resource_of(kube, disk)["metadata"]["uid"]
     cli("exec", "disk", disk["sandboxID"], "--", "sh", "-c", "echo kept >note")
     assert "is paused" in cli("close", "disk", disk["sandboxID"], "--force")
