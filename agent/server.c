@@ -2,6 +2,7 @@
 
 #include "agent/commands/service.h"
 #include "agent/files/files.h"
+#include "agent/gate.h"
 #include "agent/ports/ports.h"
 #include "agent/rpc/call.h"
 #include "agent/rpc/reply.h"
@@ -27,6 +28,7 @@ struct agent_server {
     struct socket_driver *sockets;
     struct network *network;
     struct listener *listener;
+    struct gate *gate;
     struct h1_server *http;
     struct rpc_server *rpc;
     struct files *files;
@@ -71,9 +73,9 @@ static void dispatch(struct agent_server *server, struct http_stream *stream, co
                     request->path.data);
 }
 
-static bool has_credential(const struct agent_server *server, const struct http_head *request)
+static bool is_credential(void *context, struct slice credential)
 {
-    struct slice credential = http_head_find(request, SLICE(AGENT_FIELD_CREDENTIAL));
+    const struct agent_server *server = context;
     if (!credential.length)
         return false;
     struct sha256_hex digest = sha256_hex(credential);
@@ -86,21 +88,27 @@ static void on_request(void *context, struct http_stream *stream, const struct h
     if (!request) {
         struct http_stream_status status = http_stream_status(stream);
         reply_error(stream, status.failure == HTTP_FAILURE_OVERLOADED ? 429 : 400, "%s", status.cause);
-    } else if (!has_credential(context, request)) {
-        reply_error(stream, 401, "the request lacks this sandbox's " AGENT_FIELD_CREDENTIAL);
+    } else if (!is_credential(context, http_head_find(request, SLICE(AGENT_FIELD_CREDENTIAL)))) {
+        reply_error(stream, 401, GATE_NO_CREDENTIAL);
     } else {
         dispatch(context, stream, request);
     }
 }
 
-static void on_accepted(void *context, struct connection *connection, const union address *peer)
+static void on_admitted(void *context, struct connection *connection, const union address *peer)
 {
     h1_server_adopt(((struct agent_server *)context)->http, connection, peer);
 }
 
+static void on_accepted(void *context, struct connection *connection, const union address *peer)
+{
+    gate_enter(((struct agent_server *)context)->gate, connection, peer);
+}
+
 static bool make_room(void *context)
 {
-    return h1_server_shed(((struct agent_server *)context)->http);
+    struct agent_server *server = context;
+    return gate_shed(server->gate) || h1_server_shed(server->http);
 }
 
 struct agent_server *agent_server_start(struct loop *loop, const struct agent_server_options *options,
@@ -115,6 +123,8 @@ struct agent_server *agent_server_start(struct loop *loop, const struct agent_se
     server->http =
         h1_server_new(server->network, &(struct http_server_options){AGENT_MAX_CONNECTIONS, HEADER_TIMEOUT,
                                                                      IDLE_TIMEOUT, STALL_TIMEOUT, on_request, server});
+    server->gate =
+        gate_new(loop_process(loop), &(struct gate_options){HEADER_TIMEOUT, is_credential, on_admitted, server});
     start_services(server, loop);
     struct error cause;
     server->listener = listener_new(
@@ -138,6 +148,7 @@ void agent_server_free(struct agent_server *server)
     if (!server)
         return;
     listener_free(server->listener);
+    gate_free(server->gate);
     stop_services(server);
     h1_server_free(server->http);
     network_free(server->network);

@@ -5,6 +5,7 @@
 #include "base/address.h"
 #include "base/loop.h"
 
+/* Of those that have shown the credential. gate.h limits the others. */
 #define AGENT_MAX_CONNECTIONS 1024
 
 struct agent_server;

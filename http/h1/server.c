@@ -333,7 +333,7 @@ void h1_server_turn_away(struct h1_server *server, struct connection *connection
 void h1_server_adopt(struct h1_server *server, struct connection *connection, const union address *peer)
 {
     if (h1_server_connections(server) < server->options.max_connections || h1_server_shed(server))
-        advance(connection_new(server, connection, peer), 0);
+        advance(connection_new(server, connection, peer), REQUESTS_PER_TURN);
     else
         h1_server_turn_away(server, connection, peer);
 }

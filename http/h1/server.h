@@ -14,7 +14,10 @@ struct h1_server *h1_server_new(struct network *network, const struct http_serve
 void h1_server_set_preface_handler(struct h1_server *server, h1_preface_handler *handle, void *context);
 /* Its streams must have been closed. Takes NULL. */
 void h1_server_free(struct h1_server *server);
-/* Takes a connection over. One too many gets a failed stream at once, from inside this call, and is closed. */
+/*
+ * Takes a connection over. Requests that are already in its input are handled from inside this call. So is the failed
+ * stream of one connection too many, which is then closed.
+ */
 void h1_server_adopt(struct h1_server *server, struct connection *connection, const union address *peer);
 /* Treats the connection as one too many. */
 void h1_server_turn_away(struct h1_server *server, struct connection *connection, const union address *peer);
