@@ -129,3 +129,17 @@ struct map_node *map_next(const struct map *map, const struct map_node *node)
     }
     return NULL;
 }
+
+/* A node never moves to an earlier bucket, because a map shrinks only when it is empty. */
+bool map_scan(const struct map *map, struct map_scan *scan)
+{
+    while (scan->bucket < map->capacity && !map->buckets[scan->bucket])
+        scan->bucket++;
+    if (scan->bucket >= map->capacity) {
+        scan->bucket = SIZE_MAX;
+        return false;
+    }
+    for (const struct map_node *node = map->buckets[scan->bucket++]; node; node = node->next)
+        scan->visit(scan->context, node->key);
+    return true;
+}

@@ -37,6 +37,19 @@ void map_clear(struct map *map);
 /* The node after `node` in no particular order; the first for NULL. */
 struct map_node *map_next(const struct map *map, const struct map_node *node);
 
+/*
+ * A walk in steps, between which the map may change. It visits every key that is there from its start to its end, and
+ * some twice if the map grows. Set `visit`, which must not change the map, and `context`; zero the rest.
+ */
+struct map_scan {
+    void (*visit)(void *context, const char *key);
+    void *context;
+    size_t bucket;
+};
+
+/* Visits the next few keys. False if none was left, and ever after. */
+bool map_scan(const struct map *map, struct map_scan *scan);
+
 static inline void *map_owner(struct map_node *node, size_t offset)
 {
     return node ? (char *)node - offset : NULL;

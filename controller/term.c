@@ -5,6 +5,7 @@
 #include "controller/fleet/fleet.h"
 #include "controller/handler/handler_client.h"
 #include "controller/pool/pools.h"
+#include "controller/resource/first_pass.h"
 #include "controller/resource/resources.h"
 #include "controller/runtime/sandbox_setup.h"
 #include "controller/runtime/write.h"
@@ -25,7 +26,8 @@ struct term {
     struct resources *resources;
     struct tasks *tasks;
     struct cycles *cycles;
-    instant settled_at; /* monotonic; when `runtime.settled` was set */
+    struct timer restore; /* active until the modules above the fleet have started */
+    instant settled_at;   /* monotonic; when `runtime.settled` was set */
 };
 
 static void on_sandbox_setup_changed(void *context)
@@ -35,6 +37,45 @@ static void on_sandbox_setup_changed(void *context)
     volumes_review(term->volumes);
 }
 
+static void start_modules(struct term *term)
+{
+    struct runtime *runtime = &term->runtime;
+    runtime->sandbox_setup = sandbox_setup_start(runtime, on_sandbox_setup_changed, term);
+    term->handlers = handler_client_new(runtime);
+    term->pools = pools_start(runtime, term->fleet);
+    term->volumes = volumes_start(runtime, term->fleet, term->pools);
+    term->resources = resources_start(runtime, term->fleet, term->handlers, term->volumes);
+    struct key_holds *holds = resources_key_holds(term->resources);
+    term->tasks = tasks_start(runtime, term->fleet, term->handlers, holds);
+    term->cycles = cycles_start(runtime, term->fleet, term->handlers, holds);
+}
+
+static void stop_modules(struct term *term)
+{
+    cycles_stop(term->cycles);
+    tasks_stop(term->tasks);
+    resources_stop(term->resources);
+    volumes_stop(term->volumes);
+    pools_stop(term->pools);
+    handler_client_free(term->handlers);
+    sandbox_setup_free(term->runtime.sandbox_setup);
+}
+
+static void restore_fleet(struct timer *timer)
+{
+    struct term *term = container_of(timer, struct term, restore);
+    if (fleet_restore(term->fleet))
+        start_modules(term);
+    else
+        timer_start(timer, 0);
+}
+
+void term_prepare(const struct caches *caches)
+{
+    informer_index(caches->resources, resource_pool_key);
+    first_pass_prepare(caches->resources);
+}
+
 struct term *term_begin(const struct runtime *settings, int64_t last_epoch)
 {
     struct term *term = memory_new(struct term);
@@ -42,15 +83,9 @@ struct term *term_begin(const struct runtime *settings, int64_t last_epoch)
     *runtime = *settings;
     runtime->events = kube_events_new(runtime->client, "berth-controller", runtime->fence);
     runtime->writer = writer_new();
-    runtime->sandbox_setup = sandbox_setup_start(runtime, on_sandbox_setup_changed, term);
-    term->handlers = handler_client_new(runtime);
     term->fleet = fleet_start(runtime, last_epoch);
-    term->pools = pools_start(runtime, term->fleet);
-    term->volumes = volumes_start(runtime, term->fleet, term->pools);
-    term->resources = resources_start(runtime, term->fleet, term->handlers, term->volumes);
-    struct key_holds *holds = resources_key_holds(term->resources);
-    term->tasks = tasks_start(runtime, term->fleet, term->handlers, holds);
-    term->cycles = cycles_start(runtime, term->fleet, term->handlers, holds);
+    timer_init(&term->restore, runtime->process, restore_fleet);
+    restore_fleet(&term->restore);
     return term;
 }
 
@@ -62,6 +97,8 @@ int64_t term_last_epoch(const struct term *term)
 bool term_wind_down(struct term *term)
 {
     struct runtime *runtime = &term->runtime;
+    if (timer_active(&term->restore))
+        return true;
     runtime->ending = true;
     bool tasks_settled = tasks_wind_down(term->tasks);
     bool cycles_settled = cycles_wind_down(term->cycles);
@@ -81,14 +118,10 @@ bool term_wind_down(struct term *term)
 void term_end(struct term *term)
 {
     writer_free(term->runtime.writer);
-    cycles_stop(term->cycles);
-    tasks_stop(term->tasks);
-    resources_stop(term->resources);
-    volumes_stop(term->volumes);
-    pools_stop(term->pools);
+    if (!timer_active(&term->restore))
+        stop_modules(term);
+    timer_stop(&term->restore);
     fleet_stop(term->fleet);
-    handler_client_free(term->handlers);
-    sandbox_setup_free(term->runtime.sandbox_setup);
     kube_events_free(term->runtime.events);
     free(term);
 }

@@ -2,8 +2,8 @@
  * One term of leadership: starts the controller's modules, hands each what it needs, and stops them again.
  *
  * All that the modules remember is rebuilt from fresh caches when a term begins, and is dropped when it ends. So losing
- * the Lease is the same as a crash. All modules have started before the loop runs the first reconcile. Stopping cancels
- * everything in flight, without a callback.
+ * the Lease is the same as a crash. A large fleet is rebuilt over several turns of the loop. Then all other modules
+ * start at once, before the first reconcile. Stopping cancels everything in flight, without a callback.
  */
 #pragma once
 
@@ -11,6 +11,8 @@
 
 struct term;
 
+/* Has the caches index the keys as they arrive, which a term would otherwise do in one step. */
+void term_prepare(const struct caches *caches);
 /* Copies `settings`, and adds the Events and the writer. The caches must be fresh. Epochs begin above `last_epoch`. */
 struct term *term_begin(const struct runtime *settings, int64_t last_epoch);
 /* The next term's epochs must be above this. */

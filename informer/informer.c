@@ -108,6 +108,11 @@ const void *informer_next(const struct informer *informer, const void *object)
     return store_next(informer->store, object);
 }
 
+bool informer_scan(const struct informer *informer, struct map_scan *scan)
+{
+    return store_scan(informer->store, scan);
+}
+
 void informer_subscribe(struct informer *informer, struct informer_subscription *subscription,
                         void (*changed)(void *context, const void *before, const void *after), void *context)
 {

@@ -39,6 +39,8 @@ size_t informer_count(const struct informer *informer);
 const void *informer_get(const struct informer *informer, const char *key);
 /* The object after `object` in no particular order; the first for NULL. */
 const void *informer_next(const struct informer *informer, const void *object);
+/* A step of a walk over the keys that may take many turns of the loop, as in base/map.h. */
+bool informer_scan(const struct informer *informer, struct map_scan *scan);
 
 #define informer_for_each(item, informer, type) \
     for (const __typeof__(type) *(item) = informer_next(informer, NULL); (item); (item) = informer_next(informer, item))

@@ -60,6 +60,11 @@ const struct object *store_next(const struct store *store, const struct object *
     return map_entry(map_next(&store->objects, object ? &object->node : NULL), struct object, node);
 }
 
+bool store_scan(const struct store *store, struct map_scan *scan)
+{
+    return map_scan(&store->objects, scan);
+}
+
 const struct object *store_match(const struct store *store, const cJSON *json)
 {
     const cJSON *metadata = json_at(json, "metadata");

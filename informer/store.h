@@ -15,6 +15,7 @@ size_t store_count(const struct store *store);
 const struct object *store_get(const struct store *store, const char *key);
 /* The object after `object`; the first for NULL. Removing an object leaves the order of the others alone. */
 const struct object *store_next(const struct store *store, const struct object *object);
+bool store_scan(const struct store *store, struct map_scan *scan);
 /* The object that has the very UID and version of this JSON, or NULL. */
 const struct object *store_match(const struct store *store, const cJSON *json);
 /* "" until it is first set. */

@@ -166,9 +166,9 @@ struct binding *binding_table_get(const struct binding_table *table, const char 
     return map_get(&table->by_key, resource_key, struct binding, node);
 }
 
-struct binding *binding_table_next(const struct binding_table *table, const struct binding *binding)
+bool binding_table_scan(const struct binding_table *table, struct map_scan *scan)
 {
-    return map_entry(map_next(&table->by_key, binding ? &binding->node : NULL), struct binding, node);
+    return map_scan(&table->by_key, scan);
 }
 
 struct binding_status binding_status(const struct binding *binding)

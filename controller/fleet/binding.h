@@ -64,8 +64,8 @@ void binding_table_free(struct binding_table *table);
 int64_t binding_table_last_epoch(const struct binding_table *table);
 /* A key's first binding, or NULL. */
 struct binding *binding_table_get(const struct binding_table *table, const char *resource_key);
-/* Each key's first binding, in no particular order: the one after `binding`, or the first for NULL. */
-struct binding *binding_table_next(const struct binding_table *table, const struct binding *binding);
+/* A step of a walk over the keys that have a binding, as in base/map.h. */
+bool binding_table_scan(const struct binding_table *table, struct map_scan *scan);
 /* An instance's bindings, in the order of its claims. */
 struct binding *binding_table_first_on(const struct binding_table *table, const struct instance *instance);
 struct binding *binding_next_on_instance(const struct binding *binding);

@@ -1,9 +1,8 @@
 /* Puts the fleet's parts together, and feeds them the Pools, Pods and cordons that the caches show. */
 #include "controller/fleet/fleet.h"
 
-#include "api/names.h"
-#include "base/text.h"
 #include "controller/fleet/instance_reconciler.h"
+#include "controller/fleet/restoration.h"
 #include "controller/runtime/sandbox_setup.h"
 
 struct fleet {
@@ -12,7 +11,37 @@ struct fleet {
     struct gateway_reports *reports;
     struct instance_reconciler *reconciler;
     struct informer_subscription pool_events, pod_events;
+    struct restoration *restoration; /* NULL once the picture is whole */
+    struct list postponed;
 };
+
+/* A change that came during the restoration, which lasts well under a second. It retains both objects. */
+struct postponed_event {
+    struct list_node node;
+    void (*handle)(void *context, const void *before, const void *after);
+    const void *before, *after;
+};
+
+/* Tells whether the event must wait, and keeps it if so. */
+static bool postpone(struct fleet *fleet, struct postponed_event event)
+{
+    if (!fleet->restoration)
+        return false;
+    struct postponed_event *kept = memory_new(struct postponed_event);
+    *kept = event;
+    object_retain(event.before);
+    object_retain(event.after);
+    list_append(&fleet->postponed, &kept->node);
+    return true;
+}
+
+static void postponed_free(struct postponed_event *event)
+{
+    list_remove(&event->node);
+    object_release(event->before);
+    object_release(event->after);
+    free(event);
+}
 
 static void update_pool(struct fleet *fleet, struct pool_state *state, const struct pool *pool)
 {
@@ -33,6 +62,8 @@ static void delete_pool(struct fleet *fleet, struct pool_state *state)
 static void on_pool(void *context, const void *before, const void *after)
 {
     struct fleet *fleet = context;
+    if (postpone(fleet, (struct postponed_event){.handle = on_pool, before, after}))
+        return;
     const struct pool *pool = after ? after : before;
     struct pool_state *state = pool_table_named(fleet->parts.pools, pool->object.key);
     if (after && !pool->object.deleting) {
@@ -47,20 +78,14 @@ static void on_pool(void *context, const void *before, const void *after)
     notifier_flush(fleet->parts.notifier);
 }
 
-static struct instance *observe_pod(struct fleet *fleet, const struct pod *pod)
-{
-    struct instance *instance = instance_table_observe(fleet->parts.instances, pod);
-    binding_table_observe(fleet->parts.bindings, instance);
-    instance_refresh(instance);
-    return instance;
-}
-
 static void on_pod(void *context, const void *before, const void *after)
 {
     struct fleet *fleet = context;
+    if (postpone(fleet, (struct postponed_event){.handle = on_pod, before, after}))
+        return;
     struct instance *removed = after ? NULL : fleet_instance(fleet, ((const struct object *)before)->uid);
     if (after)
-        observe_pod(fleet, after);
+        fleet_parts_observe_pod(&fleet->parts, after);
     else if (removed)
         instance_note_missing(removed);
     notifier_flush(fleet->parts.notifier);
@@ -89,56 +114,6 @@ void fleet_review_sandbox_pools(struct fleet *fleet)
     notifier_flush(fleet->parts.notifier);
 }
 
-/* Stands in for a Pod that a resource names and the cache does not have, until a GET says what became of it. */
-static struct instance *expect_instance(struct fleet *fleet, const struct resource *resource)
-{
-    AUTO_JSON cJSON *json = object_new_json(&pod_type, resource->object.namespace, resource->status.instance);
-    cJSON *metadata = json_member(json, "metadata");
-    json_set_string(metadata, "uid", resource->status.instance_uid);
-    json_set_string(json_member(metadata, "labels"), LABEL_POOL, strchr(resource->pool_key, '/') + 1);
-    const struct pod *pod = (struct pod *)object_decode(&pod_type, json);
-    struct instance *instance = observe_pod(fleet, pod);
-    instance_note_missing(instance);
-    object_release(pod);
-    return instance;
-}
-
-static void restore_binding(struct fleet *fleet, const struct resource *resource)
-{
-    const struct resource_status *status = &resource->status;
-    binding_table_note_epoch(fleet->parts.bindings, fleet_pool(fleet, resource->pool_key), status->epoch);
-    if (!status->instance || !status->instance_uid || resource->object.error)
-        return;
-    struct instance *instance = fleet_instance(fleet, status->instance_uid);
-    binding_table_restore(fleet->parts.bindings, instance ? instance : expect_instance(fleet, resource), resource);
-}
-
-/* If a claim's resource has gone, nothing says whether its `construct` had ended. */
-static void restore_orphans(struct fleet *fleet)
-{
-    for (struct binding *first = NULL; (first = fleet_next_binding(fleet, first));) {
-        const struct object *resource =
-            informer_get(fleet->parts.runtime->caches.resources, binding_resource_key(first));
-        for (struct binding *binding = first; binding; binding = binding_twin(binding)) {
-            if (!resource || !text_equal(resource->uid, binding_status(binding).claim.resource_uid))
-                binding_restore_construct(binding);
-        }
-    }
-}
-
-static void restore(struct fleet *fleet)
-{
-    const struct caches *caches = &fleet->parts.runtime->caches;
-    /* A Pool that is being deleted is taken in too, so that its keys get their `close`. */
-    informer_for_each(pool, caches->pools, struct pool)
-        update_pool(fleet, pool_table_add(fleet->parts.pools, pool), pool);
-    informer_for_each(pod, caches->pods, struct pod)
-        observe_pod(fleet, pod);
-    informer_for_each(resource, caches->resources, struct resource)
-        restore_binding(fleet, resource);
-    restore_orphans(fleet);
-}
-
 struct fleet *fleet_start(const struct runtime *runtime, int64_t last_epoch)
 {
     struct fleet *fleet = memory_new(struct fleet);
@@ -150,25 +125,47 @@ struct fleet *fleet_start(const struct runtime *runtime, int64_t last_epoch)
     parts->instances = instance_table_new(runtime->process, parts->notifier, parts->pools, fleet->cordons);
     parts->bindings = binding_table_new(runtime->process, parts->notifier, last_epoch);
     parts->outliers = outliers_new(runtime, parts->notifier);
-    restore(fleet);
-    fleet->reports = gateway_reports_start(*parts);
-    fleet->reconciler = instance_reconciler_start(*parts, fleet->reports);
+    notifier_hold(parts->notifier, true);
+    fleet->restoration = restoration_start(*parts);
     informer_for_each(pool, runtime->caches.pools, struct pool) {
+        update_pool(fleet, pool_table_add(parts->pools, pool), pool);
+        /* A Pool that is being deleted is taken in first, so that its keys get their `close`. */
         if (pool->object.deleting)
-            delete_pool(fleet, pool_table_named(parts->pools, pool->object.key));
+            on_pool(fleet, pool, pool);
     }
-    notifier_flush(parts->notifier);
     informer_subscribe(runtime->caches.pools, &fleet->pool_events, on_pool, fleet);
     informer_subscribe(runtime->caches.pods, &fleet->pod_events, on_pod, fleet);
     return fleet;
+}
+
+bool fleet_restore(struct fleet *fleet)
+{
+    if (!restoration_step(fleet->restoration))
+        return false;
+    restoration_free(fleet->restoration);
+    fleet->restoration = NULL;
+    fleet->reports = gateway_reports_start(fleet->parts);
+    fleet->reconciler = instance_reconciler_start(fleet->parts, fleet->reports);
+    notifier_hold(fleet->parts.notifier, false);
+    list_for_each(event, &fleet->postponed, struct postponed_event, node) {
+        event->handle(fleet, event->before, event->after);
+        postponed_free(event);
+    }
+    notifier_flush(fleet->parts.notifier);
+    return true;
 }
 
 void fleet_stop(struct fleet *fleet)
 {
     informer_unsubscribe(&fleet->pool_events);
     informer_unsubscribe(&fleet->pod_events);
-    instance_reconciler_stop(fleet->reconciler);
-    gateway_reports_stop(fleet->reports);
+    list_for_each(event, &fleet->postponed, struct postponed_event, node)
+        postponed_free(event);
+    if (!fleet->restoration) {
+        instance_reconciler_stop(fleet->reconciler);
+        gateway_reports_stop(fleet->reports);
+    }
+    restoration_free(fleet->restoration);
     outliers_free(fleet->parts.outliers);
     binding_table_free(fleet->parts.bindings);
     instance_table_free(fleet->parts.instances);
@@ -204,9 +201,9 @@ struct binding *fleet_binding(const struct fleet *fleet, const char *resource_ke
     return binding_table_get(fleet->parts.bindings, resource_key);
 }
 
-struct binding *fleet_next_binding(const struct fleet *fleet, const struct binding *binding)
+bool fleet_scan_bindings(const struct fleet *fleet, struct map_scan *scan)
 {
-    return binding_table_next(fleet->parts.bindings, binding);
+    return binding_table_scan(fleet->parts.bindings, scan);
 }
 
 enum cache_access fleet_node_access(const struct fleet *fleet)

@@ -11,8 +11,13 @@
 
 struct fleet;
 
-/* Builds the picture from the caches, which must be fresh. Its epochs begin above `last_epoch`. */
+/* The caches must be fresh. Its epochs begin above `last_epoch`. */
 struct fleet *fleet_start(const struct runtime *runtime, int64_t last_epoch);
+/*
+ * Builds a part of the picture, and tells whether it is now whole and as current as the caches. The loop may run
+ * between two calls. Until then the fleet decides nothing, and takes only fleet_last_epoch and fleet_stop.
+ */
+bool fleet_restore(struct fleet *fleet);
 /* Every listener must have left. */
 void fleet_stop(struct fleet *fleet);
 int64_t fleet_last_epoch(const struct fleet *fleet);
@@ -27,8 +32,8 @@ struct pool_state *fleet_pool(const struct fleet *fleet, const char *pool_key);
 struct instance *fleet_instance(const struct fleet *fleet, const char *uid);
 /* The first binding for a resource's `namespace/name`, or NULL. */
 struct binding *fleet_binding(const struct fleet *fleet, const char *resource_key);
-/* Each key's first binding, in no particular order: the one after `binding`, or the first for NULL. */
-struct binding *fleet_next_binding(const struct fleet *fleet, const struct binding *binding);
+/* A step of a walk over the keys that have a binding, as in base/map.h. */
+bool fleet_scan_bindings(const struct fleet *fleet, struct map_scan *scan);
 /* Whether cordons can be seen. It stays pending until a Pool has asked for that. */
 enum cache_access fleet_node_access(const struct fleet *fleet);
 /* For a binding on a leaving instance: whether a gateway may have a request, socket or stream of it open. */

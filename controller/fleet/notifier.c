@@ -4,6 +4,7 @@
 struct notifier {
     struct list listeners, posted;
     struct timer flush;
+    bool held;
 };
 
 static void on_flush_due(struct timer *timer)
@@ -52,8 +53,15 @@ void notice_withdraw(struct notice *notice)
     list_remove(&notice->node);
 }
 
+void notifier_hold(struct notifier *notifier, bool held)
+{
+    notifier->held = held;
+}
+
 void notifier_flush(struct notifier *notifier)
 {
+    if (notifier->held)
+        return;
     for (struct notice *notice; (notice = list_first(&notifier->posted, struct notice, node));) {
         notice_withdraw(notice);
         notice->announce(notice);

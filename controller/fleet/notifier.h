@@ -60,6 +60,8 @@ void notifier_listen(struct notifier *notifier, struct fleet_listener *listener)
 /* Does nothing to a notice that is posted already. */
 void notifier_post(struct notifier *notifier, struct notice *notice);
 void notice_withdraw(struct notice *notice);
+/* While it is held, nothing is announced. Flush it afterwards. */
+void notifier_hold(struct notifier *notifier, bool held);
 /* Announces all that is posted now. Only for the fleet's own event handlers and reconciles. */
 void notifier_flush(struct notifier *notifier);
 const struct list *notifier_listeners(const struct notifier *notifier);

@@ -12,3 +12,11 @@ struct fleet_parts {
     struct binding_table *bindings;
     struct outliers *outliers;
 };
+
+static inline struct instance *fleet_parts_observe_pod(const struct fleet_parts *fleet, const struct pod *pod)
+{
+    struct instance *instance = instance_table_observe(fleet->instances, pod);
+    binding_table_observe(fleet->bindings, instance);
+    instance_refresh(instance);
+    return instance;
+}

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "controller/resource/binding_view.h"
+#include "controller/resource/first_pass.h"
 #include "controller/resource/key_calls.h"
 #include "controller/resource/placer.h"
 #include "controller/resource/transitions.h"
@@ -14,6 +15,7 @@ struct resources {
     struct fleet *fleet;
     struct volumes *volumes;
     struct reconciler *reconciler;
+    struct first_pass *first_pass;
     struct placer *placer;
     struct closer *closer;
     struct key_calls *calls;
@@ -361,28 +363,6 @@ static void on_binding(void *context, struct binding *binding)
     reconciler_enqueue(((struct resources *)context)->reconciler, binding_resource_key(binding));
 }
 
-static int older_first(const void *a, const void *b)
-{
-    const struct object *first = *(const struct object *const *)a;
-    const struct object *second = *(const struct object *const *)b;
-    return (first->created_at > second->created_at) - (first->created_at < second->created_at);
-}
-
-/* Oldest first, so that keys that were waiting keep their order across terms. Then claims that have no resource. */
-static void enqueue_all(struct resources *resources)
-{
-    const struct informer *cache = resources->runtime->caches.resources;
-    AUTO_FREE const struct object **all = memory_new_array(const struct object *, informer_count(cache));
-    size_t count = 0;
-    informer_for_each(object, cache, struct object)
-        all[count++] = object;
-    qsort(all, count, sizeof(const struct object *), older_first);
-    for (size_t i = 0; i < count; i++)
-        enqueue_object(resources, all[i]);
-    for (struct binding *binding = NULL; (binding = fleet_next_binding(resources->fleet, binding));)
-        on_binding(resources, binding);
-}
-
 struct resources *resources_start(const struct runtime *runtime, struct fleet *fleet, struct handler_client *handlers,
                                   struct volumes *volumes)
 {
@@ -407,7 +387,7 @@ struct resources *resources_start(const struct runtime *runtime, struct fleet *f
     fleet_listen(fleet, &resources->listener);
     informer_subscribe(runtime->caches.resources, &resources->resource_events, on_resource, resources);
     informer_subscribe(runtime->caches.pools, &resources->pool_events, on_pool, resources);
-    enqueue_all(resources);
+    resources->first_pass = first_pass_start(runtime, fleet, resources->reconciler);
     return resources;
 }
 
@@ -429,6 +409,7 @@ void resources_stop(struct resources *resources)
     fleet_unlisten(&resources->listener);
     map_for_each(absence, &resources->absences, struct pool_absence, node)
         absence_free(resources, absence);
+    first_pass_free(resources->first_pass);
     key_holds_free(resources->holds);
     key_calls_free(resources->calls);
     closer_free(resources->closer);

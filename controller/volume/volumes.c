@@ -6,12 +6,17 @@
 #include "controller/volume/spares.h"
 #include "controller/volume/waker.h"
 
+/* A review of all keys takes about a millisecond of each turn of the loop. */
+#define SCANS_PER_STEP 512
+
 struct volumes {
     struct volume_parts parts;
     struct spare_volumes *spares;
     struct waker *waker;
     struct retention *retention;
     struct informer_index *resources_by_pool;
+    struct map_scan review;
+    struct timer review_step;
     struct informer_subscription pool_events, pod_events, resource_events;
 };
 
@@ -141,16 +146,32 @@ static void on_volume(void *context, const void *before, const void *after)
     tell_keys_of(volumes, after);
 }
 
+static void review_resource(void *context, const char *key)
+{
+    struct volumes *volumes = context;
+    const struct resource *resource = informer_get(volumes->parts.runtime->caches.resources, key);
+    if (!resource->status.volume && !wants_volume(volumes, resource))
+        return;
+    reconciler_enqueue(volumes->parts.resources, key);
+    waker_enqueue(volumes->waker, key_id(resource->pool_key, resource->key).text);
+}
+
+static void review_more_resources(struct timer *timer)
+{
+    struct volumes *volumes = container_of(timer, struct volumes, review_step);
+    for (int i = 0; i < SCANS_PER_STEP; i++) {
+        if (!informer_scan(volumes->parts.runtime->caches.resources, &volumes->review))
+            return;
+    }
+    timer_start(timer, 0);
+}
+
 void volumes_review(struct volumes *volumes)
 {
     spare_volumes_review(volumes->spares);
     retention_review(volumes->retention, NULL);
-    informer_for_each(resource, volumes->parts.runtime->caches.resources, struct resource) {
-        if (!resource->status.volume && !wants_volume(volumes, resource))
-            continue;
-        reconciler_enqueue(volumes->parts.resources, resource->object.key);
-        waker_enqueue(volumes->waker, key_id(resource->pool_key, resource->key).text);
-    }
+    volumes->review = (struct map_scan){review_resource, volumes};
+    review_more_resources(&volumes->review_step);
 }
 
 static void on_access_changed(void *volumes)
@@ -228,6 +249,7 @@ struct volumes *volumes_start(const struct runtime *runtime, struct fleet *fleet
         .adoptions = adoptions_new(runtime->process),
         .writer = volume_writer_new(runtime),
     };
+    timer_init(&volumes->review_step, runtime->process, review_more_resources);
     volumes->spares = spare_volumes_start(&volumes->parts);
     volumes->waker = waker_start(&volumes->parts, pools);
     volumes->retention = retention_start(&volumes->parts);
@@ -235,8 +257,10 @@ struct volumes *volumes_start(const struct runtime *runtime, struct fleet *fleet
     informer_subscribe(runtime->caches.pools, &volumes->pool_events, on_pool, volumes);
     informer_subscribe(runtime->caches.pods, &volumes->pod_events, on_pod, volumes);
     informer_subscribe(runtime->caches.resources, &volumes->resource_events, on_resource, volumes);
-    informer_for_each(resource, runtime->caches.resources, struct resource)
-        observe_resource(volumes, resource);
+    informer_for_each(pool, runtime->caches.pools, struct object) {
+        if (pool_has_volumes(pool_state_pool(fleet_pool(fleet, pool->key))))
+            informer_index_each(volumes->resources_by_pool, pool->key, observe_resource, volumes);
+    }
     return volumes;
 }
 
@@ -255,6 +279,7 @@ void volumes_stop(struct volumes *volumes)
     informer_unsubscribe(&volumes->pool_events);
     informer_unsubscribe(&volumes->pod_events);
     informer_unsubscribe(&volumes->resource_events);
+    timer_stop(&volumes->review_step);
     retention_free(volumes->retention);
     waker_free(volumes->waker);
     spare_volumes_free(volumes->spares);

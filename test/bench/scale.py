@@ -167,5 +167,5 @@ def keys(_, repeat):
     return [
         Figure("CPU per new key, at 20,000", "µs", many, "at 2,000", few, at_most=1.3),
         Figure("resident memory per key", "KiB", memory, at_most=1),
-        Figure("longest loop stall of a new leader with 20,000 keys", "ms", stalls),
+        Figure("longest loop stall of a new leader with 20,000 keys", "ms", stalls, at_most=20),
     ]

@@ -25,6 +25,17 @@ static struct binding *binding(const char *key)
     return fleet_binding(fleet, object_key("n", resource_name("p", key).text).text);
 }
 
+struct claim_count {
+    const struct instance *instance;
+    int claims;
+};
+
+static void count_claim(void *context, const char *key)
+{
+    struct claim_count *count = context;
+    count->claims += binding_instance(fleet_binding(fleet, key)) == count->instance;
+}
+
 /* Compares what the pool has counted with what its instances and bindings say of themselves. */
 static void check_counts(const struct pool_state *state)
 {
@@ -32,9 +43,10 @@ static void check_counts(const struct pool_state *state)
     int serving = 0;
     AUTO_FREE struct instance **all = pool_state_copy_instances(state);
     for (struct instance **each = all; *each; each++) {
-        int claims = 0;
-        for (struct binding *next = NULL; (next = fleet_next_binding(fleet, next));)
-            claims += binding_instance(next) == *each;
+        struct claim_count count = {*each};
+        for (struct map_scan scan = {count_claim, &count}; fleet_scan_bindings(fleet, &scan);)
+            ;
+        int claims = count.claims;
         assert_ptr_equal(instance(instance_uid(*each)), *each);
         assert_true(instance_is_leaving(*each) ||
                     (instance_phase(*each) == PHASE_BUSY) == (claims + instance_wanted_slots(*each) > 0));
@@ -90,6 +102,7 @@ static void on_pool_gone(UNUSED void *context, struct pool_state *state)
 static void begin_term(void)
 {
     fleet = fleet_start(&runtime, 0);
+    assert_true(fleet_restore(fleet));
     listener = (struct fleet_listener){.pool_counts_changed = on_counts_changed,
                                        .pool_gone = on_pool_gone,
                                        .instance_changed = on_instance_changed,
@@ -230,6 +243,64 @@ TEST(a_new_term_finds_the_claims_and_issues_higher_epochs)
     assert_true(binding_status(binding("k1")).touched);
     claim("k2");
     assert_true(binding_status(binding("k2")).claim.epoch > epoch);
+}
+
+static void put_bound_resource(int number)
+{
+    stub_api_put(api, &resource_type,
+                 "{'metadata': {'namespace': 'n', 'name': 'p.m%d'}, 'spec': {'pool': 'p', 'key': 'm%d'}, "
+                 "'status': {'phase': 'Ready', 'instance': 'b', 'instanceUID': 'b', 'epoch': 7}}",
+                 number, number);
+}
+
+/* Leaves a new fleet that has taken one step of several. */
+static void begin_large_term(int keys)
+{
+    put_pool("p", "v1", KEYED);
+    put_ready_pod("p", "a");
+    claim("k1");
+    put_ready_pod("p", "b");
+    end_term();
+    runtime.writer = writer_new();
+    for (int i = 0; i < keys; i++)
+        put_bound_resource(i);
+    virtual_process_advance(process, 0);
+    fleet = fleet_start(&runtime, 0);
+    assert_false(fleet_restore(fleet));
+}
+
+TEST(a_fleet_that_is_restored_in_steps_misses_nothing_that_changes_meanwhile)
+{
+    begin_large_term(4000);
+    /* These make the cache's table grow under the scan. */
+    for (int i = 4000; i < 4200; i++)
+        put_resource(log_number(i).text);
+    put_pool("q", "v1", KEYED);
+    put_pod("q", "c");
+    stub_api_remove(api, &pod_type, "n/a");
+    do {
+        virtual_process_advance(process, 100);
+        assert_int_equal(stub_api_request_count(api, NULL, "/pods"), 0);
+    } while (!fleet_restore(fleet));
+    for (int i = 0; i < 4000; i++) {
+        AUTO_FREE char *key = text_format("m%d", i);
+        assert_ptr_equal(binding_instance(binding(key)), instance("b"));
+        assert_null(binding_twin(binding(key)));
+    }
+    assert_true(instance_is_missing(instance("a")));
+    assert_ptr_equal(binding_instance(binding("k1")), instance("a"));
+    assert_ptr_equal(instance_pool_state(instance("c")), fleet_pool(fleet, "n/q"));
+}
+
+TEST(a_term_can_end_before_its_fleet_is_whole)
+{
+    begin_large_term(2100);
+    put_pod("p", "c");
+    end_term();
+    runtime.writer = writer_new();
+    for (fleet = fleet_start(&runtime, 0); !fleet_restore(fleet);)
+        ;
+    assert_non_null(instance("c"));
 }
 
 static void put_report(const char *bindings)
@@ -410,6 +481,8 @@ int main(void)
         FLEET_TEST(a_refused_claim_is_given_up_and_its_instance_rests),
         FLEET_TEST(without_reuse_an_instance_goes_with_its_key),
         FLEET_TEST(a_new_term_finds_the_claims_and_issues_higher_epochs),
+        FLEET_TEST(a_fleet_that_is_restored_in_steps_misses_nothing_that_changes_meanwhile),
+        FLEET_TEST(a_term_can_end_before_its_fleet_is_whole),
         FLEET_TEST(a_drain_waits_for_gateways_keys_and_pins),
         FLEET_TEST(old_instances_take_work_until_the_new_revision_is_proven),
         FLEET_TEST(an_unsettled_key_is_parked_and_can_have_its_place_again),

@@ -16,6 +16,7 @@ static int set_up(UNUSED void **state)
 {
     cluster_up();
     fleet = fleet_start(&runtime, 0);
+    assert_true(fleet_restore(fleet));
     put_pool("p", "v1", SERVING);
     put_ready_pod("p", "old");
     pools = pools_start(&runtime, fleet);

@@ -21,6 +21,7 @@ static int set_up(UNUSED void **state)
     cluster_up();
     handlers = handler_client_new(&runtime);
     fleet = fleet_start(&runtime, 0);
+    assert_true(fleet_restore(fleet));
     volumes = volumes_start(&runtime, fleet, NULL);
     resources = resources_start(&runtime, fleet, handlers, volumes);
     tasks = tasks_start(&runtime, fleet, handlers, resources_key_holds(resources));
