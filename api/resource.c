@@ -117,6 +117,13 @@ cJSON *resource_status_json(const struct resource *resource, const struct resour
     return json;
 }
 
+/* For most keys this is the key, which then needs no copy. */
+static char *name_after_pool(const struct object *object)
+{
+    char *dot = strchrnul(object->name, '.');
+    return *dot ? dot + 1 : dot;
+}
+
 static bool decode(struct object *object, const cJSON *json, struct error *error)
 {
     struct resource *resource = (struct resource *)object;
@@ -124,7 +131,8 @@ static bool decode(struct object *object, const cJSON *json, struct error *error
     const char *pool = json_string(json_at(spec, "pool"), "");
     instant renewed_at = json_time(json_at(json, "metadata", "annotations", ANNOTATION_LAST_ACTIVE));
     resource->pool_key = text_share(object_key(object->namespace, pool).text);
-    resource->key = text_copy(json_string(json_at(spec, "key"), ""));
+    const char *key = json_string(json_at(spec, "key"), "");
+    resource->key = text_equal(key, name_after_pool(object)) ? name_after_pool(object) : text_copy(key);
     resource->last_active = renewed_at > 0 ? renewed_at : object->created_at;
     resource->abandoned =
         json_time(json_at(json, "metadata", "annotations", ANNOTATION_ABANDONED)) >= MAX(resource->last_active, 1);
@@ -152,7 +160,8 @@ static void destroy(struct object *object)
     struct resource *resource = (struct resource *)object;
     text_unshare(resource->pool_key);
     text_unshare(resource->owner_uid);
-    free(resource->key);
+    if (resource->key != name_after_pool(object))
+        free(resource->key);
     free(resource->sandbox);
     buffer_free(&resource->payload);
     text_unshare(resource->status.instance);
