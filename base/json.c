@@ -1,32 +1,14 @@
 #include "base/json.h"
 
-#include "base/json_arena.h"
+#include "base/json_parser.h"
 #include "base/log.h"
 #include "base/text.h"
 
 #include <limits.h>
 #include <math.h>
 
-/* From here on, cJSON prints an integer in exponent form or rounds it. */
-#define INEXACT_FROM 1e15
-
 static const char escaped_nul[] = "\\u0000";
-static const char stored_nul[] = "\xc0\x80";
-
-static void protect_nuls(struct buffer *out, struct slice text)
-{
-    size_t escape_length = strlen(escaped_nul);
-    for (size_t i = 0, step; i < text.length; i += step) {
-        size_t left = text.length - i;
-        if (left >= escape_length && memcmp(text.data + i, escaped_nul, escape_length) == 0) {
-            buffer_append_text(out, stored_nul);
-            step = escape_length;
-        } else {
-            step = text.data[i] == '\\' && left > 1 ? 2 : 1;
-            buffer_append(out, text.data + i, step);
-        }
-    }
-}
+static const char stored_nul[] = JSON_STORED_NUL;
 
 static void restore_nuls(struct buffer *out, const char *text, struct slice replacement)
 {
@@ -39,76 +21,17 @@ static void restore_nuls(struct buffer *out, const char *text, struct slice repl
 
 static bool is_inexact(const cJSON *json)
 {
-    return cJSON_IsNumber(json) && fabs(json->valuedouble) >= INEXACT_FROM;
-}
-
-static bool holds_inexact(const cJSON *json)
-{
-    json_for_each(child, json) {
-        if (child->child ? holds_inexact(child) : is_inexact(child))
-            return true;
-    }
-    return false;
-}
-
-/* Takes the next number, as it was written, from text that has already parsed. */
-static struct slice take_number(struct slice *text)
-{
-    size_t start = 0;
-    for (bool quoted = false; start < text->length; start++) {
-        char byte = text->data[start];
-        if (!quoted && (byte == '-' || (byte >= '0' && byte <= '9')))
-            break;
-        quoted ^= byte == '"';
-        start += byte == '\\';
-    }
-    start = MIN(start, text->length);
-    size_t end = start;
-    while (end < text->length && text->data[end] && strchr("+-.eE0123456789", text->data[end]))
-        end++;
-    struct slice number = {text->data + start, end - start};
-    *text = (struct slice){text->data + end, text->length - end};
-    return number;
-}
-
-/* Numbers stand in the tree in the order of the text. */
-static void keep_digits(cJSON *json, struct slice *text)
-{
-    for (cJSON *child = json->child; child; child = child->next) {
-        if (!cJSON_IsNumber(child)) {
-            keep_digits(child, text);
-            continue;
-        }
-        struct slice digits = take_number(text);
-        if (is_inexact(child)) {
-            child->type = cJSON_Raw;
-            child->valuestring = text_from_slice(digits);
-        }
-    }
+    return cJSON_IsNumber(json) && fabs(json->valuedouble) >= JSON_INEXACT_FROM;
 }
 
 cJSON *json_parse(struct slice text)
 {
-    AUTO_BUFFER struct buffer protected = {0};
-    if (!text.length)
-        return NULL;
-    if (memmem(text.data, text.length, escaped_nul, strlen(escaped_nul))) {
-        protect_nuls(&protected, text);
-        text = buffer_slice(&protected);
-    }
-    const char *end = NULL;
-    json_arena_open();
-    cJSON *json = cJSON_ParseWithLengthOpts(text.data, text.length, &end, false);
-    json_arena_close();
-    for (; json && end < text.data + text.length; end++) {
-        if (!*end || !strchr(" \t\r\n", *end)) {
-            cJSON_Delete(json);
-            return NULL;
-        }
-    }
-    if (json && holds_inexact(json))
-        keep_digits(json, &text);
-    return json;
+    return json_parser_run(text, NULL);
+}
+
+cJSON *json_parse_at_path(struct slice text, const char *const *names)
+{
+    return json_parser_run(text, names);
 }
 
 char *json_print(const cJSON *json)
@@ -124,10 +47,20 @@ char *json_print(const cJSON *json)
     return buffer_take(&restored);
 }
 
+/* Most names differ in their first byte, which spares the call that cJSON's own search makes for each. */
+static const cJSON *find_member(const cJSON *object, const char *name)
+{
+    json_for_each(member, (object->type & 0xff) == cJSON_Object ? object : NULL) {
+        if (member->string && *member->string == *name && strcmp(member->string, name) == 0)
+            return member;
+    }
+    return NULL;
+}
+
 const cJSON *json_at_path(const cJSON *json, const char *const *names)
 {
     for (; json && *names; names++)
-        json = cJSON_IsObject(json) ? cJSON_GetObjectItemCaseSensitive(json, *names) : NULL;
+        json = find_member(json, *names);
     return cJSON_IsNull(json) ? NULL : json;
 }
 

@@ -14,6 +14,9 @@
  * again. `\u0000` does not cut a string: it becomes the invalid pair C0 80, which json_bytes and json_print turn back.
  */
 cJSON *json_parse(struct slice text);
+cJSON *json_parse_at_path(struct slice text, const char *const *names);
+/* Only the value that these member names lead to, or NULL. The text after it is not read, and so not checked. */
+#define json_parse_at(text, ...) json_parse_at_path(text, (const char *const[]){__VA_ARGS__, NULL})
 /* Compact. The caller frees it. */
 char *json_print(const cJSON *json);
 

@@ -14,17 +14,12 @@
 static struct {
     _Alignas(double) char bytes[CAPACITY];
     size_t used, live;
-    bool open, installed;
+    bool installed;
 } arena;
 
 static void *allocate(size_t size)
 {
-    size_t rounded = (size / sizeof(double) + 1) * sizeof(double);
-    if (!arena.open || rounded > CAPACITY - arena.used)
-        return memory_resize(NULL, size);
-    arena.live++;
-    arena.used += rounded;
-    return arena.bytes + arena.used - rounded;
+    return memory_resize(NULL, size);
 }
 
 static void release(void *memory)
@@ -35,14 +30,15 @@ static void release(void *memory)
         arena.used = 0;
 }
 
-void json_arena_open(void)
+void *json_arena_allocate(size_t size)
 {
     if (!arena.installed)
         cJSON_InitHooks(&(cJSON_Hooks){allocate, release});
-    arena.installed = arena.open = true;
-}
-
-void json_arena_close(void)
-{
-    arena.open = false;
+    arena.installed = true;
+    size_t rounded = (size / sizeof(double) + 1) * sizeof(double);
+    if (rounded > CAPACITY - arena.used)
+        return allocate(size);
+    arena.live++;
+    arena.used += rounded;
+    return arena.bytes + arena.used - rounded;
 }

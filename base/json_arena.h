@@ -1,8 +1,10 @@
 /*
- * Memory for parsed trees, which nearly always live for one event. While the arena is open, cJSON allocates by moving a
- * pointer, and the arena starts over when all of that has been freed. What does not fit goes to malloc.
+ * Memory for parsed trees, which nearly always live for one event. It is handed out by moving a pointer, and the arena
+ * starts over when all of that has been freed. What does not fit goes to malloc.
  */
 #pragma once
 
-void json_arena_open(void);
-void json_arena_close(void);
+#include <stddef.h>
+
+/* Only cJSON may free it. */
+void *json_arena_allocate(size_t size);

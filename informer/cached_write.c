@@ -48,8 +48,8 @@ static struct freshness_wait *wait_for_cache(struct cached_write *write, const s
     duration deadline = write->options.patient ? MINUTE : FRESHNESS_DEADLINE;
     enum kube_outcome outcome = response->outcome;
     if (outcome == KUBE_OK && write->verb != KUBE_DELETE) {
-        AUTO_JSON cJSON *written = json_parse(response->body);
-        const char *version = json_string(json_at(written, "metadata", "resourceVersion"), NULL);
+        AUTO_JSON cJSON *written = json_parse_at(response->body, "metadata", "resourceVersion");
+        const char *version = json_string(written, NULL);
         if (version)
             return freshness_wait_version(cache, version, deadline, on_waited, write);
     } else if (basis && (outcome == KUBE_OK || outcome == KUBE_CONFLICT || outcome == KUBE_NOT_FOUND)) {

@@ -1,5 +1,6 @@
 #include "kube/splitter.h"
 
+#include "base/json_parser.h"
 #include "base/text.h"
 
 /* etcd holds 1.5 MiB per object by default; escapes can make its JSON six times that. */
@@ -38,14 +39,13 @@ static bool ends_with(const struct buffer *text, struct slice tail)
 static const char *pass_string(struct splitter *splitter, const char *at, const char *end)
 {
     while (at < end) {
-        char byte = *at++;
         if (splitter->escaped) {
             splitter->escaped = false;
-        } else if (byte == '\\') {
-            splitter->escaped = true;
-        } else if (byte == '"') {
-            splitter->quoted = false;
-            break;
+            at++;
+        } else if ((at = json_string_stop(at, end)) < end) {
+            splitter->quoted = splitter->escaped = *at++ == '\\';
+            if (!splitter->quoted)
+                break;
         }
     }
     return at;

@@ -65,9 +65,8 @@ static bool changed_nothing(const struct write *write, const struct kube_respons
 {
     if (response->outcome != KUBE_OK || write->kind == WRITE_DELETE || !write->object)
         return false;
-    AUTO_JSON cJSON *written = json_parse(response->body);
-    return text_equal(json_string(json_at(written, "metadata", "resourceVersion"), NULL),
-                      ((const struct object *)write->object)->version);
+    AUTO_JSON cJSON *written = json_parse_at(response->body, "metadata", "resourceVersion");
+    return text_equal(json_string(written, NULL), ((const struct object *)write->object)->version);
 }
 
 static bool on_answered(void *context, const struct kube_response *response)
