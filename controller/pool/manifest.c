@@ -188,6 +188,22 @@ cJSON *manifest_pod(const struct pool *pool, const struct revision *earlier, con
     return pod;
 }
 
+static void print_member(cJSON *object, const char *name)
+{
+    AUTO_FREE char *text = json_print(json_at(object, name));
+    json_set(object, name, cJSON_CreateRaw(text));
+}
+
+cJSON *manifest_common_pod(const struct pool *pool, const struct revision *earlier)
+{
+    AUTO_JSON cJSON *pod = new_pod(pool, earlier, "");
+    print_member(pod, "spec");
+    print_member(json_member(pod, "metadata"), "annotations");
+    print_member(json_member(pod, "metadata"), "ownerReferences");
+    /* A parsed tree that is kept would hold on to the parser's arena. */
+    return cJSON_Duplicate(pod, true);
+}
+
 cJSON *manifest_waking_pod(const struct pool *pool, const struct revision *earlier, const struct resource *resource,
                            const char *volume)
 {

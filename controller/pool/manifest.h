@@ -8,6 +8,8 @@
 char *manifest_pod_name(const struct pool *pool, uint64_t random);
 /* A spare of an earlier template, or of the current one for NULL. Its volume, if any, has the same name. */
 cJSON *manifest_pod(const struct pool *pool, const struct revision *earlier, const char *name);
+/* For a pool without volumes: its pod without a name, and with all but the labels printed already. */
+cJSON *manifest_common_pod(const struct pool *pool, const struct revision *earlier);
 /* A pod for a key that has a volume. Every pod on one volume gets the same name, so the server refuses a second. */
 cJSON *manifest_waking_pod(const struct pool *pool, const struct revision *earlier, const struct resource *resource,
                            const char *volume);

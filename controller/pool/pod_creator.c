@@ -58,6 +58,7 @@ struct create_batch {
     const struct pool *pool;
     const struct revision *earlier;
     struct work *work;
+    cJSON *common_pod;       /* if the pods differ only in their names */
     struct list creates;     /* until the cache shows their outcome */
     struct pod_create *next; /* the one of them that waits for its turn */
     int left;
@@ -166,6 +167,7 @@ static void batch_free(struct create_batch *batch)
     list_remove(&batch->node);
     object_release(batch->pool);
     object_release(batch->earlier);
+    cJSON_Delete(batch->common_pod);
     free(batch);
 }
 
@@ -330,6 +332,21 @@ static void on_seen(void *context, UNUSED enum write_outcome outcome, UNUSED con
     finish_if_over(batch);
 }
 
+static cJSON *pod_for(struct create_batch *batch, const char *name)
+{
+    const struct runtime *runtime = batch->creator->runtime;
+    if (pool_has_volumes(batch->pool) || batch->pool->sandbox.present) {
+        cJSON *pod = manifest_pod(batch->pool, batch->earlier, name);
+        manifest_add_agent(pod, batch->pool, runtime->agent_image, runtime_sandbox_secret(runtime));
+        return pod;
+    }
+    if (!batch->common_pod)
+        batch->common_pod = manifest_common_pod(batch->pool, batch->earlier);
+    json_set_string(json_member(batch->common_pod, "metadata"), "name", name);
+    /* The write prints it at once, and frees only the reference. */
+    return cJSON_CreateObjectReference(batch->common_pod->child);
+}
+
 static void send_create(struct pod_create *create)
 {
     struct create_batch *batch = create->batch;
@@ -345,8 +362,7 @@ static void send_create(struct pod_create *create)
     batch->creator->unanswered++;
     timer_start(&create->stall, STALLED_AFTER);
     choose_name(create);
-    cJSON *pod = manifest_pod(batch->pool, batch->earlier, create->name);
-    manifest_add_agent(pod, batch->pool, runtime->agent_image, runtime_sandbox_secret(runtime));
+    cJSON *pod = pod_for(batch, create->name);
     struct write write = {WRITE_CREATE, runtime->caches.pods, .body = pod, .validated = batch->window > 1,
                           .answered = on_answered};
     write_start(runtime, write, on_seen, create);
