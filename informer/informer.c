@@ -38,8 +38,8 @@ struct informer *informer_start(struct kube_client *client, const struct informe
     percent_encode(&selectors, slice_of(options->name));
     struct process *process = kube_client_process(client);
     struct informer *informer = memory_new(struct informer);
-    informer->collection =
-        (struct kube_collection){client, options->type, text_copy(options->namespace), buffer_take(&selectors)};
+    informer->collection = (struct kube_collection){client, options->type, text_copy(options->namespace),
+                                                    buffer_take(&selectors), options->busy};
     informer->store = store_new(process);
     informer->reflector = reflector_start(&(struct reflector_options){
         .collection = &informer->collection,

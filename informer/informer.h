@@ -18,6 +18,7 @@ struct informer_options {
     duration watch_timeout;     /* a watch lasts between this and twice this: 3 minutes if 0 */
     bool optional;              /* the account may lack the right to it: a refusal is no error, and is retried rarely */
     const char *name;           /* of the only object, or NULL. Such a cache takes no freshness_wait_now */
+    bool busy;                  /* it may get hundreds of events a second */
 };
 
 struct informer *informer_start(struct kube_client *client, const struct informer_options *options);

@@ -47,7 +47,7 @@ struct kube_client {
     struct fair_queue queue;
     struct timer admission;
     struct list watches, abandoned;
-    struct kube_call *ping;
+    struct kube_call *pings[KUBE_LANE_COUNT];
 };
 
 enum call_state {
@@ -341,12 +341,21 @@ static void reconnect(struct kube_client *client, enum kube_lane lane)
 
 static void on_pinged(void *context, UNUSED const struct kube_response *response)
 {
-    ((struct kube_client *)context)->ping = NULL;
+    *(struct kube_call **)context = NULL;
+}
+
+static void ping(struct kube_client *client, enum kube_lane lane)
+{
+    struct kube_call **call = &client->pings[lane];
+    struct kube_streaming streaming = {PING_TIME_LIMIT, PING_TIME_LIMIT, .watch = true,
+                                       .busy = lane == KUBE_LANE_BUSY_WATCHES, .receive = discard};
+    if (!*call)
+        *call = kube_open(client, &(struct kube_request){KUBE_GET}, &streaming, on_pinged, call);
 }
 
 /*
  * Silence may be a dead connection, on which watches would wait for minutes. But a list or a write may only be slow,
- * so after one of those a ping on the watches' own connection decides.
+ * so after one of those a ping on each of the watches' own connections decides.
  */
 static void suspect_connection(const struct kube_call *call)
 {
@@ -364,9 +373,10 @@ static void suspect_connection(const struct kube_call *call)
     if (clock_monotonic(call->client->process) - client->reachability.answered_at < SUSPECT_AFTER)
         return;
     reconnect(client, KUBE_LANE_CALLS);
-    if (!client->ping) {
-        struct kube_streaming streaming = {PING_TIME_LIMIT, PING_TIME_LIMIT, .watch = true, .receive = discard};
-        client->ping = kube_open(client, &(struct kube_request){KUBE_GET}, &streaming, on_pinged, client);
+    ping(client, KUBE_LANE_WATCHES);
+    list_for_each(watch, &client->watches, struct kube_call, node) {
+        if (watch->streaming.busy)
+            ping(client, KUBE_LANE_BUSY_WATCHES);
     }
 }
 
@@ -522,7 +532,7 @@ struct kube_call *kube_open(struct kube_client *client, const struct kube_reques
     call->request.streamed = true;
     call->urgent = true;
     if (streaming->watch) {
-        call->request.lane = KUBE_LANE_WATCHES;
+        call->request.lane = streaming->busy ? KUBE_LANE_BUSY_WATCHES : KUBE_LANE_WATCHES;
         list_append(&client->watches, &call->node);
     }
     enter(call, CALL_BACKING_OFF, 0);
@@ -543,7 +553,8 @@ void kube_client_free(struct kube_client *client)
 {
     if (!client)
         return;
-    kube_call_cancel(client->ping);
+    for (enum kube_lane lane = 0; lane < KUBE_LANE_COUNT; lane++)
+        kube_call_cancel(client->pings[lane]);
     list_for_each(call, &client->abandoned, struct kube_call, node)
         kube_call_cancel(call);
     timer_stop(&client->admission);

@@ -93,6 +93,7 @@ typedef bool kube_receiver(void *context, struct slice bytes);
 struct kube_streaming {
     duration answer_within, end_within;
     bool watch; /* shares a connection with other watches only, and is cut when that connection is suspect */
+    bool busy;  /* of a watch: it shares one with other busy watches only */
     kube_receiver *receive;
 };
 

@@ -8,6 +8,7 @@ struct kube_collection {
     const struct object_type *type;
     const char *namespace; /* NULL for all */
     const char *selectors; /* escaped query parameters, each after a "&" */
+    bool busy;             /* as in kube_streaming */
 };
 
 /* One object, without its managedFields. Valid during the callback. */

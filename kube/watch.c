@@ -93,7 +93,7 @@ struct kube_watch *kube_watch_start(const struct kube_collection *collection, co
     percent_encode(&query, slice_of(options->version));
     struct kube_request request = {.type = collection->type, .namespace = collection->namespace, .query = query.data};
     struct kube_streaming streaming = {options->answer_within, options->timeout + DEADLINE_GRACE, .watch = true,
-                                       .receive = on_bytes};
+                                       .busy = collection->busy, .receive = on_bytes};
     watch->call = kube_open(collection->client, &request, &streaming, end, watch);
     return watch;
 }

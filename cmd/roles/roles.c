@@ -21,7 +21,9 @@ struct roles {
 static struct informer *watch(const struct roles_options *options, const struct object_type *type, const char *selector)
 {
     const char *namespace = type == &report_type ? options->system_namespace : options->namespace;
-    return informer_start(options->client, &(struct informer_options){type, namespace, selector});
+    /* A gateway alone has too few other watches for a second connection to pay. */
+    bool busy = options->controller && (type == &pod_type || type == &resource_type);
+    return informer_start(options->client, &(struct informer_options){type, namespace, selector, .busy = busy});
 }
 
 static void start_caches(struct caches *caches, const struct roles_options *options)

@@ -17,10 +17,13 @@ struct kube_transfer {
     struct kube_transport *transport;
 };
 
-/* Lanes share no connection. libcurl visits every transfer of a connection for each packet, so watches keep apart. */
-enum kube_lane { KUBE_LANE_CALLS, KUBE_LANE_WATCHES, KUBE_LANE_EXECS };
+/*
+ * Lanes share no connection. libcurl visits every transfer of a connection for each packet, so watches keep apart from
+ * calls, and those that bring most events keep apart from the rest.
+ */
+enum kube_lane { KUBE_LANE_CALLS, KUBE_LANE_WATCHES, KUBE_LANE_BUSY_WATCHES, KUBE_LANE_EXECS };
 
-#define KUBE_LANE_COUNT 3
+#define KUBE_LANE_COUNT 4
 
 /* Valid until the transfer is closed or the callback returns. */
 struct kube_transfer_end {

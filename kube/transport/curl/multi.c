@@ -1,5 +1,7 @@
 #include "kube/transport/curl/multi.h"
 
+#include <netinet/tcp.h>
+
 /* Servers without HTTP/2 need a connection for each call in flight. */
 #define IDLE_CONNECTION_LIMIT 48L
 
@@ -10,6 +12,7 @@ struct multi {
     struct list arrivals, sockets;
     struct list_node retired;
     size_t jobs;
+    bool has_new_jobs;
 };
 
 struct watched_socket {
@@ -17,12 +20,26 @@ struct watched_socket {
     struct list_node node;
     curl_socket_t descriptor;
     int wanted;
+    bool corked;
 };
+
+static void set_cork(struct watched_socket *watched, bool corked)
+{
+    if (watched && watched->corked != corked) {
+        setsockopt(watched->descriptor, IPPROTO_TCP, TCP_CORK, &(int){corked}, sizeof(int));
+        watched->corked = corked;
+    }
+}
 
 static void drive(struct multi *multi, curl_socket_t descriptor, int events)
 {
     int count;
+    /* libcurl writes each request's head and body apart. On a shared connection, the cork makes one packet of all. */
+    if (multi->has_new_jobs && multi->sockets.length == 1)
+        set_cork(list_first(&multi->sockets, struct watched_socket, node), true);
+    multi->has_new_jobs = false;
     curl_multi_socket_action(multi->handle, descriptor, events, &count);
+    set_cork(list_first(&multi->sockets, struct watched_socket, node), false);
     for (struct multi_job *job; (job = list_first(&multi->arrivals, struct multi_job, node));) {
         list_remove(&job->node);
         job->arrived(job);
@@ -54,6 +71,7 @@ static void on_poll_closed(uv_handle_t *handle)
 
 static void unwatch(struct watched_socket *watched)
 {
+    set_cork(watched, false);
     list_remove(&watched->node);
     uv_close((uv_handle_t *)&watched->poll, on_poll_closed);
 }
@@ -78,8 +96,11 @@ static int on_socket(UNUSED CURL *easy, curl_socket_t descriptor, int what, void
         list_append(&multi->sockets, &watched->node);
         curl_multi_assign(multi->handle, descriptor, watched);
     }
-    watched->wanted = (what & CURL_POLL_IN ? UV_READABLE : 0) | (what & CURL_POLL_OUT ? UV_WRITABLE : 0);
-    uv_poll_start(&watched->poll, watched->wanted, on_ready);
+    /* libcurl says the same again for each new transfer, and libuv would make two system calls of that. */
+    int wanted = (what & CURL_POLL_IN ? UV_READABLE : 0) | (what & CURL_POLL_OUT ? UV_WRITABLE : 0);
+    if (wanted != watched->wanted)
+        uv_poll_start(&watched->poll, wanted, on_ready);
+    watched->wanted = wanted;
     return 0;
 }
 
@@ -157,6 +178,7 @@ void multi_job_start(struct multi_job *job, struct multi *multi)
 {
     job->multi = multi;
     multi->jobs++;
+    multi->has_new_jobs = true;
     curl_easy_setopt(job->easy, CURLOPT_PRIVATE, job);
     curl_multi_add_handle(multi->handle, job->easy);
 }
