@@ -55,6 +55,28 @@ TEST(json_survives_a_round_trip)
     assert_null(json_parse(slice_of("{} x")));
 }
 
+TEST(json_escapes_are_decoded_and_bad_texts_are_refused)
+{
+    AUTO_JSON cJSON *text = json_parse(slice_of("\"\\u00e9\\u20ac\\ud83d\\ude00\\n\\/\""));
+    assert_string_equal(json_string(text, ""), "\u00e9\u20ac\U0001f600\n/");
+    const char *bad[] = {"", "[1,]", "{\"a\"}", "\"a\\", "\"\\x\"", "\"\\u12g4\"", "\"\\ud83d\"", "-", "tru"};
+    for (size_t i = 0; i < ARRAY_LENGTH(bad); i++)
+        assert_null(json_parse(slice_of(bad[i])));
+    char deep[2 * (CJSON_NESTING_LIMIT + 1)];
+    memset(memset(deep, ']', sizeof deep), '[', sizeof deep / 2);
+    AUTO_JSON cJSON *deepest = json_parse((struct slice){deep + 1, sizeof deep - 2});
+    assert_non_null(deepest);
+    assert_null(json_parse((struct slice){deep, sizeof deep}));
+}
+
+TEST(one_member_is_parsed_without_what_follows_it)
+{
+    struct slice text = slice_of("{\"x\": {\"b\": 1}, \"a\": {\"c\": [], \"b\": 2, cut");
+    AUTO_JSON cJSON *found = json_parse_at(text, "a", "b");
+    assert_int_equal(json_int(found, 0), 2);
+    assert_null(json_parse_at(text, "a", "d"));
+}
+
 TEST(invalid_utf8_is_found_and_repaired)
 {
     static const char *const invalid[] = {"\xc0\x80", "\xed\xa0\x80", "\xf4\x90\x80\x80", "\xe2\x82", "\x80"};
@@ -144,6 +166,8 @@ int main(void)
         cmocka_unit_test(durations_parse_as_in_go),
         cmocka_unit_test(times_parse_with_any_offset_and_print_in_utc),
         cmocka_unit_test(json_survives_a_round_trip),
+        cmocka_unit_test(json_escapes_are_decoded_and_bad_texts_are_refused),
+        cmocka_unit_test(one_member_is_parsed_without_what_follows_it),
         cmocka_unit_test(invalid_utf8_is_found_and_repaired),
         cmocka_unit_test(encodings_return_every_byte),
         cmocka_unit_test(versions_are_ordered_as_numbers_of_any_length),
