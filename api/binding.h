@@ -5,8 +5,15 @@
 #include "api/resource.h"
 
 /*
- * Whether new work for the key may go to this pod: the key was constructed there, the app has run ever since, and
- * neither the resource nor the pod is on its way out. Readiness is left to the caller. Any argument may be NULL.
+ * The pod's claim by which a key is bound there although its status does not say so yet, or NULL. The leader has marked
+ * it as open, it is for this very resource, and it is later than any that the status has shown. The leader writes that
+ * status before it does anything else about the key. Either argument may be NULL.
+ */
+const struct claim *binding_early_claim(const struct resource *resource, const struct pod *pod);
+/*
+ * Whether new work for the key may go to this pod: the key was constructed there or needs no set-up, the app has run
+ * ever since, and neither the resource nor the pod is on its way out. Readiness is left to the caller. Any argument may
+ * be NULL.
  */
 bool binding_is_live(const struct resource *resource, const struct pod *pod, const struct pool *pool);
 /*

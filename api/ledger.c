@@ -54,6 +54,7 @@ static bool decode_claims(struct ledger *ledger, const char *text, struct error 
             .epoch = epoch_decode(json_at(item, "epoch")),
             .restarts = json_int(json_at(item, "restarts"), 0),
             .unsettled = json_is_true(json_at(item, "unsettled")),
+            .open = json_is_true(json_at(item, "open")),
         };
     }
     return true;
@@ -94,6 +95,8 @@ static char *encode_claims(const struct ledger *ledger)
             json_set_string(item, "containers", claim->containers);
         if (claim->unsettled)
             json_set(item, "unsettled", cJSON_CreateTrue());
+        if (claim->open)
+            json_set(item, "open", cJSON_CreateTrue());
     }
     return json_print(claims);
 }

@@ -15,6 +15,7 @@ struct claim {
     int64_t epoch;          /* 0 in a pod that was made for the key, until that is ready */
     int restarts;           /* the pod's, when the claim was made */
     bool unsettled;         /* a `construct` went unanswered, and may still be running */
+    bool open;              /* the key needs no set-up, so it may be served before its status says so (api/binding.h) */
 };
 
 struct ledger {

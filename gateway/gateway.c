@@ -15,6 +15,7 @@
 /* Until then a connection waits in the kernel's queue for the gateway to get ready, rather than being refused. */
 #define START_GRACE (3 * SECOND)
 #define CLOSE_TIMEOUT (2 * SECOND)
+/* Flushing goes on while it gets anywhere, and for this long without that. */
 #define FLUSH_TIMEOUT (3 * SECOND)
 /* For the API server, the admin endpoint and the loop. */
 #define RESERVED_DESCRIPTORS 64
@@ -50,6 +51,8 @@ struct gateway {
 
     enum gateway_phase phase;
     instant phase_ends_at; /* monotonic */
+    instant exits_at;      /* likewise; the latest that its settings allow */
+    size_t unrecorded;     /* keys, while it flushes */
     struct timer timer;
     void (*done)(void *context);
     void *context;
@@ -105,12 +108,18 @@ static void begin_flush(struct gateway *gateway)
     proxy_interrupt(gateway->proxy, false);
     mixed_server_close_unused(gateway->server);
     router_withdraw(gateway->router);
+    gateway->unrecorded = router_key_count(gateway->router);
     enter(gateway, GATEWAY_FLUSHING, FLUSH_TIMEOUT);
 }
 
 static void check_flush(struct gateway *gateway, bool overdue)
 {
     size_t unrecorded = router_key_count(gateway->router);
+    if (unrecorded < gateway->unrecorded) {
+        instant patient_until = MIN(clock_monotonic(gateway->process) + FLUSH_TIMEOUT, gateway->exits_at);
+        gateway->phase_ends_at = MAX(gateway->phase_ends_at, patient_until);
+        gateway->unrecorded = unrecorded;
+    }
     if (!overdue && (unrecorded || router_is_registered(gateway->router)))
         return;
     if (unrecorded)
@@ -152,6 +161,8 @@ void gateway_shut_down(struct gateway *gateway, void (*done)(void *context), voi
         return;
     gateway->done = done;
     gateway->context = context;
+    gateway->exits_at = clock_monotonic(gateway->process) + gateway->settings->shutdown_delay +
+                        gateway->settings->shutdown_timeout + CLOSE_TIMEOUT + FLUSH_TIMEOUT;
     mixed_server_stop_keep_alive(gateway->server);
     enter(gateway, GATEWAY_UNREADY, gateway->phase == GATEWAY_SERVING ? gateway->settings->shutdown_delay : 0);
 }
@@ -226,6 +237,7 @@ static void assemble(struct gateway *gateway, const struct gateway_options *opti
         .resources = options->resources,
         .link = gateway->link,
         .max_requests = max_connections,
+        .batch_activity = settings->batch_activity,
         .namespace = options->namespace,
         .system_namespace = options->system_namespace,
         .host_name = options->host_name,

@@ -30,6 +30,8 @@ size_t gateway_flags(struct gateway_settings *settings, struct flag flags[GATEWA
          .length = &settings->shutdown_delay},
         {"shutdown-timeout", "How long open requests and sockets may last after that.",
          .length = &settings->shutdown_timeout},
+        {"batch-activity", "Record many keys' activity in one write. Every controller must be 0.2.0 or later.",
+         .on = &settings->batch_activity},
         {"access-log", "Log a line for each request.", .on = &settings->access_log},
     };
     _Static_assert(ARRAY_LENGTH(known) <= GATEWAY_MAX_FLAGS, "raise GATEWAY_MAX_FLAGS");

@@ -8,7 +8,7 @@ struct gateway_settings {
     duration shutdown_delay, shutdown_timeout;
     duration header_timeout, idle_timeout, stall_timeout, answer_timeout;
     int max_connections;
-    bool access_log;
+    bool access_log, batch_activity;
 };
 
 #define GATEWAY_MAX_FLAGS 16

@@ -16,7 +16,7 @@ struct informer_options {
     const char *namespace;      /* NULL for all, and for a kind without namespaces, whose keys are `/name` */
     const char *label_selector; /* or NULL */
     duration watch_timeout;     /* a watch lasts between this and twice this: 3 minutes if 0 */
-    bool optional;              /* the account may lack the right to it: a refusal is no error, and is retried rarely */
+    bool optional;              /* it may be forbidden or not installed: that is no error, and is retried rarely */
     const char *name;           /* of the only object, or NULL. Such a cache takes no freshness_wait_now */
     bool busy;                  /* it may get hundreds of events a second */
 };

@@ -62,7 +62,7 @@ static void report_trouble(struct reflector *reflector, const struct kube_respon
         (routine && (reflector->reported != KUBE_OK || reflector->failures < FAILURES_WORTH_A_LINE)))
         return;
     reflector->reported = response->outcome;
-    if (reflector->options.optional && response->outcome == KUBE_FORBIDDEN) {
+    if (reflector->options.optional && (response->outcome == KUBE_FORBIDDEN || response->outcome == KUBE_NOT_FOUND)) {
         log_info(reflector->process, "may not watch an optional resource; going on without it", "resource",
                  type->plural, "error", response->message);
         return;
@@ -80,7 +80,7 @@ static void report_trouble(struct reflector *reflector, const struct kube_respon
 static void retry_after_failure(struct reflector *reflector, const struct kube_response *response)
 {
     duration backoff = random_backoff(reflector->process, ++reflector->failures, FIRST_BACKOFF, LAST_BACKOFF);
-    if (response->status == 403) {
+    if (response->status == 403 || (response->status == 404 && reflector->options.optional)) {
         text_replace(&reflector->refusal, response->message);
         backoff = reflector->options.optional ? OPTIONAL_RETRY : backoff;
     }

@@ -3,6 +3,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: berth-system
 resources:
+- crds/activityrecords.yaml
 - crds/cyclejobs.yaml
 - crds/gatewayreports.yaml
 - crds/keyedresources.yaml

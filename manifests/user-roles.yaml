@@ -46,7 +46,7 @@ rules:
   resources: [pools/finalizers]
   verbs: [update]
 - apiGroups: [berth.dev]
-  resources: [gatewayreports]
+  resources: [gatewayreports, activityrecords]
   verbs: [get, list, watch, create, patch, delete]
 - apiGroups: [apps]
   resources: [controllerrevisions]

@@ -39,6 +39,7 @@ struct binding {
     bool recorded : 1;    /* and with this epoch */
     bool established : 1; /* it has been recorded, with some epoch */
     bool untouched : 1;   /* this leader gave it its epoch, if any, and nothing of the key has reached the app */
+    bool open : 1;        /* as in its claim */
     bool unsettled : 1, shown_unsettled : 1;
     bool unbuilt : 1, close_failed : 1, parked : 1, released : 1, abandoned : 1;
     bool changed : 1, drained : 1; /* since listeners were last told */
@@ -175,9 +176,10 @@ struct binding_status binding_status(const struct binding *binding)
 {
     return (struct binding_status){
         .claim = {binding->key, binding->resource_uid, binding->containers, binding->epoch, binding->restarts,
-                  binding->unsettled},
+                  binding->unsettled, binding->open},
         .recorded = binding->recorded,
         .touched = binding->established && !binding->untouched,
+        .opening = binding->open && !binding->established,
         .unsettling = binding->unsettled && !binding->shown_unsettled,
         .unbuilt = binding->unbuilt,
         .close_failed = binding->close_failed,
@@ -259,6 +261,7 @@ static struct binding *binding_new(struct binding_table *table, struct instance 
     binding->epoch = claim->epoch;
     binding->restarts = claim->restarts;
     binding->unsettled = claim->unsettled;
+    binding->open = claim->open;
     binding->untouched = !claim->epoch && instance_pod(instance)->volume;
     binding->set = set_for(table, instance);
     list_append(&binding->set->bindings, &binding->set_node);
@@ -330,7 +333,11 @@ static struct binding *claim_anew(struct binding_table *table, struct instance *
 
 void binding_table_claim(struct binding_table *table, struct instance *instance, const struct resource *resource)
 {
-    claim_anew(table, instance, resource, resource->status.epoch, false)->untouched = true;
+    const struct pool *pool = instance_pool(instance);
+    struct binding *binding = claim_anew(table, instance, resource, resource->status.epoch, false);
+    binding->open = pool && pool->gateway.present && pool->keys.construct.kind == HANDLER_NONE &&
+                    !pool_has_volumes(pool) && !pool->sandbox.present && !resource->sandbox;
+    binding->untouched = !binding->open;
     instance_refresh(instance);
 }
 
@@ -347,7 +354,7 @@ void binding_reclaim(struct binding *binding, int64_t floor)
     count(binding, -1);
     binding->epoch = next_epoch(binding->set->table, instance, MAX(floor, binding->epoch));
     binding->unsettled = stays_unsettled(binding);
-    binding->recorded = false;
+    binding->recorded = binding->open = false;
     text_unshare(binding->containers);
     binding->containers = text_share(containers);
     binding->restarts = instance_pod(instance)->restarts;

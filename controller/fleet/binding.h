@@ -15,6 +15,7 @@ struct binding_status {
     struct claim claim; /* as the leader intends it */
     bool recorded;      /* the Pod shows it with this epoch, so the key may run there */
     bool touched;       /* something of the key may have reached the app */
+    bool opening;       /* the claim is open and on its way to the Pod, so something may at any moment */
     bool unsettling;    /* the claim is unsettled, and the Pod does not show that yet */
     bool unbuilt;       /* its only `construct` has failed, so `close` has nothing to save */
     bool close_failed;

@@ -750,6 +750,9 @@ bool instance_is_pinned(const struct instance *instance)
 
 void instance_drain(struct instance *instance)
 {
+    /* A drain that cannot be written cuts open requests. An earlier write's refusal must not count as that. */
+    if (!instance->draining && instance->phase == PHASE_BUSY)
+        instance_note_write(instance, NULL);
     instance->draining = true;
     instance_refresh(instance);
 }

@@ -27,6 +27,7 @@ struct binding_view binding_view_of(const struct fleet *fleet, const struct bind
         .restarts = status.claim.restarts,
         .containers = status.claim.containers,
         .recorded = status.recorded,
+        .open = status.claim.open,
         .unsettling = status.unsettling,
         .close_failed = status.close_failed,
         .missing = instance_is_missing(instance),

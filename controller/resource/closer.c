@@ -93,6 +93,7 @@ static struct close_view observe(const struct ending_binding *ending)
     return (struct close_view){
         .pool = pool,
         .touched = status.touched,
+        .opening = status.opening,
         .closed = status.parked,
         .app_ended = app.ended && app.ended == app.containers,
         .instance_failing = instance_is_failing(instance),
@@ -166,16 +167,20 @@ void closer_forget(struct closer *closer, const struct binding *binding)
 
 struct binding *closer_current_binding(const struct closer *closer, const struct resource *resource)
 {
+    /* Of two claims that a new leader finds, either may have been served. The later epoch must be the one that lasts.
+     */
+    struct binding *latest = NULL;
     for (struct binding *binding = fleet_binding(closer->fleet, resource->object.key); binding;
          binding = binding_twin(binding)) {
         struct binding_status status = binding_status(binding);
         bool matches = resource->status.phase == RESOURCE_PENDING
                            ? !closer_is_ending(closer, binding)
                            : text_equal(instance_uid(binding_instance(binding)), resource->status.instance_uid);
-        if (matches && !status.parked && text_equal(status.claim.resource_uid, resource->object.uid))
-            return binding;
+        if (matches && !status.parked && text_equal(status.claim.resource_uid, resource->object.uid) &&
+            (!latest || status.claim.epoch > binding_status(latest).claim.epoch))
+            latest = binding;
     }
-    return NULL;
+    return latest;
 }
 
 static void on_binding_changed(void *context, struct binding *binding)

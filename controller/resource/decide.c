@@ -6,6 +6,8 @@
 /* A state that usually passes at once is worth a write only when it has lasted. */
 #define LEAVING_WORTH_TELLING (2 * SECOND)
 #define UNREADY_WORTH_TELLING (10 * SECOND)
+/* A status that nobody waits for lets the writes go first that other new keys do wait for. */
+#define STATUS_DELAY 200
 /* How long a failing `close` is retried when replacing the pod would cost no key its state. */
 #define PATIENCE_WITH_NOTHING_TO_LOSE (2 * SECOND)
 
@@ -138,6 +140,11 @@ static struct resource_step step_let_go(const struct resource_view *view)
     return step_write(status, "Released", "a request, a Task or a later berth.dev/last-active wakes it");
 }
 
+static instant last_active(const struct resource_view *view)
+{
+    return MAX(view->resource->last_active, view->batched.active_at);
+}
+
 static instant expires_at(const struct resource_view *view)
 {
     const struct resource *resource = view->resource;
@@ -145,14 +152,21 @@ static instant expires_at(const struct resource_view *view)
         return sandbox_is_stopped(resource->sandbox) ? 0 : NEVER;
     if (view->held || !view->pool)
         return NEVER;
-    instant active = MAX(resource->last_active, view->held_until);
+    instant active = MAX(last_active(view), view->held_until);
     /* The creation time is cut to whole seconds, and is all that a declared key has at first. */
     instant created_at =
         resource->object.created_at + (resource->last_active == resource->object.created_at ? SECOND : 0);
     instant began = MAX(created_at, resource->status.bound_at);
     active = MAX(active, resource->status.idle_checked_at);
-    instant expiry = MAX(active, began) + resource_idle_timeout(resource, view->pool);
+    instant expiry = MAX(MAX(active, began) + resource_idle_timeout(resource, view->pool), view->batched.expires_at);
     return resource->idle_timeout ? expiry : MAX(expiry, view->idle_grace_until);
+}
+
+/* For a key that seems to have expired. Gateways put only keys that have been bound into their batches. */
+static bool may_be_in_unseen_batch(const struct resource_view *view)
+{
+    return view->resource->status.epoch && view->pool && view->pool->gateway.present &&
+           view->batches_known_until < expires_at(view);
 }
 
 static bool is_woken(const struct resource_view *view)
@@ -217,7 +231,7 @@ static struct resource_step step_when_pending(const struct resource_view *view, 
         return step_report(view, REASON_INVALID, unroutable);
     bool unwanted = resource->abandoned && resource->delete_when_idle && !view->held;
     if (now >= expires_at(view) || unwanted)
-        return step_let_go(view);
+        return may_be_in_unseen_batch(view) ? step(RESOURCE_CONFIRM_IDLE) : step_let_go(view);
     struct resource_step next =
         unroutable ? step_report(view, REASON_INVALID, unroutable) : step_when_placeable(view, now);
     next.idle_at = expires_at(view);
@@ -262,7 +276,9 @@ static struct resource_step step_until_idle(const struct resource_view *view, in
                                             const char *message)
 {
     if (now >= expires_at(view))
-        return step_close(view, now, "Idle", "its instance was not ready, and it was not asked for again");
+        return may_be_in_unseen_batch(view)
+                   ? step(RESOURCE_CONFIRM_IDLE)
+                   : step_close(view, now, "Idle", "its instance was not ready, and it was not asked for again");
     struct resource_step next = view->resource->status.phase == RESOURCE_READY
                                     ? step_write(bound(view, RESOURCE_CONSTRUCTING, now), reason, message)
                                     : step_report(view, reason, message);
@@ -286,11 +302,13 @@ static struct resource_step step_when_constructing(const struct resource_view *v
 static struct resource_step step_when_idle(const struct resource_view *view, instant now)
 {
     struct resource_status status = view->resource->status;
+    if (may_be_in_unseen_batch(view))
+        return step(RESOURCE_CONFIRM_IDLE);
     if (view->pool->keys.idle_check.kind == HANDLER_NONE || view->idle_check == ANSWER_YES)
         return step_close(view, now, "Idle", "idleTimeout has passed without activity");
     if (view->idle_check == ANSWER_NONE)
         return step(RESOURCE_ASK_IDLE);
-    int unanswered = view->resource->last_active > status.idle_checked_at ? 0 : status.unanswered_checks;
+    int unanswered = last_active(view) > status.idle_checked_at ? 0 : status.unanswered_checks;
     if (view->idle_check == ANSWER_SILENCE && unanswered >= MAX_UNANSWERED_CHECKS)
         return step_close(view, now, "Idle", "idleCheck has gone unanswered too often");
     status.unanswered_checks = view->idle_check == ANSWER_SILENCE ? unanswered + 1 : 0;
@@ -311,6 +329,17 @@ static void plan_renewal(struct resource_step *next, const struct resource_view 
         next->active_at = active_at;
     } else {
         next->renew_at = due;
+    }
+}
+
+/* A raised idleTimeout outlasts the record that has the key's last activity, so that moves to the key's own object. */
+static void plan_keeping_batched(struct resource_step *next, const struct resource_view *view)
+{
+    const struct activity *batched = &view->batched;
+    if (next->action == RESOURCE_WAIT && batched->active_at > view->resource->last_active &&
+        batched->active_at + resource_idle_timeout(view->resource, view->pool) > batched->expires_at) {
+        next->action = RESOURCE_RENEW;
+        next->active_at = batched->active_at;
     }
 }
 
@@ -348,6 +377,7 @@ static struct resource_step step_when_ready(const struct resource_view *view, in
     next.lifetime_at = MIN(lifetime_at, NEVER);
     next.retry_at = now < tell_at ? tell_at : NEVER;
     plan_renewal(&next, view, now);
+    plan_keeping_batched(&next, view);
     return next;
 }
 
@@ -403,6 +433,25 @@ static struct resource_step step_when_volume_is_wrong(const struct resource_view
                                                             : step_close(view, now, "VolumeChanged", message);
 }
 
+/* Whether gateways may be serving the key already (api/binding.h). */
+static bool is_served_early(const struct resource_view *view)
+{
+    const struct resource *resource = view->resource;
+    return view->binding->open && resource->status.phase == RESOURCE_PENDING &&
+           view->binding->epoch > resource->status.epoch && !resource->object.deleting && !view->blocking_pod;
+}
+
+/* The status catches up first, so that whatever has happened since finds a key that is Ready, with open requests. */
+static struct resource_step step_when_served_early(const struct resource_view *view, instant now)
+{
+    const struct binding_view *binding = view->binding;
+    struct resource_step next = step(RESOURCE_WAIT);
+    /* An epoch is the time of its claim, unless clocks have disagreed. */
+    next.retry_at = binding->epoch + STATUS_DELAY;
+    bool awaited = view->held || binding->leaving || binding->app != APP_UNCHANGED || view->flush;
+    return !awaited && now < next.retry_at && next.retry_at - now <= 2 * STATUS_DELAY ? next : step_ready(view, now);
+}
+
 static struct resource_step step_when_bound(const struct resource_view *view, instant now)
 {
     const struct binding_view *binding = view->binding;
@@ -414,6 +463,8 @@ static struct resource_step step_when_bound(const struct resource_view *view, in
     if (!binding->recorded || binding->unsettling)
         return binding->refusal ? step_until_idle(view, now, REASON_POD_UPDATE_REFUSED, binding->refusal)
                                 : step(RESOURCE_WAIT);
+    if (is_served_early(view))
+        return step_when_served_early(view, now);
     if (view->constructed == ANSWER_NO || view->constructed == ANSWER_SILENCE)
         return step_construct_failed(view, now);
     if (sandbox_is_stopped(view->resource->sandbox))
@@ -502,7 +553,7 @@ struct resource_step resource_decide(const struct resource_view *view, instant n
 enum close_action close_decide(const struct close_view *view, instant now)
 {
     if (!view->touched)
-        return CLOSE_RELEASE;
+        return view->opening ? CLOSE_WAIT : CLOSE_RELEASE;
     /* A `close` in a restored pod could save an empty state over the key's real one. */
     if (view->missing || !view->pool || view->copy)
         return CLOSE_WAIT;

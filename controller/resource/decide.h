@@ -1,6 +1,7 @@
 /* What to do next about one key. Pure; all times are on the wall clock. */
 #pragma once
 
+#include "api/activity.h"
 #include "controller/volume/decide.h"
 
 #define REASON_WAITING "WaitingForInstance"
@@ -18,6 +19,7 @@ struct binding_view {
     int restarts;
     const char *containers;
     bool recorded;   /* on the Pod */
+    bool open;       /* gateways serve the key as soon as it is */
     bool unsettling; /* the Pod does not show yet that a `construct` went unanswered */
     bool ending;     /* it is being closed */
     bool close_failed;
@@ -50,6 +52,8 @@ struct resource_view {
     const struct cause *obstacle; /* why the pool has none to give, or NULL */
     bool held;                    /* by a Task or a CycleJob */
     instant held_until;           /* when the last hold ended */
+    struct activity batched;      /* the latest that gateways have recorded in batches */
+    instant batches_known_until;  /* every batch that was written before this is counted there */
     bool flush;                   /* the term is ending: record that activity now */
     enum answer constructed;      /* for the binding's epoch */
     const char *construct_failure;
@@ -59,6 +63,7 @@ struct resource_view {
 enum resource_action {
     RESOURCE_WAIT,
     RESOURCE_CONFIRM_POOL,
+    RESOURCE_CONFIRM_IDLE,
     RESOURCE_QUEUE,
     RESOURCE_REVIVE,
     RESOURCE_RECLAIM,
@@ -91,6 +96,7 @@ enum close_action { CLOSE_WAIT, CLOSE_CALL, CLOSE_DONE, CLOSE_RELEASE, CLOSE_ABA
 struct close_view {
     const struct pool *pool; /* or NULL */
     bool touched;            /* else nothing of the key has ever run there */
+    bool opening;            /* but that may change as soon as the Pod shows the claim */
     bool tried, abandoned;
     bool missing, terminating;
     instant since, failover_at;

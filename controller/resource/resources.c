@@ -2,6 +2,7 @@
 #include "controller/resource/resources.h"
 
 #include "base/text.h"
+#include "controller/resource/activity_records.h"
 #include "controller/resource/binding_view.h"
 #include "controller/resource/first_pass.h"
 #include "controller/resource/key_calls.h"
@@ -20,6 +21,7 @@ struct resources {
     struct closer *closer;
     struct key_calls *calls;
     struct key_holds *holds;
+    struct activity_records *records;
     struct map absences; /* by the resource's namespace/name */
     struct informer_index *by_pool;
     struct informer_subscription resource_events, pool_events;
@@ -142,6 +144,8 @@ static void observe(struct resource_pass *pass)
     view->granted = view->queued && placer_has_granted(resources->placer, pass->key);
     view->held = pass->activity.held;
     view->held_until = pass->activity.held_until;
+    view->batched = activity_records_find(resources->records, view->resource->object.uid);
+    view->batches_known_until = activity_records_complete_until(resources->records);
     view->flush = resources->flushing;
     observe_absence(pass);
     key_calls_observe(resources->calls, pass->binding, view);
@@ -202,6 +206,9 @@ static void act(const struct resource_pass *pass, const struct resource_step *st
         break;
     case RESOURCE_CONFIRM_POOL:
         work_again_when_fresh(pass->work, resources->runtime->caches.pools, on_pools_fresh);
+        break;
+    case RESOURCE_CONFIRM_IDLE:
+        activity_records_refresh(resources->records, pass->work);
         break;
     case RESOURCE_QUEUE:
         placer_add(resources->placer, pass->key, placement_of(pass));
@@ -383,6 +390,7 @@ struct resources *resources_start(const struct runtime *runtime, struct fleet *f
     resources->closer = closer_start(runtime, fleet, handlers);
     resources->calls = key_calls_new(runtime, fleet, handlers);
     resources->holds = key_holds_new(runtime, fleet, volumes, resources->closer, resources->reconciler);
+    resources->records = activity_records_start(runtime);
     volumes_report_to(volumes, resources->reconciler);
     fleet_listen(fleet, &resources->listener);
     informer_subscribe(runtime->caches.resources, &resources->resource_events, on_resource, resources);
@@ -410,6 +418,7 @@ void resources_stop(struct resources *resources)
     map_for_each(absence, &resources->absences, struct pool_absence, node)
         absence_free(resources, absence);
     first_pass_free(resources->first_pass);
+    activity_records_free(resources->records);
     key_holds_free(resources->holds);
     key_calls_free(resources->calls);
     closer_free(resources->closer);

@@ -180,7 +180,7 @@ static bool key_from_subdomain(struct route_match *match, const struct pool *poo
     struct slice key = label;
     int port = pool->gateway.web.port_count ? url_parse_port(slice_take(&key, '-')) : 0;
     if (!port || !key.length)
-        return pool->port
+        return pool->port || !pool->sandbox.present
                    ? set_key(match, label, refusal)
                    : refusal_set(refusal, REFUSAL_BAD_KEY, "the host has no port: use PORT-KEY.POOL.NAMESPACE.DOMAIN");
     if (!text_is_dns_label(key))

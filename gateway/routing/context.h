@@ -3,6 +3,7 @@
 
 #include "api/pool.h"
 #include "base/process.h"
+#include "gateway/routing/batcher.h"
 #include "gateway/routing/instance_link.h"
 #include "gateway/routing/reporter.h"
 #include "informer/informer.h"
@@ -14,6 +15,7 @@ struct routing_context {
     struct informer_index *pods_by_pool, *pending_keys_by_pool;
     struct instance_link *link;
     struct reporter *reporter;
+    struct batcher *batcher; /* NULL without --batch-activity */
     struct log_throttle *warnings;
     size_t max_requests; /* of all pools together */
 };

@@ -6,6 +6,7 @@
 #define MAX_MARGIN (5 * SECOND)
 /* A renewal stops being routine when a third of the idle timeout is left, or this much. */
 #define URGENT_WITHIN (5 * SECOND)
+#define BATCHES_PER_TIMEOUT 32
 
 static bool is_usable(const struct key_view *view)
 {
@@ -34,23 +35,62 @@ static struct key_step step_act(enum key_verdict verdict, enum key_action action
     return (struct key_step){verdict, action, renew_to, NEVER};
 }
 
+/* When the controller may close the key, going by the writes that this gateway can rely on. */
+static instant expires_at(const struct key_view *view)
+{
+    return MAX(view->resource->last_active + resource_idle_timeout(view->resource, view->pool),
+               view->batched.expires_at);
+}
+
+/* Until then a request may go through, and the answer to a batch counts. */
+static instant safe_until(const struct key_view *view)
+{
+    return expires_at(view) - MIN(resource_idle_timeout(view->resource, view->pool) / 4, MAX_MARGIN);
+}
+
 static struct key_step step_renew(const struct key_view *view, enum key_verdict verdict)
 {
     duration idle_timeout = resource_idle_timeout(view->resource, view->pool);
     struct key_step step = step_act(verdict, KEY_RENEW, view->active_at);
     if (!view->flushing)
-        step.urgent_at = view->resource->last_active + idle_timeout - MAX(idle_timeout / 3, URGENT_WITHIN);
+        step.urgent_at = expires_at(view) - MAX(idle_timeout / 3, URGENT_WITHIN);
     return step;
 }
 
-/* The keep-alive buffer: newer activity is written once the recorded value is half an idle timeout old. */
+/* From then on the key's own object is renewed, so that a quarter of the idle timeout is left for that. */
+static instant batches_until(const struct key_view *view)
+{
+    bool is_bound = view->resource->status.phase == RESOURCE_READY;
+    return view->batching && is_bound ? expires_at(view) - resource_idle_timeout(view->resource, view->pool) / 4
+                                      : -NEVER;
+}
+
+static struct key_step step_batch(const struct key_view *view, enum key_verdict verdict)
+{
+    struct key_step step = step_act(verdict, KEY_BATCH, view->active_at);
+    step.decide_again_at = batches_until(view);
+    step.counts_until = safe_until(view);
+    duration patience = resource_idle_timeout(view->resource, view->pool) / BATCHES_PER_TIMEOUT;
+    step.patience = view->flushing ? 0 : MIN(patience, (batches_until(view) - view->now) / 2);
+    return step;
+}
+
+/*
+ * The keep-alive buffer: newer activity is written by the time that the recorded value is half an idle timeout old.
+ * A batch begins to gather a little before. A renewal comes up to an eighth earlier, so that keys which began together
+ * do not stay together, and so that one of the gateways that share a key is first.
+ */
 static struct key_step step_record(const struct key_view *view, enum key_verdict verdict)
 {
-    instant recorded = view->resource->last_active;
-    instant due = recorded + MAX(resource_idle_timeout(view->resource, view->pool) / 2, 1);
+    duration idle_timeout = resource_idle_timeout(view->resource, view->pool);
+    instant recorded = MAX(view->resource->last_active, view->batched.active_at);
+    bool batches = view->now < batches_until(view);
+    duration lead = batches ? idle_timeout / BATCHES_PER_TIMEOUT : idle_timeout / 8 * view->spread / UINT8_MAX;
+    /* A raised idleTimeout does not move a batch's expiry. */
+    instant due = MAX(MIN(recorded + idle_timeout / 2, expires_at(view) - idle_timeout / 2) - lead, recorded + 1);
     bool ongoing = view->active_at >= view->now;
     if (view->active_at > recorded && (view->now >= due || view->flushing))
-        return step_renew(view, verdict);
+        return batches ? step_batch(view, verdict) : step_renew(view, verdict);
     if (view->flushing || (view->active_at <= recorded && !ongoing))
         return step_rest(verdict);
     return (struct key_step){.verdict = verdict, .decide_again_at = due};
@@ -87,7 +127,7 @@ static bool is_deserted(const struct key_view *view)
 {
     const struct resource_status *status = &view->resource->status;
     return view->provisional && !view->waiting && !view->flushing && status->phase == RESOURCE_PENDING &&
-           !status->epoch && !status->failures;
+           !status->epoch && !status->failures && !binding_early_claim(view->resource, view->pod);
 }
 
 static struct key_step step_when_deserted(const struct key_view *view)
@@ -155,7 +195,5 @@ struct key_step key_decide(const struct key_view *view, struct refusal *refusal)
         return step_when_abandoned(view);
     if (is_deserted(view))
         return step_when_deserted(view);
-    duration idle_timeout = resource_idle_timeout(resource, view->pool);
-    bool safe = resource->last_active + idle_timeout - view->now > MIN(idle_timeout / 4, MAX_MARGIN);
-    return step_record(view, safe && key_is_awake(view) ? KEY_FORWARD : KEY_HOLD);
+    return step_record(view, view->now < safe_until(view) && key_is_awake(view) ? KEY_FORWARD : KEY_HOLD);
 }

@@ -1,5 +1,6 @@
 #include "gateway/routing/key_record.h"
 
+#include "base/metrics.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "informer/cached_write.h"
@@ -10,6 +11,10 @@
 #define MAX_ROUTINE_WRITES 32
 #define OVERDUE 500
 
+static const struct metric late_renewals = {
+    "berth_gateway_late_renewals_total",
+    "Renewals of keys that waited for their turn for over an eighth of the idle timeout.", METRIC_COUNTER};
+
 struct key_records {
     const struct pool_context *context;
     const struct key_record_listener *listener;
@@ -18,6 +23,7 @@ struct key_records {
     int writing, writing_routine;
     /* The cache's count of pending keys is too low by the first, and too high by the second. */
     int creating, deserted;
+    struct log_throttle lateness;
 };
 
 struct key_record {
@@ -30,10 +36,14 @@ struct key_record {
     char *provisional_uid;
 
     struct cached_write *write;
+    struct batch_ticket *ticket;
+    instant ticket_counts_until; /* since 1970 */
+    struct activity batched;
     struct freshness_wait *lookup;
     const struct resource *basis; /* what the write is conditional on, until it is answered */
     struct refusal *failure;      /* between a failed write's answer and its end */
     instant sent_at, retry_at;    /* monotonic */
+    instant queued_at;            /* likewise; since when a renewal has waited for its turn, or 0 */
     unsigned failures;
     unsigned stillborn; /* its resources in a row that were deleted before they were bound */
     bool unanswered;    /* the write takes one of the pool's turns */
@@ -60,9 +70,19 @@ static void set_deserted(struct key_record *record, bool deserted)
     record->deserted = deserted;
 }
 
+static void cancel_ticket(struct key_record *record)
+{
+    batch_ticket_cancel(record->ticket);
+    record->ticket = NULL;
+}
+
 /* Takes NULL. */
 static void adopt(struct key_record *record, const struct resource *resource)
 {
+    if (!resource || !record->resource || !text_equal(resource->object.uid, record->resource->object.uid)) {
+        cancel_ticket(record);
+        record->batched = (struct activity){0};
+    }
     object_retain(resource);
     object_release(record->resource);
     record->resource = resource;
@@ -158,6 +178,7 @@ struct key_record *key_record_new(struct key_records *records, const char *key, 
 void key_record_free(struct key_record *record)
 {
     cancel_write(record);
+    cancel_ticket(record);
     freshness_cancel(record->lookup);
     set_creating(record, false);
     set_deserted(record, false);
@@ -173,6 +194,11 @@ const struct resource *key_record_resource(const struct key_record *record)
     return record->resource;
 }
 
+struct activity key_record_batched(const struct key_record *record)
+{
+    return record->batched;
+}
+
 bool key_record_is_provisional(const struct key_record *record)
 {
     return record->resource && text_equal(record->provisional_uid, record->resource->object.uid);
@@ -180,7 +206,7 @@ bool key_record_is_provisional(const struct key_record *record)
 
 bool key_record_is_busy(const struct key_record *record)
 {
-    return record->write || record->lookup || record->in_line.list;
+    return record->write || record->ticket || record->lookup || record->in_line.list;
 }
 
 bool key_record_awaits_api(const struct key_record *record)
@@ -325,6 +351,42 @@ static void send_write(struct key_record *record, const struct key_step *step, b
     record->write = cached_write_start(routing->client, &request, &options);
 }
 
+/* After a later answer, the leader may have looked for records in vain already, and be closing the key. */
+static void on_batched(void *context, const struct activity *recorded)
+{
+    struct key_record *record = context;
+    record->ticket = NULL;
+    if (recorded && clock_wall(routing_of(record)->process) < record->ticket_counts_until)
+        record->batched = (struct activity){recorded->active_at, MAX(recorded->expires_at, record->batched.expires_at)};
+    record->records->listener->changed(record->owner);
+}
+
+static void join_batch(struct key_record *record, const struct key_step *step)
+{
+    duration idle_timeout = resource_idle_timeout(record->resource, record->records->context->pool);
+    struct activity_entry entry = {activity_key(record->resource->object.uid),
+                                   {step->renew_to, step->renew_to + idle_timeout}};
+    record->ticket_counts_until = step->counts_until;
+    record->ticket = batcher_add(routing_of(record)->batcher, entry, step->patience, on_batched, record);
+}
+
+/* A renewal has until half of the idle timeout, and is then too late. This tells of it well before. */
+static void note_wait_for_turn(struct key_record *record)
+{
+    struct key_records *records = record->records;
+    struct process *process = routing_of(record)->process;
+    duration waited = record->queued_at ? clock_cached(process) - record->queued_at : 0;
+    record->queued_at = 0;
+    if (!waited || !record->resource || waited <= resource_idle_timeout(record->resource, records->context->pool) / 8)
+        return;
+    series_add(metric_series(process, &late_renewals), 1);
+    AUTO_FREE char *cause = text_format("a renewal in the pool %s waited %s for its turn: raise idleTimeout, or use "
+                                        "--batch-activity",
+                                        records->context->pool->object.key, duration_format(waited).text);
+    log_warn_throttled(process, &records->lateness, "falling behind with recording activity; keys may close early",
+                       cause);
+}
+
 static void on_looked_up(void *context, const char *failure)
 {
     struct key_record *record = context;
@@ -364,8 +426,13 @@ void key_record_reconsider(struct key_record *record, const struct key_step *ste
     set_deserted(record, step->action == KEY_ABANDON);
     if (!wanted)
         set_creating(record, false);
-    bool urgent = step->action != KEY_REST && wall >= step->urgent_at;
-    if (step->action == KEY_REST || (urgent && record->in_line.list == &record->records->routine))
+    bool urgent = step->action != KEY_REST && step->action != KEY_BATCH && wall >= step->urgent_at;
+    if (step->action != KEY_BATCH)
+        cancel_ticket(record);
+    if (step->action != KEY_RENEW)
+        note_wait_for_turn(record);
+    if (step->action == KEY_REST || step->action == KEY_BATCH ||
+        (urgent && record->in_line.list == &record->records->routine))
         list_remove(&record->in_line);
     if (urgent && record->routine && record->unanswered)
         cancel_write(record);
@@ -380,11 +447,17 @@ bool key_record_act(struct key_record *record, const struct key_step *step, inst
     bool routine = wall < step->urgent_at;
     if (step->action == KEY_CONFIRM_ABSENCE)
         record->lookup = freshness_wait_now(routing_of(record)->resources, FRESHNESS_DEADLINE, on_looked_up, record);
+    else if (step->action == KEY_BATCH)
+        join_batch(record, step);
     else if (wakes && !count_as_pending(record, refusal))
         return false;
     else if (has_turn(records, routine))
         send_write(record, step, routine);
     else
         list_append(routine ? &records->routine : wakes ? &records->waking : &records->expiring, &record->in_line);
+    if (!record->in_line.list)
+        note_wait_for_turn(record);
+    else if (!record->queued_at && step->action == KEY_RENEW && !wakes)
+        record->queued_at = clock_cached(routing_of(record)->process);
     return true;
 }

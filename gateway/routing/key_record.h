@@ -1,7 +1,7 @@
 /*
  * A key's KeyedResource as this gateway knows it, and the gateway's calls about it: creating, renewing or abandoning
- * it, and confirming that there is none. A key makes one call at a time. The keys of one pool take turns, so that a
- * flood of new keys in one pool does not queue ahead of another's.
+ * it, putting it into a batch, and confirming that there is none. A key makes one call at a time. The keys of one pool
+ * take turns, so that a flood of new keys in one pool does not queue ahead of another's.
  */
 #pragma once
 
@@ -32,6 +32,8 @@ struct key_record *key_record_new(struct key_records *records, const char *key, 
 void key_record_free(struct key_record *record);
 /* The newest known, from the cache or from its own renewal; or NULL. */
 const struct resource *key_record_resource(const struct key_record *record);
+/* What this gateway has recorded for it in a batch, in time; or zeros. */
+struct activity key_record_batched(const struct key_record *record);
 /* Whether this gateway has created the resource, or has taken it back after it was abandoned. */
 bool key_record_is_provisional(const struct key_record *record);
 /* Whether it is making a call, or waits for its turn or for the cache. */

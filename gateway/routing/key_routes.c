@@ -1,6 +1,8 @@
 #include "gateway/routing/key_routes.h"
 
+#include "api/binding.h"
 #include "base/text.h"
+#include "gateway/routing/early_claims.h"
 #include "gateway/routing/key_record.h"
 
 /* Keeps a key that only passive requests use from being looked up for each of them. */
@@ -19,13 +21,14 @@ struct key_routes {
     struct endpoints *endpoints;
     const struct request_set *requests;
     struct key_records *records;
+    struct early_claims *early_claims;
     struct map by_key;
     struct map hosts;    /* by the Pod's UID */
     instant deserted_at; /* monotonic; when a new key last lost its last waiting request */
     bool flushing;
 };
 
-/* The keys whose resources are Ready on one Pod. The cache may not hold that Pod yet. */
+/* The keys that are bound to one Pod. The cache may not hold that Pod yet. */
 struct key_host {
     struct map_node node;
     struct list keys;
@@ -38,7 +41,7 @@ struct key_route {
     struct list_node in_host, in_line;
     struct key_routes *routes;
     struct key_record *record;
-    struct key_host *host;     /* while the resource is Ready */
+    struct key_host *host;     /* while the key is bound */
     struct endpoint *endpoint; /* while the Pod is known too */
     int64_t epoch;
     struct heap held;
@@ -67,6 +70,9 @@ static struct key_view view_of(const struct key_route *route, bool arriving)
         .flushing = route->routes->flushing,
         .provisional = !waiting && key_record_is_provisional(route->record),
         .wanted_until = route->wanted_until,
+        .batched = key_record_batched(route->record),
+        .batching = batcher_works(route->routes->context->routing->batcher),
+        .spread = (uint8_t)(route->node.hash >> 56), /* each process has its own seed */
     };
 }
 
@@ -218,13 +224,30 @@ static void move_to_host(struct key_route *route, const char *uid)
         list_append(&route->host->keys, &route->in_host);
 }
 
-/* Follows the resource to its instance, and revokes the requests of a binding that has ended. */
+struct key_place {
+    const char *uid;           /* of its Pod; NULL if the key is not bound */
+    struct endpoint *endpoint; /* if that Pod is known */
+    int64_t epoch;
+};
+
+static struct key_place place_of(const struct key_route *route, const struct resource *resource)
+{
+    const struct key_routes *routes = route->routes;
+    bool is_ready = resource && resource->status.phase == RESOURCE_READY;
+    const char *uid = is_ready ? resource->status.instance_uid : early_claims_find(routes->early_claims, route->key);
+    struct endpoint *endpoint = uid ? endpoints_find(routes->endpoints, uid) : NULL;
+    if (is_ready)
+        return (struct key_place){uid, endpoint, resource->status.epoch};
+    const struct claim *claim = endpoint ? binding_early_claim(resource, endpoint_state(endpoint)->pod) : NULL;
+    return claim ? (struct key_place){uid, endpoint, claim->epoch} : (struct key_place){0};
+}
+
+/* Follows the key to its instance, and revokes the requests of a binding that has ended. */
 static void follow_binding(struct key_route *route)
 {
     const struct resource *resource = key_record_resource(route->record);
-    const char *uid = resource && resource->status.phase == RESOURCE_READY ? resource->status.instance_uid : NULL;
-    struct endpoint *endpoint = uid ? endpoints_find(route->routes->endpoints, uid) : NULL;
-    if (endpoint && endpoint == route->endpoint && resource->status.epoch == route->epoch)
+    struct key_place place = place_of(route, resource);
+    if (place.endpoint && place.endpoint == route->endpoint && place.epoch == route->epoch)
         return;
     if (route->endpoint) {
         /* A key skips Closing only when its instance has gone, which the cache of Pods may show later. */
@@ -232,9 +255,9 @@ static void follow_binding(struct key_route *route)
                        !endpoint_exists(route->endpoint) || (resource && resource->status.phase == RESOURCE_PENDING));
         serve_host(route->host);
     }
-    move_to_host(route, uid);
-    route->endpoint = endpoint;
-    route->epoch = endpoint ? resource->status.epoch : 0;
+    move_to_host(route, place.uid);
+    route->endpoint = place.endpoint;
+    route->epoch = place.endpoint ? place.epoch : 0;
 }
 
 /* Starts the step's call to the API server, or sets the timer for it. */
@@ -243,6 +266,8 @@ static void act(struct key_route *route, const struct key_step *step, instant no
     key_record_reconsider(route->record, step, now, route->held.count > 0);
     if (step->urgent_at > now && step->urgent_at != NEVER)
         timer_start_by(&route->timer, step->urgent_at - now);
+    if (step->action == KEY_BATCH)
+        timer_start_by(&route->timer, step->decide_again_at - now);
     duration backoff = key_record_backoff(route->record);
     if (step->action != KEY_REST && backoff) {
         timer_start_by(&route->timer, backoff);
@@ -272,7 +297,11 @@ static bool advance(struct key_route *route)
         serve_host(route->host);
     }
     act(route, &step, view.now);
-    return step.action != KEY_REST || step.decide_again_at != NEVER || key_record_is_busy(route->record) ||
+    /* Without what it knows of its batch, the key's next request would wait for a renewal. */
+    bool remembers = !view.flushing && view.now < view.batched.expires_at;
+    if (remembers)
+        timer_start_by(&route->timer, view.batched.expires_at - view.now);
+    return remembers || step.action != KEY_REST || step.decide_again_at != NEVER || key_record_is_busy(route->record) ||
            route->held.count || route->granted.length;
 }
 
@@ -382,8 +411,22 @@ void key_routes_submit(struct key_routes *routes, struct routed_request *request
 void key_routes_observe(struct key_routes *routes, const struct resource *before, const struct resource *after)
 {
     struct key_route *route = key_records_observe(routes->records, before, after);
+    if (after)
+        early_claims_observe_resource(routes->early_claims, after);
     if (route)
         review(route);
+}
+
+static void on_early_claim(void *context, const char *key)
+{
+    struct key_route *route = map_get(&((struct key_routes *)context)->by_key, key, struct key_route, node);
+    if (route)
+        review(route);
+}
+
+void key_routes_observe_pod(struct key_routes *routes, const struct pod *before, const struct pod *after)
+{
+    early_claims_observe_pod(routes->early_claims, before, after);
 }
 
 void key_routes_review_all(struct key_routes *routes, bool flush)
@@ -457,6 +500,7 @@ struct key_routes *key_routes_new(const struct pool_context *context, struct end
     static const struct key_record_listener listener = {review, on_write_failed, on_not_found};
     struct key_routes *routes = memory_new(struct key_routes);
     *routes = (struct key_routes){context, context->process, endpoints, requests, key_records_new(context, &listener)};
+    routes->early_claims = early_claims_new(context, on_early_claim, routes);
     map_init(&routes->by_key, &context->process->hash_seed);
     map_init(&routes->hosts, &context->process->hash_seed);
     return routes;
@@ -471,6 +515,7 @@ void key_routes_free(struct key_routes *routes, const struct refusal *refusal)
         revoke_granted(route, false);
         key_route_free(route);
     }
+    early_claims_free(routes->early_claims);
     key_records_free(routes->records);
     free(routes);
 }

@@ -34,7 +34,12 @@ static void fail_waiting_keys(void *context, struct endpoint *endpoint)
 static void put_pod(struct pool_route *route, const struct pod *pod)
 {
     bool concerns_keys;
+    const struct endpoint *known = endpoints_find(route->endpoints, pod->object.uid);
+    const struct pod *before = known ? object_retain(endpoint_state(known)->pod) : NULL;
     struct endpoint *endpoint = endpoints_put(route->endpoints, pod, &concerns_keys);
+    if (route->keys)
+        key_routes_observe_pod(route->keys, before, pod);
+    object_release(before);
     if (route->keys && concerns_keys)
         key_routes_review_endpoint(route->keys, endpoint);
     serve(route, endpoint);
@@ -50,10 +55,12 @@ void pool_route_observe_pod(struct pool_route *route, const char *uid, const str
     if (!endpoint)
         return;
     endpoint_remove(endpoint);
-    if (route->keys)
+    if (route->keys) {
+        key_routes_observe_pod(route->keys, endpoint_state(endpoint)->pod, NULL);
         key_routes_review_endpoint(route->keys, endpoint);
-    else
+    } else {
         balancer_vacate(route->balancer, endpoint);
+    }
     endpoint_free(endpoint);
 }
 

@@ -174,6 +174,7 @@ struct router *router_new(const struct router_options *options)
         .reporter =
             reporter_new(&(struct reporter_options){options->client, options->system_namespace, options->host_name,
                                                     options->pod_name, options->pod_uid, describe, router}),
+        .batcher = options->batch_activity ? batcher_new(options->client, options->system_namespace) : NULL,
         .warnings = &router->warnings,
         .max_requests = options->max_requests,
     };
@@ -193,6 +194,7 @@ void router_free(struct router *router)
     informer_unsubscribe(&router->resource_changes);
     map_for_each(served, &router->pools, struct served_pool, node)
         stop_serving(router, served);
+    batcher_free(router->context.batcher);
     reporter_free(router->context.reporter);
     pool_metrics_free(router->unrouted);
     free(router);
@@ -214,6 +216,7 @@ void router_withdraw(struct router *router)
 {
     map_for_each(served, &router->pools, struct served_pool, node)
         pool_route_flush(served->route);
+    batcher_hurry(router->context.batcher);
     reporter_withdraw(router->context.reporter);
 }
 

@@ -20,6 +20,7 @@ struct router_options {
     struct informer *pools, *pods, *resources;
     struct instance_link *link;
     size_t max_requests;
+    bool batch_activity;
     const char *namespace; /* the only one watched, or NULL */
     const char *system_namespace;
     const char *host_name;

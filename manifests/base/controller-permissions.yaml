@@ -73,7 +73,7 @@ rules:
   resources: [leases]
   verbs: [get, watch, create, patch]
 - apiGroups: [berth.dev]
-  resources: [gatewayreports]
+  resources: [gatewayreports, activityrecords]
   verbs: [list, watch, delete]
 # For sandboxes. A create cannot be limited to one name.
 - apiGroups: [""]

@@ -40,6 +40,9 @@ rules:
 - apiGroups: [berth.dev]
   resources: [gatewayreports]
   verbs: [create, patch, delete]
+- apiGroups: [berth.dev]
+  resources: [activityrecords]
+  verbs: [create]
 # For sandboxes.
 - apiGroups: [""]
   resources: [secrets]

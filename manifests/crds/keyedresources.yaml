@@ -111,7 +111,8 @@ spec:
                   startedAt: {description: When it was created., type: string, format: date-time}
                   endAt: {description: When its timeout passes., type: string, format: date-time}
                   onTimeout:
-                    description: What happens then. One without a volume cannot pause, and ends.
+                    description: >-
+                      What happens then. One without a volume cannot pause, and ends. A request that resumes it sets Pause.
                     type: string
                     enum: [End, Pause]
                     default: End

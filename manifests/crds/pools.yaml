@@ -458,7 +458,8 @@ spec:
                           direct:
                             description: >-
                               Runs the command without the `sh` wrapper, for images that have no shell. It then gets no
-                              variables, and a call that is lost or times out costs the instance.
+                              variables, and a call that is lost or times out costs the instance. Where a sandbox's agent
+                              runs the command, this changes nothing.
                             type: boolean
                             default: false
                           stopGrace:

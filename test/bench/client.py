@@ -19,8 +19,8 @@ class Connection:
         return cls(*await asyncio.open_connection(host, int(port), ssl=tls))
 
     @classmethod
-    async def to_api(cls, kube):
-        return await cls.to(urlsplit(kube.server).netloc, kube.tls)
+    async def to_api(cls, kube, proxy=None):
+        return await cls.to(urlsplit((proxy or kube).server).netloc, kube.tls)
 
     def close(self):
         self.writer.close()

@@ -1,11 +1,13 @@
 """How long a new key waits for its first answer."""
 
 import asyncio
+import contextlib
 import json
 import statistics
 import time
 
 from harness import Launcher, eventually, keyed_resource, merged, rooms_pool
+from harness.fault_proxy import FaultProxy
 from harness.instances import names
 
 from .client import MERGE_PATCH, Connection
@@ -14,6 +16,7 @@ from .frame import Figure, row
 PROBE = {"httpGet": {"path": "/healthz", "port": 8080}, "periodSeconds": 1}
 OPEN = {"env": [{"name": "ROOMS_OPEN", "value": "1"}, {"name": "ROOMS_QUIET", "value": "1"}], "readinessProbe": PROBE}
 BURST = 30
+ADDED_SECONDS = 0.025
 
 
 def single_use_pool(name="rooms", warm=0):
@@ -43,43 +46,63 @@ async def timed(awaitable):
     return (time.perf_counter() - began) * 1000
 
 
-async def one_key(kube, peer, gateway, key):
+@contextlib.contextmanager
+def warm_pool(cluster, warm, added):
+    """Yields a namespace with the pool, one for the peer, a gateway, and the proxy that slows writes down, or None."""
+    with contextlib.ExitStack() as stack:
+        kube, peer = (stack.enter_context(cluster.namespace(name)) for name in ("bench", "peer"))
+        proxy = stack.enter_context(FaultProxy(kube)) if added else None
+        berth = stack.enter_context(Launcher(kube))
+        if proxy:
+            proxy.delay_writes(added)
+        kube.create(single_use_pool(warm=warm))
+        berth.controller(kubeconfig=proxy and proxy.kubeconfig)
+        yield kube, peer, berth.gateway(kubeconfig=proxy and proxy.kubeconfig), proxy
+
+
+async def one_key(kube, peer, gateway, proxy, key):
     """One bare create, then one new key: both on warm connections and a quiet machine."""
-    api, client = await Connection.to_api(peer), await Connection.to(gateway.address)
+    api, client = await Connection.to_api(peer, proxy), await Connection.to(gateway.address)
     await api.request("GET", "/version")
     await asyncio.sleep(0.3)
     create = await timed(api.request("POST", peer.path("kr"), keyed_resource("rooms", key)))
     await asyncio.sleep(0.3)
+    began = time.monotonic()
     answer = await timed(client.request("GET", f"/{kube.namespace}/rooms/{key}/"))
+    writes = proxy.seen(since=began, verb="write", resource=("keyedresources", "pods")) if proxy else []
     api.close()
     client.close()
-    return answer, create
+    return answer, create, sum(write.at < began + answer / 1000 for write in writes)
+
+
+def first_keys(cluster, repeat, added):
+    """For each turn, the medians of the first answers and of the creates, and the most writes before an answer."""
+    turns = []
+    with warm_pool(cluster, 1, added) as (kube, peer, gateway, proxy):
+        for turn in range(repeat):
+            samples = []
+            for n in range(7):
+                settle(kube, 1 + turn * 7 + n)
+                samples.append(asyncio.run(one_key(kube, peer, gateway, proxy, f"key-{turn}-{n}")))
+            answers, creates, writes = zip(*samples, strict=True)
+            turns.append((statistics.median(answers), statistics.median(creates), max(writes)))
+    return map(list, zip(*turns, strict=True))
 
 
 @row("first-key")
 def first_key(cluster, repeat):
     """A new key's first answer from a warm pool, beside one create of a custom resource."""
-    answers, creates, writes = [], [], []
-    with cluster.namespace("bench") as kube, cluster.namespace("peer") as peer, Launcher(kube) as berth:
-        kube.create(single_use_pool(warm=1))
-        berth.controller()
-        gateway = berth.gateway()
-        for turn in range(repeat):
-            samples = []
-            for n in range(7):
-                settle(kube, 1 + turn * 7 + n)
-                with kube.watch("kr") as resources, kube.watch("pods") as pods:
-                    samples.append(asyncio.run(one_key(kube, peer, gateway, f"key-{turn}-{n}")))
-                    eventually(lambda seen=resources: seen[-1]["object"]["status"]["phase"] == "Ready")
-                bound_at = int(resources[-1]["object"]["metadata"]["resourceVersion"])
-                writes.append(
-                    sum(int(e["object"]["metadata"]["resourceVersion"]) <= bound_at for e in resources + pods)
-                )
-            answers.append(statistics.median(answer for answer, _ in samples))
-            creates.append(statistics.median(create for _, create in samples))
+    answers, creates, _ = first_keys(cluster, repeat, 0)
+    return [Figure("a new key's first answer, p50", "ms", answers, "one create", creates, at_most=3.5)]
+
+
+@row("first-key-slow")
+def first_key_slow(cluster, repeat):
+    """The same with 25 ms added to each write."""
+    answers, creates, writes = first_keys(cluster, repeat, ADDED_SECONDS)
     return [
-        Figure("a new key's first answer, p50", "ms", answers, "one create", creates, at_most=5),
-        Figure("writes before that answer", "", writes, at_most=3),
+        Figure("the same at 25 ms more a write", "ms", answers, "one create", creates, at_most=2.4),
+        Figure("writes before that answer", "", writes, at_most=2),
     ]
 
 
@@ -115,8 +138,8 @@ async def three_writes(api, kube, owner, key, pod):
     await api.request("PATCH", kube.path("kr", created["name"], "status"), patch, MERGE_PATCH)
 
 
-async def burst_bare(kube, owner, pods, turn):
-    clients = [await Connection.to_api(kube) for _ in pods]
+async def burst_bare(kube, proxy, owner, pods, turn):
+    clients = [await Connection.to_api(kube, proxy) for _ in pods]
     await asyncio.gather(*(client.request("GET", "/version") for client in clients))
     await asyncio.sleep(0.5)
     times = await asyncio.gather(
@@ -127,24 +150,31 @@ async def burst_bare(kube, owner, pods, turn):
     return statistics.median(times)
 
 
-@row("burst", repeat=7)
-def burst(cluster, repeat):
-    """30 new keys at once while the pool refills, beside the same writes from a bare client."""
+def bursts(cluster, repeat, added, what):
     ours, theirs = [], []
-    with cluster.namespace("bench") as kube, cluster.namespace("peer") as peer, Launcher(kube) as berth:
-        kube.create(single_use_pool(warm=BURST))
-        berth.controller()
-        gateway = berth.gateway()
+    with warm_pool(cluster, BURST, added) as (kube, peer, gateway, proxy):
         owner = peer.create(single_use_pool())
         pods = names([peer.create(bare_pod(f"bare-{n}")) for n in range(BURST)])
         settle(peer, BURST)
         for turn in range(repeat):
             settle(kube, BURST)
-            theirs.append(asyncio.run(burst_bare(peer, owner, pods, turn)))
+            theirs.append(asyncio.run(burst_bare(peer, proxy, owner, pods, turn)))
             time.sleep(1)
             ours.append(asyncio.run(burst_through(gateway, kube.namespace, turn)))
             kube.delete_all("kr")
-    return [Figure(f"{BURST} new keys at once, p50", "ms", ours, "bare client", theirs, at_most=1.25)]
+    return [Figure(what, "ms", ours, "bare client", theirs, at_most=0.8)]
+
+
+@row("burst", repeat=5)
+def burst(cluster, repeat):
+    """30 new keys at once while the pool refills, beside the same writes from a bare client."""
+    return bursts(cluster, repeat, 0, f"{BURST} new keys at once, p50")
+
+
+@row("burst-slow", repeat=5)
+def burst_slow(cluster, repeat):
+    """The same with 25 ms added to each write."""
+    return bursts(cluster, repeat, ADDED_SECONDS, "the same at 25 ms more a write")
 
 
 async def until_pod_has_ip(kube, start):

@@ -53,6 +53,59 @@ TEST(a_request_renews_from_half_time_and_waits_within_the_margin)
     expect(request_at(T + 1500), KEY_HOLD, KEY_RENEW, T + 1500);
 }
 
+static struct key_view batching_at(instant now, struct activity batched)
+{
+    struct key_view view = request_at(now);
+    view.batching = true;
+    view.batched = batched;
+    return view;
+}
+
+TEST(a_batch_counts_until_the_margin_and_the_keys_own_object_takes_over_before_that)
+{
+    const struct activity none = {0};
+    const struct activity batched = {T + 30000, T + 90000};
+    expect(batching_at(T, none), KEY_FORWARD, .decide_again_at = T + 28125);
+    expect(batching_at(T + 28125, none), KEY_FORWARD, KEY_BATCH, T + 28125, T + 45000);
+    expect(batching_at(T + 45000, none), KEY_FORWARD, KEY_RENEW, T + 45000);
+    expect(batching_at(T + 55000, batched), KEY_FORWARD, .decide_again_at = T + 58125);
+    expect(batching_at(T + 85000, batched), KEY_HOLD, KEY_RENEW, T + 85000);
+    const struct key_view due = batching_at(T + 60000, batched);
+    assert_int_equal(key_decide(&due, &refusal).counts_until, T + 85000);
+    assert_int_equal(key_decide(&due, &refusal).patience, 1875);
+}
+
+TEST(renewals_are_spread_over_an_eighth_of_the_timeout)
+{
+    struct key_view view = request_at(T);
+    view.spread = UINT8_MAX;
+    expect(view, KEY_FORWARD, .decide_again_at = T + 22500);
+}
+
+TEST(only_an_open_claim_for_this_resource_with_a_new_epoch_is_served_before_the_status)
+{
+    static const struct {
+        struct claim claim;
+        enum resource_phase phase;
+        enum key_verdict verdict;
+    } rows[] = {
+        {{"alice", "own", .epoch = 8, .open = true}, RESOURCE_PENDING, KEY_FORWARD},
+        {{"alice", "own", .epoch = 8}, RESOURCE_PENDING, KEY_HOLD},
+        {{"alice", "earlier", .epoch = 8, .open = true}, RESOURCE_PENDING, KEY_HOLD},
+        {{"alice", "own", .epoch = 7, .open = true}, RESOURCE_PENDING, KEY_HOLD},
+        {{"alice", "own", .epoch = 8, .restarts = 1, .open = true}, RESOURCE_PENDING, KEY_HOLD},
+        {{"bob", "own", .epoch = 8, .open = true}, RESOURCE_PENDING, KEY_HOLD},
+        {{"alice", "own", .epoch = 8, .open = true}, RESOURCE_CONSTRUCTING, KEY_HOLD},
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(rows); i++) {
+        pod.ledger = (struct ledger){(struct claim *)&rows[i].claim, 1};
+        resource.object.uid = "own";
+        resource.status = (struct resource_status){rows[i].phase, .epoch = 7};
+        const struct key_view view = request_at(T);
+        assert_int_equal(key_decide(&view, &refusal).verdict, rows[i].verdict);
+    }
+}
+
 TEST(past_activity_is_buffered_and_never_written_backwards)
 {
     expect(quiet_at(T + 2000, T + 1000), KEY_FORWARD, .decide_again_at = T + 30000);
@@ -187,6 +240,10 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(a_request_renews_from_half_time_and_waits_within_the_margin, reset),
         cmocka_unit_test_setup(past_activity_is_buffered_and_never_written_backwards, reset),
+        cmocka_unit_test_setup(a_batch_counts_until_the_margin_and_the_keys_own_object_takes_over_before_that, reset),
+        cmocka_unit_test_setup(renewals_are_spread_over_an_eighth_of_the_timeout, reset),
+        cmocka_unit_test_setup(only_an_open_claim_for_this_resource_with_a_new_epoch_is_served_before_the_status,
+                               reset),
         cmocka_unit_test_setup(only_a_waiting_request_creates_or_wakes, reset),
         cmocka_unit_test_setup(nothing_goes_to_a_key_that_is_not_awake, reset),
         cmocka_unit_test_setup(only_the_containers_that_a_key_was_constructed_in_count, reset),

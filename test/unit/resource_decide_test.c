@@ -31,6 +31,8 @@ static const struct binding_view in_use = {CLAIM, .recorded = true, .leaving = t
 static const struct binding_view overstayed = {CLAIM, .recorded = true, .leaving = true, .in_use_until = NOW};
 static const struct binding_view unclosed = {CLAIM, .recorded = true, .ending = true, .close_failed = true};
 static const struct binding_view leaving = {CLAIM, .recorded = true, .leaving = true};
+static const struct binding_view served = {.epoch = NOW, .recorded = true, .open = true};
+static const struct binding_view served_and_leaving = {.epoch = NOW, .recorded = true, .open = true, .leaving = true};
 static const struct binding_view missing = {CLAIM, .recorded = true, .leaving = true, .missing = true};
 
 #define SAYS(truth, why) .ready = {true, truth, (char *)(why), (char *)""}
@@ -100,6 +102,36 @@ static const struct resource_case {
      {.pool = &plain, .binding = &recorded},
      {RESOURCE_WAIT, .idle_at = NOW + 1, .lifetime_at = 11000}},
     {"idle on time", 9000, {READY}, {.pool = &plain, .binding = &recorded}, {WRITES(RESOURCE_CLOSING, "Idle")}},
+    {"but only after a look for batches that began then",
+     9000,
+     {READY},
+     {.pool = &plain, .binding = &recorded, .batches_known_until = NOW - 1},
+     {RESOURCE_CONFIRM_IDLE}},
+    {"a batch keeps its expiry under a lower idleTimeout",
+     1,
+     {READY},
+     {.pool = &plain, .binding = &recorded, .batched = {5000, 10500}},
+     {RESOURCE_WAIT, .idle_at = 10500}},
+    {"under a higher one its activity moves to the key",
+     1,
+     {READY},
+     {.pool = &plain, .binding = &recorded, .batched = {9500, 9600}},
+     {RESOURCE_RENEW}},
+    {"a status that nobody waits for comes a moment later",
+     NOW,
+     {0},
+     {.pool = &plain, .binding = &served},
+     {RESOURCE_WAIT, .retry_at = NOW + 200}},
+    {"a Task waits for it",
+     NOW,
+     {0},
+     {.pool = &plain, .binding = &served, .held = true},
+     {WRITES(RESOURCE_READY, "Bound")}},
+    {"it comes before the key leaves",
+     NOW,
+     {0},
+     {.pool = &plain, .binding = &served_and_leaving},
+     {WRITES(RESOURCE_READY, "Bound")}},
     {"a hold is activity, and is recorded",
      1,
      {READY},
@@ -229,6 +261,7 @@ TEST(resources_step_as_the_table_says)
         struct resource resource = {.last_active = row->last_active, .status = row->status};
         struct resource_view view = row->view;
         view.resource = &resource;
+        view.batches_known_until = view.batches_known_until ? view.batches_known_until : NOW;
         struct resource_step step = resource_decide(&view, NOW);
         const struct resource_step *wanted = &row->step;
         bool writes = step.action == RESOURCE_WRITE_STATUS;

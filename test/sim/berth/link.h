@@ -10,6 +10,7 @@ struct link_options {
     struct traffic *traffic;
     struct cluster *cluster;
     duration write_latency; /* the usual one */
+    bool batch_activity;    /* of a gateway */
 
     struct host *host;
     bool is_controller;

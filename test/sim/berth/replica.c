@@ -10,7 +10,7 @@
 /* terminationGracePeriodSeconds in the manifests. */
 #define GRACE (35 * SECOND)
 /* A leader's watches, and a heartbeat. */
-#define TRANSFERS_AT_REST 12
+#define TRANSFERS_AT_REST 13
 
 struct replica {
     struct link_options options; /* its host is NULL while it is down */
@@ -148,6 +148,7 @@ struct replica *replica_start(struct link_options options, struct lan *lan, bool
     struct flag flags[GATEWAY_MAX_FLAGS];
     gateway_flags(&replica->settings, flags);
     replica->settings.listen = world_format(world, "%s:8080", replica->ip);
+    replica->settings.batch_activity = options.batch_activity;
     timer_init(&replica->kill, host_process(world->host), on_kill);
     start(replica);
     return replica;

@@ -17,6 +17,8 @@
     X(EXPIRED_WATCHES, "watches that had expired") \
     X(ORPHAN_WRITES, "writes that landed under the next leader") \
     X(IDLE_CLOSES, "idle closes") \
+    X(BATCHES, "batches of activity") \
+    X(EARLY_REQUESTS, "requests that came before their key's status") \
     X(CLOSE_RACES, "requests aimed at an idle close") \
     X(ORDERLY_CLOSES, "keys closed on a terminating pod") \
     X(REPEATED_CONSTRUCTS, "constructs repeated with one epoch") \

@@ -62,9 +62,9 @@ static void changed(struct check *check, const struct api_change *change, const 
         return;
     if (stored_is(object, "pods"))
         check_claims(check, change);
-    else if (stored_phase_is(change->before, "Ready") && stored_phase_is(object, "Closing") &&
+    else if (!stored_phase_is(change->before, "Closing") && stored_phase_is(object, "Closing") &&
              text_equal(stored_condition(object, "Ready", "reason"), "InstanceLeaving"))
-        check_requests(check, change->before);
+        check_requests(check, object);
 }
 
 struct check *claim_check_new(struct records *records)

@@ -48,6 +48,8 @@ static bool may_be_unrecorded(const struct check *check, const struct work *work
 
 static void changed(struct check *check, const struct api_change *change, const struct api_object *object)
 {
+    if (stored_is(object, "activityrecords") && !change->before)
+        tally(check->world, BATCHES);
     if (!stored_is(object, "keyedresources") || !stored_phase_is(change->before, "Ready") ||
         !text_equal(stored_condition(change->after, "Ready", "reason"), "Idle"))
         return;

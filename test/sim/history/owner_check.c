@@ -88,8 +88,22 @@ static void take(struct check *check, struct tenure *tenure, int64_t epoch, inst
     tenure->epoch = MAX(tenure->epoch, epoch);
 }
 
+/* Without `construct`, a request can be the first sign of a binding. */
+static void take_by_request(struct check *check, const struct work *work)
+{
+    const struct key *key = table_at(&own(check)->keys, "%s", work->key);
+    struct tenure *tenure = tenure_of(check, work->key, work->pod);
+    if (work->epoch <= key->epoch)
+        return;
+    tally(check->world, EARLY_REQUESTS);
+    take(check, tenure, work->epoch, work->sent_at);
+    tenure->built |= !lets_go_at_once(work->pod->pool);
+}
+
 static void began(struct check *check, const struct work *work)
 {
+    if (work->kind == WORK_REQUEST && work->key)
+        take_by_request(check, work);
     if (work->kind != WORK_CONSTRUCT)
         return;
     struct tenure *tenure = tenure_of(check, work->key, work->pod);

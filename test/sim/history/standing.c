@@ -114,6 +114,9 @@ bool standing_is_tidy(struct records *records, size_t gateways, struct error *ob
     }
     if (!volumes_are_tidy(records, obstacle))
         return false;
+    AUTO_SNAPSHOT struct snapshot batches = store_list(world, "activityrecords");
+    if (batches.count)
+        return error_set(obstacle, "the ActivityRecord %s is left over", batches.objects[0]->name);
     AUTO_SNAPSHOT struct snapshot reports = store_list(world, "gatewayreports");
     return reports.count == gateways || error_set(obstacle, "%zu gateways have %zu reports", gateways, reports.count);
 }

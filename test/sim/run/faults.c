@@ -31,8 +31,9 @@ static struct replica *pick_replica(const struct faults *faults)
 
 static void trouble_api(const struct faults *faults, enum trouble_kind kind)
 {
-    static const char *const plurals[] = {
-        "pods", "pods", "keyedresources", "keyedresources", "tasks", "pools", "leases", "gatewayreports", CLAIMS};
+    static const char *const plurals[] = {"pods",  "pods",   "keyedresources", "keyedresources",  "tasks",
+                                          "pools", "leases", "gatewayreports", "activityrecords", "activityrecords",
+                                          CLAIMS};
     struct world *world = faults->world;
     bool momentary = kind == TROUBLE_SILENT_WATCH || kind == TROUBLE_COMPACTION;
     bool selective = kind != TROUBLE_OUTAGE && kind != TROUBLE_ADMISSION && kind != TROUBLE_COMPACTION;

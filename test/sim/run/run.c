@@ -43,8 +43,12 @@ static void install_berth(struct cast *cast, struct link_options options, struct
     if (skewed)
         trouble_note(world, TROUBLE_SKEW, NULL, 0);
     cast->replica_count = CONTROLLER_COUNT + (int)roll(world, 2, MOST_GATEWAYS);
+    /* No gateway batches, or all do, or they differ as during a rollout. */
+    static const int batching_odds[] = {0, 100, 100, 50};
+    int odds = pick(world, batching_odds);
     for (int i = 0; i < cast->replica_count; i++) {
         bool is_controller = i < CONTROLLER_COUNT;
+        options.batch_activity = chance(world, odds);
         cast->replicas[i] = replica_start(options, lan, is_controller, is_controller ? i : i - CONTROLLER_COUNT,
                                           skewed ? roll(world, -SKEW_LIMIT, SKEW_LIMIT) : 0);
     }

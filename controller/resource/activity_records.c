@@ -1,0 +1,104 @@
+/* Searches the cached records themselves, so that a key costs no memory here. Deletes those that have expired. */
+#include "controller/resource/activity_records.h"
+
+#include "controller/runtime/write.h"
+#include "informer/freshness.h"
+
+/* For the clocks of other leaders, and for a new leader to look at each key. */
+#define KEPT_AFTER_EXPIRY (10 * SECOND)
+
+struct activity_records {
+    const struct runtime *runtime;
+    struct informer *cache;
+    struct informer_subscription subscription;
+    struct reconciler *reconciler;
+    instant started_at, complete_until, wait_began_at; /* wall */
+    struct freshness_wait *wait;
+    struct buffer works; /* of `struct work *` */
+};
+
+struct activity activity_records_find(const struct activity_records *records, const char *resource_uid)
+{
+    struct activity activity = {0};
+    if (!informer_count(records->cache))
+        return activity;
+    uint64_t key = activity_key(resource_uid);
+    informer_for_each(record, records->cache, struct activity_record)
+        activity_record_look_up(record, key, &activity);
+    return activity;
+}
+
+instant activity_records_complete_until(const struct activity_records *records)
+{
+    return informer_refusal(records->cache) ? NEVER : records->complete_until;
+}
+
+/* A key that has expired since the wait began asks again. */
+static void on_fresh(void *context, const char *failure)
+{
+    struct activity_records *records = context;
+    AUTO_BUFFER struct buffer works = records->works;
+    records->works = (struct buffer){0};
+    records->wait = NULL;
+    if (!failure)
+        records->complete_until = records->wait_began_at;
+    for (size_t at = 0; at < works.length; at += sizeof(struct work *)) {
+        struct work *work;
+        memcpy(&work, works.data + at, sizeof(struct work *));
+        if (failure && !informer_refusal(records->cache))
+            work_failed(work, failure);
+        else
+            work_again(work);
+    }
+}
+
+void activity_records_refresh(struct activity_records *records, struct work *work)
+{
+    buffer_append(&records->works, &work, sizeof(struct work *));
+    if (records->wait)
+        return;
+    records->wait_began_at = clock_wall(records->runtime->process);
+    records->wait = freshness_wait_now(records->cache, FRESHNESS_DEADLINE, on_fresh, records);
+}
+
+static void reconcile(void *context, const char *key, struct work *work)
+{
+    const struct activity_records *records = context;
+    const struct activity_record *record = informer_get(records->cache, key);
+    duration left = record && !record->object.deleting ? MAX(record->expires_at, records->started_at) +
+                                                             KEPT_AFTER_EXPIRY - clock_wall(records->runtime->process)
+                                                       : NEVER;
+    work_after(work, "expiry", left > 0 ? left : NEVER);
+    if (left > 0)
+        work_done(work);
+    else
+        write_and_finish(records->runtime, (struct write){WRITE_DELETE, records->cache, record}, work);
+}
+
+static void on_record(void *context, const void *before, const void *after)
+{
+    const struct activity_records *records = context;
+    reconciler_enqueue(records->reconciler, ((const struct object *)(after ? after : before))->key);
+}
+
+struct activity_records *activity_records_start(const struct runtime *runtime)
+{
+    struct activity_records *records = memory_new(struct activity_records);
+    *records = (struct activity_records){runtime, .started_at = clock_wall(runtime->process)};
+    records->reconciler = reconciler_new(runtime, "activityrecord", reconcile, records);
+    records->cache =
+        informer_start(runtime->client,
+                       &(struct informer_options){&activity_record_type, runtime->system_namespace, .optional = true});
+    informer_subscribe(records->cache, &records->subscription, on_record, records);
+    return records;
+}
+
+void activity_records_free(struct activity_records *records)
+{
+    freshness_cancel(records->wait);
+    buffer_free(&records->works);
+    informer_unsubscribe(&records->subscription);
+    informer_free(records->cache);
+    reconciler_free(records->reconciler);
+    free(records);
+}

@@ -1,0 +1,130 @@
+#include "gateway/routing/batcher.h"
+
+#include "base/random.h"
+#include "base/text.h"
+
+#include <inttypes.h>
+
+#define MAX_WRITES 4
+#define REST_AFTER_FAILURE (10 * SECOND)
+
+struct batcher {
+    struct kube_client *client;
+    struct process *process;
+    const char *namespace;
+    struct list waiting, batches;
+    struct timer timer;
+    instant rests_until; /* monotonic */
+    struct log_throttle warnings;
+};
+
+struct batch {
+    struct list_node node;
+    struct batcher *batcher;
+    struct list tickets;
+    struct kube_call *call;
+};
+
+struct batch_ticket {
+    struct list_node node;
+    struct activity_entry entry;
+    batch_callback *callback;
+    void *context;
+};
+
+void batch_ticket_cancel(struct batch_ticket *ticket)
+{
+    if (ticket)
+        list_remove(&ticket->node);
+    free(ticket);
+}
+
+static void on_answered(void *context, const struct kube_response *response)
+{
+    struct batch *batch = context;
+    struct batcher *batcher = batch->batcher;
+    /* The name is random, so whatever has it is an earlier try of this write. */
+    bool recorded = response->outcome == KUBE_OK || response->outcome == KUBE_ALREADY_EXISTS;
+    if (!recorded) {
+        log_warn_throttled(batcher->process, &batcher->warnings,
+                           "cannot write an ActivityRecord; renewing each key by itself", response->message);
+        batcher->rests_until = clock_monotonic(batcher->process) + REST_AFTER_FAILURE;
+    }
+    if (batcher->batches.length == MAX_WRITES)
+        batcher_hurry(batcher);
+    list_remove(&batch->node);
+    for (struct batch_ticket *first; (first = list_first(&batch->tickets, struct batch_ticket, node));) {
+        struct batch_ticket ticket = *first;
+        batch_ticket_cancel(first);
+        ticket.callback(ticket.context, recorded ? &ticket.entry.activity : NULL);
+    }
+    free(batch);
+}
+
+static void send_batch(struct batcher *batcher)
+{
+    struct batch *batch = memory_new(struct batch);
+    size_t count = MIN(batcher->waiting.length, ACTIVITY_MAX_KEYS);
+    AUTO_FREE struct activity_entry *entries = memory_new_array(struct activity_entry, count);
+    for (size_t i = 0; i < count; i++) {
+        struct batch_ticket *ticket = list_first(&batcher->waiting, struct batch_ticket, node);
+        entries[i] = ticket->entry;
+        list_append(&batch->tickets, &ticket->node);
+    }
+    AUTO_FREE char *name = text_format("activity-%016" PRIx64, random_number(batcher->process));
+    AUTO_JSON cJSON *body = activity_record_json(batcher->namespace, name, entries, count);
+    /* It must not queue behind the renewals and new keys of any one pool. */
+    const struct kube_request request = {KUBE_CREATE,  &activity_record_type, batcher->namespace,
+                                         .body = body, .metadata_only = true, .urgent = true};
+    batch->batcher = batcher;
+    list_append(&batcher->batches, &batch->node);
+    batch->call = kube_send(batcher->client, &request, on_answered, batch);
+}
+
+static void on_due(struct timer *timer)
+{
+    struct batcher *batcher = container_of(timer, struct batcher, timer);
+    while (batcher->waiting.length && batcher->batches.length < MAX_WRITES)
+        send_batch(batcher);
+}
+
+struct batch_ticket *batcher_add(struct batcher *batcher, struct activity_entry entry, duration patience,
+                                 batch_callback *callback, void *context)
+{
+    struct batch_ticket *ticket = memory_new(struct batch_ticket);
+    *ticket = (struct batch_ticket){.entry = entry, .callback = callback, .context = context};
+    list_append(&batcher->waiting, &ticket->node);
+    timer_start_by(&batcher->timer, batcher->waiting.length < ACTIVITY_MAX_KEYS ? patience : 0);
+    return ticket;
+}
+
+void batcher_hurry(struct batcher *batcher)
+{
+    if (batcher && batcher->waiting.length)
+        timer_start(&batcher->timer, 0);
+}
+
+bool batcher_works(const struct batcher *batcher)
+{
+    return batcher && clock_cached(batcher->process) >= batcher->rests_until;
+}
+
+struct batcher *batcher_new(struct kube_client *client, const char *namespace)
+{
+    struct batcher *batcher = memory_new(struct batcher);
+    *batcher = (struct batcher){client, kube_client_process(client), namespace};
+    timer_init(&batcher->timer, batcher->process, on_due);
+    return batcher;
+}
+
+void batcher_free(struct batcher *batcher)
+{
+    if (!batcher)
+        return;
+    timer_stop(&batcher->timer);
+    list_for_each(batch, &batcher->batches, struct batch, node) {
+        kube_call_cancel(batch->call);
+        free(batch);
+    }
+    free(batcher);
+}
