@@ -246,6 +246,14 @@ static bool check_sandbox(const struct pool *pool, struct error *error)
 {
     if (pool->sandbox.present && (!pool->keys.present || pool->reuse))
         return error_set(error, "spec.sandbox needs spec.keys, and does not go with spec.reuse");
+    bool in_app = !pool->app_containers;
+    for (char **name = pool->app_containers; name && *name; name++)
+        in_app |= text_equal(*name, pool->sandbox.container);
+    /* Or its restart would go unnoticed, and the sandbox would go on without its files. */
+    if (pool->sandbox.present && !in_app)
+        return error_set(error, "spec.appContainers must have the sandbox's container \"%s\"", pool->sandbox.container);
+    if (pool->sandbox.present && pool->gateway.max_concurrency)
+        return error_set(error, "spec.gateway.maxConcurrency does not go with spec.sandbox");
     return !pool->sandbox.present || pool->keys.idle_check.kind == HANDLER_NONE ||
            error_set(error, "spec.keys.idleCheck does not go with spec.sandbox");
 }

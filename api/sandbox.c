@@ -159,3 +159,10 @@ cJSON *sandbox_change_json(const struct object *resource, enum sandbox_state sta
         json_set_time(json, "endAt", ends_at);
     return patch;
 }
+
+cJSON *sandbox_resumption_json(const struct object *resource, instant ends_at)
+{
+    cJSON *patch = sandbox_change_json(resource, SANDBOX_RUNNING, ends_at);
+    json_set_string(json_member(json_member(patch, "spec"), "sandbox"), "onTimeout", "Pause");
+    return patch;
+}

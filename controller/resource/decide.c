@@ -191,6 +191,9 @@ static struct resource_step step_when_placeable(const struct resource_view *view
     struct resource_step next;
     if (volume->unusable) {
         next = step_say(view, condition_failing(volume->cause));
+    } else if (view->resource->sandbox && status->volume && !pool_has_volumes(view->pool)) {
+        next = step_report(view, REASON_VOLUME_INVALID,
+                           "the sandbox has a volume, and its Pool has lost spec.keys.volume");
     } else if (now < status->retry_at) {
         next = step_keep(view);
         next.retry_at = status->retry_at;
@@ -535,8 +538,11 @@ static struct resource_step step_for_sandbox(const struct resource_view *view, s
     instant ends_at = sandbox->state == SANDBOX_RUNNING ? sandbox->ends_at : NEVER;
     struct resource_step stop = step(RESOURCE_STOP_SANDBOX);
     stop.loss = loss_of_sandbox(view, &next);
-    stop.sandbox_state =
-        !stop.loss && sandbox->pauses_at_timeout && view->resource->status.volume ? SANDBOX_PAUSED : SANDBOX_ENDED;
+    /* One that has run and now waits for a pod, as after a failed resume, has had no chance to put its files elsewhere.
+     */
+    const struct resource_status *status = &view->resource->status;
+    bool pauses = sandbox->pauses_at_timeout || (status->epoch && status->phase != RESOURCE_READY);
+    stop.sandbox_state = !stop.loss && pauses && status->volume ? SANDBOX_PAUSED : SANDBOX_ENDED;
     next.idle_at = MIN(next.idle_at, ends_at);
     return stop.loss || now >= ends_at ? stop : next;
 }

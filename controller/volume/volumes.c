@@ -37,6 +37,8 @@ struct key_volume volumes_judge(const struct volumes *volumes, const struct reso
     const struct instance *instance = binding ? binding_instance(binding) : NULL;
     struct key_volume_view view = {.wanted = wants_volume(volumes, resource) && !resource->object.error,
                                    .pod = instance ? instance_pod(instance) : NULL};
+    /* A sandbox's volume is still there while its Pool has none, and must be found to be kept or deleted. */
+    view.wanted |= resource->sandbox && resource->status.volume && !view.pod;
     if (!view.wanted && !(view.pod && view.pod->volume))
         return (struct key_volume){0};
     struct key_id id = key_id(resource->pool_key, resource->key);

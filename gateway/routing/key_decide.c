@@ -169,6 +169,10 @@ static struct key_step step_for_sandbox(const struct key_view *view, struct refu
         refusal_set(refusal, REFUSAL_NO_SUCH_KEY, SANDBOX_MISSING_MESSAGE);
         return step_rest(KEY_REFUSE);
     }
+    if (view->pool->sandbox.present && !pool_sandbox_has_key_named(&view->pool->sandbox, sandbox->owner)) {
+        refusal_set(refusal, REFUSAL_FORBIDDEN, SANDBOX_DISOWNED_MESSAGE);
+        return step_rest(KEY_REFUSE);
+    }
     if (!sandbox_is_stopped(sandbox))
         return step_rest(waiting_is_futile(view, refusal) ? KEY_REFUSE : key_is_awake(view) ? KEY_FORWARD : KEY_HOLD);
     if (!sandbox->resumes_on_request) {

@@ -318,7 +318,7 @@ static cJSON *body_of(const struct key_record *record, const struct key_step *st
     case KEY_ABANDON:
         return resource_abandonment_json(record->resource);
     case KEY_RESUME:
-        return sandbox_change_json(&record->resource->object, SANDBOX_RUNNING, step->renew_to);
+        return sandbox_resumption_json(&record->resource->object, step->renew_to);
     default:
         return resource_renewal_json(record->resource, step->renew_to);
     }

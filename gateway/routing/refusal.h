@@ -4,6 +4,7 @@
 #include "base/error.h"
 
 #define SANDBOX_MISSING_MESSAGE "the sandbox has ended, or never existed"
+#define SANDBOX_DISOWNED_MESSAGE "the template no longer lists the API key that made the sandbox"
 
 struct kube_response;
 

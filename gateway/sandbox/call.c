@@ -43,7 +43,7 @@ struct sandbox_call {
     bool created; /* a sandbox whose ID nobody has been told */
 };
 
-/* The write that ends such a sandbox. If it fails, the sandbox's timeout does the same. */
+/* The write that ends such a sandbox. If it fails, the sandbox is left to its timeout, and a list shows it. */
 struct cleanup {
     struct list_node node;
     struct kube_call *call;
@@ -263,12 +263,17 @@ const struct sandbox_secret *call_secret(struct sandbox_call *call)
     return secret;
 }
 
+static void set_pool(struct sandbox_call *call, const char *pool_key)
+{
+    snprintf(call->match.pool_key, sizeof call->match.pool_key, "%s", pool_key);
+    snprintf(call->state.route.pool, sizeof call->state.route.pool, "%s", strchr(pool_key, '/') + 1);
+}
+
 struct pool_route *call_pool_route(struct sandbox_call *call, const struct pool *pool)
 {
     const char *invalid;
     struct pool_route *route = router_find_pool(call->state.context->router, pool->object.key, &invalid);
-    snprintf(call->match.pool_key, sizeof call->match.pool_key, "%s", pool->object.key);
-    snprintf(call->state.route.pool, sizeof call->state.route.pool, "%s", pool->object.name);
+    set_pool(call, pool->object.key);
     if (route && !invalid)
         return route;
     struct refusal refusal;
@@ -375,6 +380,7 @@ void call_change(struct sandbox_call *call, const struct resource *resource, enu
 {
     struct refusal refusal;
     refusal_set(&refusal, REFUSAL_API_UNAVAILABLE, "the sandbox kept changing while the gateway tried to write to it");
+    set_pool(call, resource->pool_key);
     if (call->writes++ < MAX_WRITES)
         start_write(call, &resource->object, sandbox_change_json(&resource->object, state, ends_at));
     else

@@ -181,10 +181,10 @@ static void act_on_sandbox(struct sandbox_call *call, const struct call_state *s
         call_answer(call, 204, NULL, NULL);
     else if (!found.pool)
         refuse_as_missing(call);
+    else if (operation == SANDBOX_KILL) /* also while the template is invalid */
+        call_change(call, found.resource, SANDBOX_ENDED, 0);
     else if (!call_pool_route(call, found.pool))
         return;
-    else if (operation == SANDBOX_KILL)
-        call_change(call, found.resource, SANDBOX_ENDED, 0);
     else if (operation == SANDBOX_CONNECT)
         connect_to(call, state, found);
     else if (operation == SANDBOX_SET_TIMEOUT)

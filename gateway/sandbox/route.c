@@ -1,6 +1,7 @@
 /* A table of the protocol's paths. */
 #include "gateway/sandbox/route.h"
 
+#include "base/form.h"
 #include "base/text.h"
 
 #include <stdio.h>
@@ -98,7 +99,9 @@ static bool begins(struct slice text, struct slice prefix)
 
 bool sandbox_route_match(struct sandbox_route *route, const struct http_head *request, const char *domain)
 {
-    if (!begins(request->path, SLICE(PATH_PREFIX)) && !begins(request->authority, SLICE(AGENT_HOST_PREFIX)))
+    bool is_signed = slice_equal(request->path, SLICE("/files")) && form_find(request->query, "signature").length;
+    if (!is_signed && !begins(request->path, SLICE(PATH_PREFIX)) &&
+        !begins(request->authority, SLICE(AGENT_HOST_PREFIX)))
         return false;
     struct route_match match;
     bool names_pool = route_match_pool(&match, request, domain, &(struct refusal){0});
@@ -110,6 +113,9 @@ bool sandbox_route_match(struct sandbox_route *route, const struct http_head *re
         set_label(route->namespace, slice_take(&pool_key, '/'));
         set_label(route->pool, pool_key);
         set_label(route->id, slice_of(match.subdomain + strlen(AGENT_HOST_PREFIX)));
+    } else if (is_signed) {
+        route->lacking = "way to tell which sandbox this signed address is for: make it with E2B_SANDBOX_URL unset";
+        return true;
     } else if (begins(request->path, SLICE(PATH_PREFIX))) {
         struct slice rest = slice_after(request->path, strlen(PATH_PREFIX));
         set_label(route->namespace, slice_take(&rest, '/'));

@@ -45,7 +45,7 @@ static void data_call(struct sandbox_call *call, const struct call_state *state)
         refusal_set(&refusal, REFUSAL_NO_SUCH_KEY, SANDBOX_MISSING_MESSAGE);
         call_refuse_if_fresh(call, &refusal);
     } else if (!pool_sandbox_has_key_named(&found.pool->sandbox, found.resource->sandbox->owner)) {
-        refusal_set(&refusal, REFUSAL_UNAUTHORIZED, "the template no longer lists the API key that made the sandbox");
+        refusal_set(&refusal, REFUSAL_UNAUTHORIZED, SANDBOX_DISOWNED_MESSAGE);
         call_refuse_if_fresh(call, &refusal);
     } else if (call_pool_route(call, found.pool) &&
                (!needs_fresh_caches(state, found.resource) || call_is_fresh(call))) {

@@ -66,6 +66,14 @@ spec:
             - rule: "!has(self.sandbox) || !self.?keys.?idleCheck.hasValue()"
               fieldPath: .keys.idleCheck
               message: a sandbox ends at its own timeout and is never idle, so this does not go with spec.sandbox
+            - rule: "!has(self.sandbox) || self.?gateway.?maxConcurrency.orValue(0) == 0"
+              fieldPath: .gateway.maxConcurrency
+              message: one command's output would hold back all other calls, so this does not go with spec.sandbox
+            - rule: >-
+                !has(self.sandbox) || !has(self.appContainers) || size(self.appContainers) == 0 ||
+                self.sandbox.?container.orValue(self.template.spec.containers[0].name) in self.appContainers
+              fieldPath: .appContainers
+              message: must have the sandbox's container
             - rule: >-
                 !self.?sandbox.?container.hasValue() ||
                 self.template.spec.containers.exists(c, c.name == self.sandbox.container)

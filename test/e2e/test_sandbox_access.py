@@ -1,6 +1,7 @@
 """Who can reach a sandbox's agent and its ports, and what code in a sandbox cannot do."""
 
 import base64
+import hmac
 import json
 import re
 from urllib.parse import urlsplit
@@ -27,6 +28,13 @@ def boxes(api):
 
 def pod_of(kube, box):
     return kube.get("pod", dig(resource_of(kube, box), "status.instance"))
+
+
+def credential_of(kube, pod):
+    """As only the holder of the install's Secret can work it out."""
+    key = base64.b64decode(kube.get("secret", "berth-sandboxes")["data"]["key"])
+    nonce = pod["metadata"]["annotations"]["berth.dev/agent"].split("/")[2]
+    return hmac.new(key, f"agent\n{kube.namespace}/box\n\n{nonce}".encode(), "sha256").hexdigest()
 
 
 def by_host(api, box, port, path, method="GET", body=None, headers=None):
@@ -68,6 +76,7 @@ def test_a_signed_address_is_good_for_one_file_one_method_and_a_time(api, boxes)
         )
     )
     assert download.netloc == f"49983-{mine['sandboxID']}.{mine['domain']}"
+    assert "E2B_SANDBOX_URL unset" in request(api.address, "GET", f"/files?{download.query}").text
     form = '--x\r\nContent-Disposition: form-data; name="file"; filename="/work/unsigned"\r\n\r\nsigned\r\n--x--\r\n'
     posted = {"method": "POST", "body": form, "headers": {"Content-Type": "multipart/form-data; boundary=x"}}
     assert by_host(api, mine, 49983, f"/files?{upload.query}", **posted).status == 200
@@ -101,7 +110,7 @@ def test_a_port_is_reached_through_the_gateway_alone_when_its_server_listens_on_
     assert request(api.address, "GET", "/", None, {"Host": f"{mine['sandboxID']}.{mine['domain']}"}).status == 400
     assert by_host(api, {**mine, "sandboxID": "nobody"}, 3000, "/").status == 404
     address = dig(pod_of(module_kube, mine), "status.podIP")
-    assert "refused" in api.run(other, f"wget -qO- http://{address}:3000/ 2>&1 || true")
+    assert " 401 " in api.run(other, f"wget -qO- --header 'Berth-Port: 3000' http://{address}:49983/ 2>&1 || true")
 
 
 def test_no_key_token_or_variable_is_in_an_object_a_log_or_a_metric(api, boxes, module_kube, module_berth):
@@ -115,7 +124,9 @@ def test_no_key_token_or_variable_is_in_an_object_a_log_or_a_metric(api, boxes, 
         base64.b64decode(dig(resource_of(module_kube, boxes[0]), "spec.sandbox.sealedVariables")).decode("latin1")
     ]
     assert boxes[0]["sandboxID"] in api.process.log
-    for secret in VARIABLE, api.key, *(box["envdAccessToken"] for box in boxes):
+    as_header = base64.b64encode(f'{{"PASSWORD":"{VARIABLE}"}}'.encode()).decode()
+    credential = credential_of(module_kube, pod_of(module_kube, boxes[0]))
+    for secret in VARIABLE, as_header, credential, api.key, *(box["envdAccessToken"] for box in boxes):
         assert not [text for text in texts if secret in text]
 
 
@@ -164,6 +175,8 @@ def test_code_in_a_sandbox_opens_no_other_agent_and_cannot_speak_for_the_gateway
     ]
     answers = module_kube.kubectl("exec", "-i", pod, "--", "sh", stdin="\n".join(attempts), check=False).stdout
     assert answers.count(" 401 ") == len(attempts) > 10
+    right = f"Berth-Credential: {credential_of(module_kube, spare)}"
+    module_kube.exec(pod, "wget", "-qO-", "--header", right, f"http://{addresses[1]}:49983/health")
     assert {api.data(boxes[0], "GET", "/health", X_Access_Token=guess).status for guess in guesses} == {401}
 
 
@@ -172,4 +185,4 @@ def test_taking_an_api_key_off_the_pool_closes_its_sandboxes(api, module_kube):
     box = lab.create()
     module_kube.patch("pool", "box", {"spec": {"sandbox": {"apiKeys": api_keys("ci")}}})
     eventually(lambda: lab.data(box, "GET", "/health").status, equals=401)
-    assert lab.on(box, "GET").status == 401
+    assert (lab.on(box, "GET").status, by_host(lab, box, 3000, "/").status) == (401, 403)

@@ -5,11 +5,21 @@ import json
 
 import pytest
 
-from harness import ApiError, condition, dig, eventually, request
-from harness.sandboxes import API_KEYS, DOMAIN, api_keys, resource_of, sandbox_pool, start_controller, start_gateway
+from harness import ApiError, condition, dig, eventually, in_parallel, request
+from harness.sandboxes import (
+    API_KEYS,
+    DOMAIN,
+    PORTS,
+    api_keys,
+    resource_of,
+    sandbox_pool,
+    start_controller,
+    start_gateway,
+)
 from harness.work import run_task
 
 LIMITS = {"resources": {"limits": {"cpu": "1500m", "memory": "0.25Gi"}, "requests": {"cpu": "1m", "memory": "1Mi"}}}
+TWO_CONTAINERS = {"spec": {"containers": [{"name": name, "image": "any"} for name in ("work", "proxy")]}}
 SHELL = {"handlers": [{"name": "shell", "exec": {"command": ["sh"]}}]}
 
 
@@ -190,10 +200,10 @@ def test_other_bad_calls_name_their_fault(api, box):
 
 def test_an_invalid_template_says_so_and_its_sandboxes_have_not_ended(api, module_kube):
     lab = api.with_key(API_KEYS["lab"])
-    box = lab.create("private")
+    box, runaway = in_parallel(lab.create, ["private"] * 2)
     module_kube.patch("pool", "private", {"spec": {"template": {"spec": {"volumes": [{"name": "berth-agent"}]}}}})
     eventually(lambda: "which Berth adds" in condition(module_kube.get("pool", "private")).get("message", ""))
-    assert refusal(lab.on(box, "GET"))[0] == 503
+    assert refusal(lab.on(box, "GET"))[0] == 503 and lab.on(runaway, "DELETE").status == 204
     module_kube.patch("pool", "private", {"spec": {"template": {"spec": {"volumes": None}}}})
     eventually(lambda: lab.data(box, "GET", "/health").status, equals=204)
 
@@ -205,6 +215,8 @@ def test_an_invalid_template_says_so_and_its_sandboxes_have_not_ended(api, modul
         ({"reuse": True}, "does not go with spec.reuse"),
         ({"keys": {"idleCheck": {"exec": {"command": ["true"]}}}}, "never idle"),
         ({"sandbox": {"container": "other"}}, "must name one of"),
+        ({"port": 80, "gateway": PORTS | {"maxConcurrency": 1}}, "hold back all other calls"),
+        ({"template": TWO_CONTAINERS, "appContainers": ["proxy"]}, "must have the sandbox's container"),
         ({"sandbox": {"apiKeys": []}}, "at least 1"),
         ({"sandbox": {"apiKeys": [{"name": "ci", "sha256": "the key itself"}]}}, "sha256"),
     ],

@@ -53,6 +53,15 @@ def test_a_pause_keeps_files_and_variables_but_no_process_and_a_kill_deletes_the
     assert first.on(box, "POST", "/pause").status == 204
     answers = in_parallel(lambda api: api.data(box, "GET", "/files?path=note"), [first, second] * 2)
     assert [answer.text for answer in answers] == ["mine\n"] * 4 and state_of(first, box) == "running"
+    assert first.on(box, "GET").json()["lifecycle"]["onTimeout"] == "pause"
+
+    # A Pool that lacks its volumes for a while loses no file.
+    assert first.on(box, "POST", "/pause").status == 204
+    volume = kube.get("pool", "box")["spec"]["keys"]["volume"]
+    kube.patch("pool", "box", {"spec": {"keys": {"volume": None}}})
+    eventually(lambda: "lost spec.keys.volume" in first.data(box, "GET", "/files?path=note").text)
+    kube.patch("pool", "box", {"spec": {"keys": {"volume": volume}}})
+    eventually(lambda: first.data(box, "GET", "/files?path=note").text, equals="mine\n")
 
     assert first.on(box, "DELETE").status == 204
     eventually(lambda: kube.list("kr") + claims_of(kube, box["sandboxID"], "box"), equals=[])
@@ -120,6 +129,7 @@ def test_lost_answers_of_the_api_server_make_one_sandbox_and_kill_it(kube, berth
     box = api.create()
     assert len(kube.list("kr")) == 1
     assert api.on(box, "DELETE").status == 204
+    eventually(lambda: kube.list("kr"), equals=[])
 
 
 def test_a_create_that_gets_no_pod_says_why_and_leaves_nothing(kube, berth):
@@ -163,6 +173,14 @@ def test_spares_are_replaced_when_a_pool_becomes_a_template_and_when_the_secret_
 
 
 def test_a_controller_that_may_not_read_the_secret_says_so(kube, berth, cleanup):
+    kube.create(sandbox_pool(scaling={"warm": {"min": 1}}))
+    proxy = cleanup.enter_context(FaultProxy(kube))
+    proxy.refuse(403, message="no secrets for you", resource="secrets")
+    start_controller(berth, kubeconfig=proxy.kubeconfig)
+    eventually(lambda: "no secrets for you" in condition(kube.get("pool", "box")).get("message", ""))
+
+
+def test_a_controller_that_may_not_create_the_secret_says_so_and_recovers(kube, berth, cleanup):
     kube.create(sandbox_pool(scaling={"warm": {"min": 1}}))
     proxy = cleanup.enter_context(FaultProxy(kube))
     with proxy.refuse(403, resource="secrets", verb="create"):

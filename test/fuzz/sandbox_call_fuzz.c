@@ -52,7 +52,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (h1_parse_request(input, &(size_t){0}, &request, &(struct h1_error){0}) != H1_COMPLETE ||
         !sandbox_route_match(&route, &request.head, "apps.test"))
         return 0;
-    assert(text_is_dns_label(slice_of(route.namespace)) && (!*route.id || text_is_dns_label(slice_of(route.id))));
+    assert((route.lacking || text_is_dns_label(slice_of(route.namespace))) &&
+           (!*route.id || text_is_dns_label(slice_of(route.id))));
     const struct resource resource = {.pool_key = (char[]){"team/box"},
                                       .key = (char[]){"abc"},
                                       .sandbox = &(struct sandbox){.owner = "ci", .metadata = "{\"a\":\"b\"}"}};

@@ -61,7 +61,7 @@ TEST(quantities_are_rounded_up)
 }
 
 static const struct pool pool = {.keys = {.present = true, .idle_timeout = 1, .max_lifetime = NEVER},
-                                 .sandbox = {.present = true, .max_timeout = MINUTE}};
+                                 .sandbox = {true, NULL, &(struct api_key){(char *)"ci"}, 1, MINUTE}};
 
 #define READY RESOURCE_READY, .epoch = 7, .bound_at = 1, .ready = {true, true, (char *)"Bound", (char *)""}
 #define ON_DISK .volume = (char *)"disk"
@@ -74,6 +74,7 @@ TEST(the_controller_never_starts_a_sandbox_again_without_its_files)
     static const struct binding_view leaving = {.epoch = 7, .recorded = true, .leaving = true};
     static const struct sandbox running = {.ends_at = NOW + 1};
     static const struct sandbox due = {.ends_at = NOW, .pauses_at_timeout = true};
+    static const struct sandbox due_to_end = {.ends_at = NOW};
     static const struct sandbox paused = {SANDBOX_PAUSED};
     static const struct sandbox ended = {SANDBOX_ENDED};
     static const struct {
@@ -85,6 +86,8 @@ TEST(the_controller_never_starts_a_sandbox_again_without_its_files)
         {&running, {READY}, {.binding = &bound}, {RESOURCE_WAIT}},
         {&due, {READY}, {.binding = &bound, .held = true}, {STOPS(SANDBOX_ENDED)}},
         {&due, {READY, ON_DISK}, {.binding = &bound, .volume.name = "disk"}, {STOPS(SANDBOX_PAUSED)}},
+        {&due_to_end, {READY, ON_DISK}, {.binding = &bound, .volume.name = "disk"}, {STOPS(SANDBOX_ENDED)}},
+        {&due_to_end, {RESOURCE_PENDING, .epoch = 7, ON_DISK}, {.volume.name = "disk"}, {STOPS(SANDBOX_PAUSED)}},
         {&running, {READY}, {0}, {STOPS(SANDBOX_ENDED)}},
         {&running, {READY}, {.binding = &restarted}, {STOPS(SANDBOX_ENDED)}},
         {&running, {READY}, {.binding = &leaving}, {STOPS(SANDBOX_ENDED)}},
@@ -110,7 +113,7 @@ TEST(the_controller_never_starts_a_sandbox_again_without_its_files)
 
 TEST(a_request_resumes_a_sandbox_only_once_its_processes_have_been_given_up)
 {
-    struct sandbox sandbox = {SANDBOX_PAUSED, .resumes_on_request = true};
+    struct sandbox sandbox = {SANDBOX_PAUSED, "ci", .resumes_on_request = true};
     struct resource resource = sandbox_named("team/box", "abc", &sandbox);
     const struct key_view view = {"abc", &pool, &resource, .now = NOW, .waiting = true};
     struct refusal refusal;
