@@ -1,4 +1,4 @@
-// Needs `npm install e2b`, and E2B_API_URL, E2B_SANDBOX_URL and E2B_API_KEY as in docs/sandboxes.md.
+// Needs `npm install e2b`, and E2B_API_URL, E2B_SANDBOX_URL and E2B_API_KEY as in docs/guides/sandboxes.md.
 import {Sandbox} from 'e2b'
 
 const box = await Sandbox.create('sandboxes')

@@ -1,4 +1,4 @@
-# Sandboxes for AI agents, through the E2B SDK. docs/sandboxes.md has the steps.
+# Sandboxes for AI agents, through the E2B SDK. docs/guides/sandboxes.md has the steps.
 # For code that you do not trust, also set a runtimeClassName such as gVisor's, and limit egress with a NetworkPolicy.
 apiVersion: berth.dev/v1alpha1
 kind: Pool

@@ -1,4 +1,4 @@
-// The body of a function for run_sdk. It tries each call that docs/sandboxes.md lists, and returns what became of it.
+// The body of a function for run_sdk. It tries each call that docs/sandbox-api.md lists, and returns what became of it.
 const box = await Sandbox.create(given.template, {envs: {GIVEN: 'at create'}, metadata: {test: given.template}})
 const {commands, files, pty} = box
 const id = box.sandboxId
