@@ -47,6 +47,7 @@ static bool decode(struct object *object, const cJSON *json, UNUSED struct error
         .pools = memory_new_array(struct report_pool, (size_t)cJSON_GetArraySize(pools)),
         .bindings = memory_new_array(struct report_binding, (size_t)cJSON_GetArraySize(bindings)),
         .lists_bindings = bindings != NULL,
+        .batches = cJSON_IsTrue(json_at(json, "spec", "batchesActivity")),
         .failing = strings_decode(json_at(json, "spec", "failing")),
     };
     json_for_each(binding, bindings) {
@@ -126,6 +127,8 @@ cJSON *report_spec_json(const struct report_spec *spec)
     json_set_time(json, "heartbeat", spec->heartbeat);
     encode_uids(spec->draining, cJSON_AddArrayToObject(json, "draining"));
     encode_uids(spec->failing, cJSON_AddArrayToObject(json, "failing"));
+    if (spec->batches)
+        cJSON_AddTrueToObject(json, "batchesActivity");
     if (spec->lists_bindings)
         encode_bindings(spec, cJSON_AddArrayToObject(json, "bindings"));
     cJSON *pools = cJSON_AddArrayToObject(json, "pools");

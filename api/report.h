@@ -45,6 +45,7 @@ struct report_spec {
     struct report_binding *bindings; /* those on leaving pods that still have a request, socket or stream open */
     size_t binding_count;
     bool lists_bindings; /* false for an older gateway, which does not hold the keys of a leaving pod */
+    bool batches;        /* it relies on the leader to read its ActivityRecords */
     char **failing;      /* UIDs of instances that fail its connections where others succeed; ends with NULL */
 };
 

@@ -15,7 +15,7 @@
 /* Until then a connection waits in the kernel's queue for the gateway to get ready, rather than being refused. */
 #define START_GRACE (3 * SECOND)
 #define CLOSE_TIMEOUT (2 * SECOND)
-/* Flushing goes on while it gets anywhere, and for this long without that. */
+/* For deleting the report. Recording activity may also take all the time that the earlier phases have left. */
 #define FLUSH_TIMEOUT (3 * SECOND)
 /* For the API server, the admin endpoint and the loop. */
 #define RESERVED_DESCRIPTORS 64
@@ -52,7 +52,6 @@ struct gateway {
     enum gateway_phase phase;
     instant phase_ends_at; /* monotonic */
     instant exits_at;      /* likewise; the latest that its settings allow */
-    size_t unrecorded;     /* keys, while it flushes */
     struct timer timer;
     void (*done)(void *context);
     void *context;
@@ -88,6 +87,7 @@ static void stop_accepting(struct gateway *gateway)
     listener_free(gateway->listener);
     gateway->listener = NULL;
     mixed_server_hurry(gateway->server);
+    router_flush(gateway->router);
     enter(gateway, GATEWAY_FINISHING, gateway->settings->shutdown_timeout);
 }
 
@@ -108,18 +108,14 @@ static void begin_flush(struct gateway *gateway)
     proxy_interrupt(gateway->proxy, false);
     mixed_server_close_unused(gateway->server);
     router_withdraw(gateway->router);
-    gateway->unrecorded = router_key_count(gateway->router);
     enter(gateway, GATEWAY_FLUSHING, FLUSH_TIMEOUT);
 }
 
 static void check_flush(struct gateway *gateway, bool overdue)
 {
     size_t unrecorded = router_key_count(gateway->router);
-    if (unrecorded < gateway->unrecorded) {
-        instant patient_until = MIN(clock_monotonic(gateway->process) + FLUSH_TIMEOUT, gateway->exits_at);
-        gateway->phase_ends_at = MAX(gateway->phase_ends_at, patient_until);
-        gateway->unrecorded = unrecorded;
-    }
+    if (unrecorded && clock_monotonic(gateway->process) < gateway->exits_at)
+        return;
     if (!overdue && (unrecorded || router_is_registered(gateway->router)))
         return;
     if (unrecorded)

@@ -83,6 +83,11 @@ const char *informer_refusal(const struct informer *informer)
     return reflector_refusal(informer->reflector);
 }
 
+duration informer_silence(const struct informer *informer)
+{
+    return reflector_silence(informer->reflector);
+}
+
 const char *informer_version(const struct informer *informer)
 {
     return store_version(informer->store);

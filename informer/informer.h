@@ -30,6 +30,8 @@ const struct object_type *informer_type(const struct informer *informer);
 bool informer_synced(const struct informer *informer);
 /* The server's message while it forbids this account to list or watch, or NULL. The store may be stale then. */
 const char *informer_refusal(const struct informer *informer);
+/* The time since the server last told it anything. On a quiet cluster that can be many minutes. */
+duration informer_silence(const struct informer *informer);
 /* The store holds every change up to this resourceVersion, and subscribers have heard of them. "" before the list. */
 const char *informer_version(const struct informer *informer);
 /* Whether it holds every change up to this version. While a list is being applied, it can have an object before that.

@@ -258,6 +258,11 @@ bool reflector_relisting(const struct reflector *reflector)
     return reflector->relisting;
 }
 
+duration reflector_silence(const struct reflector *reflector)
+{
+    return clock_cached(reflector->process) - reflector->confirmed_at;
+}
+
 const char *reflector_refusal(const struct reflector *reflector)
 {
     return reflector->refusal;
@@ -267,7 +272,7 @@ static void collect(struct metrics_collector *collector)
 {
     const struct reflector *reflector = container_of(collector, struct reflector, collector);
     series_set(metric_series(reflector->process, &ages, resource_of(reflector)),
-               (double)(clock_monotonic(reflector->process) - reflector->confirmed_at) / SECOND);
+               (double)reflector_silence(reflector) / SECOND);
     series_set(metric_series(reflector->process, &sizes, resource_of(reflector)),
                (double)store_count(reflector->options.store));
 }

@@ -28,6 +28,8 @@ void reflector_free(struct reflector *reflector);
 
 /* True from the moment that a list is needed until it has been applied. */
 bool reflector_relisting(const struct reflector *reflector);
+/* The time since the store's version was last confirmed. */
+duration reflector_silence(const struct reflector *reflector);
 /* The server's message while it forbids this account to list or watch, or NULL. */
 const char *reflector_refusal(const struct reflector *reflector);
 

@@ -1,6 +1,8 @@
 /* Searches the cached records themselves, so that a key costs no memory here. Deletes those that have expired. */
 #include "controller/resource/activity_records.h"
 
+#include "api/report.h"
+#include "base/text.h"
 #include "controller/runtime/write.h"
 #include "informer/freshness.h"
 
@@ -28,9 +30,20 @@ struct activity activity_records_find(const struct activity_records *records, co
     return activity;
 }
 
+static bool are_out_of_use(const struct activity_records *records)
+{
+    if (!informer_refusal(records->cache) || informer_count(records->cache))
+        return false;
+    informer_for_each(report, records->runtime->caches.reports, struct report) {
+        if (report->spec.batches)
+            return false;
+    }
+    return true;
+}
+
 instant activity_records_complete_until(const struct activity_records *records)
 {
-    return informer_refusal(records->cache) ? NEVER : records->complete_until;
+    return are_out_of_use(records) ? NEVER : records->complete_until;
 }
 
 /* A key that has expired since the wait began asks again. */
@@ -42,11 +55,16 @@ static void on_fresh(void *context, const char *failure)
     records->wait = NULL;
     if (!failure)
         records->complete_until = records->wait_began_at;
+    const char *refusal = informer_refusal(records->cache);
+    AUTO_FREE char *cause = failure && !are_out_of_use(records)
+                                ? text_format("cannot read ActivityRecords, so the key is not closed as idle: %s",
+                                              refusal ? refusal : failure)
+                                : NULL;
     for (size_t at = 0; at < works.length; at += sizeof(struct work *)) {
         struct work *work;
         memcpy(&work, works.data + at, sizeof(struct work *));
-        if (failure && !informer_refusal(records->cache))
-            work_failed(work, failure);
+        if (cause)
+            work_failed(work, cause);
         else
             work_again(work);
     }

@@ -2,7 +2,8 @@
  * What gateways have recorded in batches. A gateway relies on a record only if it was written before the key's old
  * expiry. So a key may close as idle once a wait for now, begun after that expiry, has brought no later one (G5).
  *
- * If the account may not read ActivityRecords, or their kind is not installed, there are taken to be none.
+ * If the account may not read ActivityRecords, or their kind is not installed, there are taken to be none, unless one
+ * has been seen or a gateway says that it writes them. Then no key closes as idle until they can be read.
  */
 #pragma once
 

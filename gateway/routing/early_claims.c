@@ -17,8 +17,8 @@ struct early_claim {
     const char *pod_uid;
     int64_t epoch;      /* the highest */
     uint64_t listed_in; /* the last event of its Pod that had it */
-    bool contested;
-    char text[];
+    bool open, contested;
+    char text[]; /* the key, and then the UID */
 };
 
 static struct early_claim *find(const struct early_claims *claims, const char *key)
@@ -48,11 +48,14 @@ void early_claims_free(struct early_claims *claims)
     free(claims);
 }
 
+static const struct resource *resource_of(const struct early_claims *claims, const char *key)
+{
+    return informer_get(claims->context->routing->resources, resource_cache_key(claims->context->pool, key).text);
+}
+
 static void add(struct early_claims *claims, const struct pod *pod, const struct claim *claim)
 {
-    const struct pool_context *context = claims->context;
-    const struct resource *resource =
-        informer_get(context->routing->resources, resource_cache_key(context->pool, claim->key).text);
+    const struct resource *resource = resource_of(claims, claim->key);
     if (resource && resource->status.epoch >= claim->epoch)
         return;
     struct early_claim *entry = find(claims, claim->key);
@@ -63,6 +66,7 @@ static void add(struct early_claims *claims, const struct pod *pod, const struct
         entry->pod_uid = text_place(&cursor, pod->object.uid);
     }
     entry->contested |= !text_equal(entry->pod_uid, pod->object.uid);
+    entry->open = claim->open;
     entry->epoch = MAX(entry->epoch, claim->epoch);
     claims->changed(claims->owner, claim->key);
 }
@@ -107,6 +111,16 @@ void early_claims_observe_resource(struct early_claims *claims, const struct res
     struct early_claim *entry = find(claims, resource->key);
     if (entry && resource->status.epoch >= entry->epoch)
         entry_free(claims, entry);
+}
+
+int early_claims_count_open(const struct early_claims *claims)
+{
+    int count = 0;
+    map_for_each(entry, &claims->by_key, struct early_claim, node) {
+        const struct resource *resource = entry->open ? resource_of(claims, entry->text) : NULL;
+        count += resource && resource->status.phase == RESOURCE_PENDING && !resource->abandoned;
+    }
+    return count;
 }
 
 const char *early_claims_find(const struct early_claims *claims, const char *key)

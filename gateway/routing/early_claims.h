@@ -17,5 +17,7 @@ void early_claims_free(struct early_claims *claims);
 /* Two versions of one Pod. Either may be NULL. */
 void early_claims_observe_pod(struct early_claims *claims, const struct pod *before, const struct pod *after);
 void early_claims_observe_resource(struct early_claims *claims, const struct resource *resource);
+/* How many of the pool's Pending keys have an open claim, and so wait for nothing. */
+int early_claims_count_open(const struct early_claims *claims);
 /* The UID of the Pod that has such a claim of this key, or NULL. Also NULL if a late write has given it two (G1). */
 const char *early_claims_find(const struct early_claims *claims, const char *key);

@@ -57,12 +57,26 @@ static struct key_step step_renew(const struct key_view *view, enum key_verdict 
     return step;
 }
 
-/* From then on the key's own object is renewed, so that a quarter of the idle timeout is left for that. */
+/* From then on the key's own object is renewed, so that a quarter of the recorded timeout is left for that. */
 static instant batches_until(const struct key_view *view)
 {
-    bool is_bound = view->resource->status.phase == RESOURCE_READY;
-    return view->batching && is_bound ? expires_at(view) - resource_idle_timeout(view->resource, view->pool) / 4
-                                      : -NEVER;
+    if (!view->batching || view->resource->status.phase != RESOURCE_READY)
+        return -NEVER;
+    duration timeout = resource_idle_timeout(view->resource, view->pool);
+    if (expires_at(view) == view->batched.expires_at)
+        timeout = MIN(timeout, view->batched.expires_at - view->batched.active_at);
+    return expires_at(view) - timeout / 4;
+}
+
+/* A renewal fails if the cached resource is stale, and a batch does not. So a batch needs a second witness. */
+static bool pod_confirms_binding(const struct key_view *view)
+{
+    for (int i = 0; view->pod && i < view->pod->ledger.claim_count; i++) {
+        const struct claim *claim = &view->pod->ledger.claims[i];
+        if (claim->epoch == view->resource->status.epoch && text_equal(claim->key, view->key))
+            return true;
+    }
+    return false;
 }
 
 static struct key_step step_batch(const struct key_view *view, enum key_verdict verdict)
@@ -83,14 +97,15 @@ static struct key_step step_batch(const struct key_view *view, enum key_verdict 
 static struct key_step step_record(const struct key_view *view, enum key_verdict verdict)
 {
     duration idle_timeout = resource_idle_timeout(view->resource, view->pool);
-    instant recorded = MAX(view->resource->last_active, view->batched.active_at);
+    /* A raised idleTimeout does not move a batch's expiry, so that activity has to be recorded again. */
+    bool batch_suffices = view->batched.active_at + idle_timeout <= view->batched.expires_at;
+    instant recorded = MAX(view->resource->last_active, batch_suffices ? view->batched.active_at : 0);
     bool batches = view->now < batches_until(view);
     duration lead = batches ? idle_timeout / BATCHES_PER_TIMEOUT : idle_timeout / 8 * view->spread / UINT8_MAX;
-    /* A raised idleTimeout does not move a batch's expiry. */
-    instant due = MAX(MIN(recorded + idle_timeout / 2, expires_at(view) - idle_timeout / 2) - lead, recorded + 1);
+    instant due = MAX(recorded + idle_timeout / 2 - lead, recorded + 1);
     bool ongoing = view->active_at >= view->now;
     if (view->active_at > recorded && (view->now >= due || view->flushing))
-        return batches ? step_batch(view, verdict) : step_renew(view, verdict);
+        return batches && pod_confirms_binding(view) ? step_batch(view, verdict) : step_renew(view, verdict);
     if (view->flushing || (view->active_at <= recorded && !ongoing))
         return step_rest(verdict);
     return (struct key_step){.verdict = verdict, .decide_again_at = due};

@@ -22,7 +22,7 @@ struct key_view {
     instant now;
     instant active_at;       /* the latest activity that this gateway saw, which is now while a request is open */
     bool waiting;            /* a request wants to go through */
-    bool flushing;           /* the gateway is about to exit */
+    bool flushing;           /* the gateway is about to exit, and has no request of this key */
     bool provisional;        /* the resource is there only for requests at this gateway, so it may give it up */
     instant wanted_until;    /* a client that was told to try again may do so until then */
     struct activity batched; /* the last that this gateway has recorded in a batch, in time */

@@ -415,6 +415,8 @@ static bool count_as_pending(struct key_record *record, struct refusal *refusal)
     int cached = (int)informer_index_count(routing_of(record)->pending_keys_by_pool, pool->object.key);
     int pending = cached + records->creating - records->deserted;
     if (pending >= pool->keys.max_pending)
+        pending -= records->listener->count_served_early(record->owner);
+    if (pending >= pool->keys.max_pending)
         return refusal_set(refusal, REFUSAL_TOO_MANY_PENDING, "%d keys already wait for an instance of this pool",
                            pending);
     set_creating(record, true);

@@ -19,6 +19,8 @@ struct key_record_listener {
     void (*write_failed)(void *owner, const struct refusal *refusal);
     /* The same, and the requests that were held before the key was looked up get this refusal. */
     void (*not_found)(void *owner, const struct refusal *refusal);
+    /* Only asks how many of the pool's keys are served, although the cache shows them as pending. */
+    int (*count_served_early)(void *owner);
 };
 
 struct key_records *key_records_new(const struct pool_context *context, const struct key_record_listener *listener);

@@ -14,6 +14,8 @@
 /* While clients leave their new keys at once, a key is created only after its client has stayed for a moment. */
 #define WARY_FOR SECOND
 #define CREATE_DELAY_WHEN_WARY 100
+/* A cache that has been silent for longer may be stuck. A renewal finds that out, or else comes back as an event. */
+#define BATCH_WITHIN_SILENCE (90 * SECOND)
 
 struct key_routes {
     const struct pool_context *context;
@@ -57,6 +59,7 @@ struct key_route {
 
 static struct key_view view_of(const struct key_route *route, bool arriving)
 {
+    const struct routing_context *routing = route->routes->context->routing;
     instant now = clock_wall(route->routes->process);
     bool waiting = arriving || route->held.count;
     return (struct key_view){
@@ -67,11 +70,11 @@ static struct key_view view_of(const struct key_route *route, bool arriving)
         .now = now,
         .active_at = waiting || route->open ? now : route->active_at,
         .waiting = waiting,
-        .flushing = route->routes->flushing,
+        .flushing = route->routes->flushing && !waiting && !route->open,
         .provisional = !waiting && key_record_is_provisional(route->record),
         .wanted_until = route->wanted_until,
         .batched = key_record_batched(route->record),
-        .batching = batcher_works(route->routes->context->routing->batcher),
+        .batching = batcher_works(routing->batcher) && informer_silence(routing->resources) < BATCH_WITHIN_SILENCE,
         .spread = (uint8_t)(route->node.hash >> 56), /* each process has its own seed */
     };
 }
@@ -350,6 +353,11 @@ static void on_not_found(void *owner, const struct refusal *refusal)
     review(route);
 }
 
+static int count_served_early(void *owner)
+{
+    return early_claims_count_open(((struct key_route *)owner)->routes->early_claims);
+}
+
 static struct key_route *key_route_new(struct key_routes *routes, const char *key)
 {
     size_t size = strlen(key) + 1;
@@ -497,7 +505,7 @@ bool key_route_awaits_api(const struct key_route *route)
 struct key_routes *key_routes_new(const struct pool_context *context, struct endpoints *endpoints,
                                   const struct request_set *requests)
 {
-    static const struct key_record_listener listener = {review, on_write_failed, on_not_found};
+    static const struct key_record_listener listener = {review, on_write_failed, on_not_found, count_served_early};
     struct key_routes *routes = memory_new(struct key_routes);
     *routes = (struct key_routes){context, context->process, endpoints, requests, key_records_new(context, &listener)};
     routes->early_claims = early_claims_new(context, on_early_claim, routes);

@@ -24,7 +24,7 @@ void key_routes_submit(struct key_routes *routes, struct routed_request *request
 void key_routes_observe(struct key_routes *routes, const struct resource *before, const struct resource *after);
 /* An endpoint has got a new version of its Pod, or has been removed. Either version may be NULL. */
 void key_routes_observe_pod(struct key_routes *routes, const struct pod *before, const struct pod *after);
-/* Decides every key afresh. With `flush`, all activity is recorded at once from now on. */
+/* Decides every key afresh. With `flush`, those without a request have their activity recorded at once from now on. */
 void key_routes_review_all(struct key_routes *routes, bool flush);
 /* Decides afresh the keys that are bound to an endpoint, which may have been removed. */
 void key_routes_review_endpoint(struct key_routes *routes, const struct endpoint *endpoint);

@@ -75,7 +75,7 @@ void pool_route_update(struct pool_route *route, const struct pool *pool);
 void pool_route_observe_pod(struct pool_route *route, const char *uid, const struct pod *after);
 void pool_route_observe_resource(struct pool_route *route, const struct resource *before, const struct resource *after);
 void pool_route_note_idle_drop(struct pool_route *route, const char *pod_uid);
-/* Records all activity now. */
+/* From now on, the activity of keys without a request is recorded without delay. */
 void pool_route_flush(struct pool_route *route);
 /* Keys that have requests, or activity to record. */
 size_t pool_route_key_count(const struct pool_route *route);

@@ -150,6 +150,7 @@ static cJSON *describe(void *context, bool delivered)
         .bindings = bindings,
         .binding_count = lists.bindings.length / sizeof *bindings,
         .lists_bindings = true,
+        .batches = router->context.batcher != NULL,
         .failing = failing,
     };
     cJSON *json = report_spec_json(&spec);
@@ -212,11 +213,16 @@ bool router_is_registered(const struct router *router)
     return reporter_registered(router->context.reporter);
 }
 
-void router_withdraw(struct router *router)
+void router_flush(struct router *router)
 {
     map_for_each(served, &router->pools, struct served_pool, node)
         pool_route_flush(served->route);
     batcher_hurry(router->context.batcher);
+}
+
+void router_withdraw(struct router *router)
+{
+    router_flush(router);
     reporter_withdraw(router->context.reporter);
 }
 

@@ -35,7 +35,9 @@ void router_free(struct router *router);
 void router_register(struct router *router);
 /* Whether its report exists. Only then does the controller wait for this gateway before it stops a pod. */
 bool router_is_registered(const struct router *router);
-/* Records all activity now, and deletes the report. */
+/* From now on, the activity of keys without a request is recorded without delay. */
+void router_flush(struct router *router);
+/* Flushes, and deletes the report. */
 void router_withdraw(struct router *router);
 /* Keys that have requests, or activity to record. */
 size_t router_key_count(const struct router *router);

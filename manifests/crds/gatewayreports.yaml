@@ -43,6 +43,9 @@ spec:
                   properties:
                     uid: {description: The pod's UID., type: string}
                     epoch: {description: The binding's epoch., type: integer, format: int64}
+              batchesActivity:
+                description: Whether the gateway writes ActivityRecords. A leader that cannot read them then closes no key as idle.
+                type: boolean
               failing:
                 description: The UIDs of instances that fail the gateway's connections while other instances succeed.
                 type: array

@@ -50,6 +50,14 @@ def test_a_key_is_served_before_its_status_and_the_next_leader_keeps_that_bindin
     assert (status["instance"], str(status["epoch"])) == served[1:]
 
 
+def test_keys_that_are_served_before_their_status_do_not_count_as_pending(kube, berth, proxy):
+    plain_pool(kube, maxPending=2)
+    proxy.refuse(403, **STATUS)
+    berth.controller(kubeconfig=proxy.kubeconfig)
+    gateway = berth.gateway()
+    assert [visit(gateway, kube, key)[0] for key in "abcd"] == [200] * 4
+
+
 def test_a_key_with_a_construct_handler_waits_for_its_status(kube, berth, proxy):
     kube.create(rooms_pool(scaling={"minInstances": 1}, gateway={"holdTimeout": "2s"}))
     berth.controller(kubeconfig=proxy.kubeconfig)
@@ -126,6 +134,16 @@ def test_keys_close_under_a_controller_that_may_not_read_batches(kube, berth, pr
     eventually(lambda: kube.list("kr"), equals=[])
 
 
+def test_no_key_closes_as_idle_while_the_leader_may_not_read_a_gateways_batches(kube, berth, proxy):
+    plain_pool(kube, idleTimeout="2s")
+    proxy.refuse(403, resource="activityrecords")
+    gateway = berth.gateway("--batch-activity")
+    controller = berth.controller(kubeconfig=proxy.kubeconfig)
+    assert visit(gateway, kube, "ann", "?delay=5000")[0] == 200
+    eventually(lambda: "cannot read ActivityRecords" in controller.log)
+    assert dig(kube.get("kr", "rooms.ann"), "status.phase") == "Ready"
+
+
 def test_a_stopping_gateway_flushes_for_as_long_as_that_takes_and_says_when_it_falls_behind(kube, berth, proxy):
     plain_pool(kube, idleTimeout="1h", perInstance=200)
     berth.controller()
@@ -133,11 +151,12 @@ def test_a_stopping_gateway_flushes_for_as_long_as_that_takes_and_says_when_it_f
     keys = [f"key-{n}" for n in range(130)]
     assert {answer[0] for answer in in_parallel(lambda key: visit(gateway, kube, key), keys, threads=16)} == {200}
     eventually(lambda: {dig(item, "status.phase") for item in kube.list("kr")}, equals={"Ready"})
-    # At 32 writes at a time, that is over 5 s.
-    proxy.delay_writes(1.3, **RENEWAL)
-    gateway.stop()
+    # At 48 writes at a time, that is 12 s, in which nothing seems to move for 4 s.
+    with proxy.delay_writes(4, **RENEWAL):
+        gateway.stop()
     assert {request.name for request in proxy.seen(status=200, **RENEWAL)} == {f"rooms.{key}" for key in keys}
 
+    proxy.delay_writes(1.3, **RENEWAL)
     gateway.start()
     in_parallel(lambda key: visit(gateway, kube, key), keys, threads=16)
     kube.patch("pool", "rooms", {"spec": {"keys": {"idleTimeout": "4s"}}})

@@ -47,7 +47,10 @@ def test_keys_keep_their_pods_and_epochs_through_an_upgrade_and_a_rollback(kube,
         """Every gateway serves it at once, whichever version bound it."""
         fresh = [f"/{kube.namespace}/{pool}/key-{len(paths)}/" for pool in POOLS]
         for path in fresh:
-            assert len({gateway.get(path).headers["Berth-Epoch"] for gateway in reversed(gateways)} - {None}) == 1
+            answers = [gateway.get(path) for gateway in reversed(gateways)]
+            assert {(answer.status, answer.headers["Berth-Epoch"]) for answer in answers} == {
+                (200, answers[0].headers["Berth-Epoch"])
+            }
         with routing:
             paths.extend(fresh)
 

@@ -56,6 +56,8 @@ TEST(a_request_renews_from_half_time_and_waits_within_the_margin)
 static struct key_view batching_at(instant now, struct activity batched)
 {
     struct key_view view = request_at(now);
+    static struct claim claim = {"alice"};
+    pod.ledger = (struct ledger){&claim, 1};
     view.batching = true;
     view.batched = batched;
     return view;
@@ -73,6 +75,22 @@ TEST(a_batch_counts_until_the_margin_and_the_keys_own_object_takes_over_before_t
     const struct key_view due = batching_at(T + 60000, batched);
     assert_int_equal(key_decide(&due, &refusal).counts_until, T + 85000);
     assert_int_equal(key_decide(&due, &refusal).patience, 1875);
+}
+
+TEST(a_binding_that_its_pod_does_not_confirm_is_renewed_and_never_batched)
+{
+    resource.status.epoch = 1;
+    expect(batching_at(T + 28125, (struct activity){0}), KEY_FORWARD, KEY_RENEW, T + 28125);
+}
+
+TEST(activity_that_was_batched_under_a_shorter_timeout_is_batched_again)
+{
+    struct key_view view = batching_at(T + HOUR + SECOND, (struct activity){T + HOUR, T + HOUR + MINUTE});
+    view.active_at = T + HOUR;
+    view.waiting = false;
+    expect(view, KEY_FORWARD);
+    resource.idle_timeout = HOUR;
+    expect(view, KEY_FORWARD, KEY_BATCH, T + HOUR, T + HOUR + 45000);
 }
 
 TEST(renewals_are_spread_over_an_eighth_of_the_timeout)
@@ -241,6 +259,8 @@ int main(void)
         cmocka_unit_test_setup(a_request_renews_from_half_time_and_waits_within_the_margin, reset),
         cmocka_unit_test_setup(past_activity_is_buffered_and_never_written_backwards, reset),
         cmocka_unit_test_setup(a_batch_counts_until_the_margin_and_the_keys_own_object_takes_over_before_that, reset),
+        cmocka_unit_test_setup(a_binding_that_its_pod_does_not_confirm_is_renewed_and_never_batched, reset),
+        cmocka_unit_test_setup(activity_that_was_batched_under_a_shorter_timeout_is_batched_again, reset),
         cmocka_unit_test_setup(renewals_are_spread_over_an_eighth_of_the_timeout, reset),
         cmocka_unit_test_setup(only_an_open_claim_for_this_resource_with_a_new_epoch_is_served_before_the_status,
                                reset),
