@@ -1,5 +1,5 @@
 # Chat rooms over WebSocket, fifty to a pod, each open only to holders of a token for that room.
-# The app is examples/rooms: hack/image --target rooms. docs/gateway.md shows how to make a key and sign a token.
+# The app is examples/rooms: hack/image --target rooms. docs/guides/rooms.md has the steps.
 #   ws://GATEWAY/NAMESPACE/rooms/lobby/?berth_token=TOKEN
 apiVersion: berth.dev/v1alpha1
 kind: Pool

@@ -1,4 +1,5 @@
 # Single-use CI runners: each job takes a fresh pod that is already warm, and the pod is deleted afterwards.
+# docs/guides/ci-runners.md has the steps.
 #   kubectl get btask --watch
 apiVersion: berth.dev/v1alpha1
 kind: Pool
@@ -15,6 +16,7 @@ spec:
   scaling:
     maxInstances: 20
     warm: {min: 1}
+    drainTimeout: 70m # above the handler's timeout, so that Berth never cuts a job short to remove its pod
   tasks:
     queues:
     - name: builds # other pools, say on other nodes, may serve this queue too

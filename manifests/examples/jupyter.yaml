@@ -1,5 +1,5 @@
 # JupyterLab for each user, with a home directory that outlives the pod. Start the gateway with --domain=DOMAIN, and
-# give each user a link with a token for their name:
+# give each user a link with a token for their name. docs/guides/notebooks.md has the steps.
 #   https://alice.jupyter.NAMESPACE.DOMAIN/lab?berth_token=TOKEN
 apiVersion: berth.dev/v1alpha1
 kind: Pool

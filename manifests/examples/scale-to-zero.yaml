@@ -1,4 +1,5 @@
 # A web service without keys that grows with its load and has no pods while nobody uses it.
+# docs/guides/scale-to-zero.md has the steps.
 #   curl http://GATEWAY/NAMESPACE/site/
 apiVersion: berth.dev/v1alpha1
 kind: Pool
