@@ -47,7 +47,7 @@ static bool decode(struct object *object, const cJSON *json, UNUSED struct error
         .pools = memory_new_array(struct report_pool, (size_t)cJSON_GetArraySize(pools)),
         .bindings = memory_new_array(struct report_binding, (size_t)cJSON_GetArraySize(bindings)),
         .lists_bindings = bindings != NULL,
-        .batches = cJSON_IsTrue(json_at(json, "spec", "batchesActivity")),
+        .batches = json_is_true(json_at(json, "spec", "batchesActivity")),
         .failing = strings_decode(json_at(json, "spec", "failing")),
     };
     json_for_each(binding, bindings) {

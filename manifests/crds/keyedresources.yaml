@@ -135,7 +135,7 @@ spec:
             properties:
               observedGeneration: {description: The generation of the spec that this status refers to., type: integer, format: int64}
               phase:
-                description: Requests are forwarded only while it is Ready.
+                description: Requests are forwarded while it is Ready. A key that needs no set-up is served a moment before that.
                 type: string
                 enum: [Pending, Constructing, Ready, Closing, Released]
               instance: {description: The name of the pod that holds the key., type: string}

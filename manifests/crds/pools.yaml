@@ -491,8 +491,8 @@ spec:
                     properties: *handler
                   idleCheck:
                     description: >-
-                      Asked before an idle key closes. Success lets it close. A refusal keeps it for another
-                      idleTimeout, and so does no answer, up to 3 times.
+                      Asked before an idle key closes. Success lets it close. Any status but 2xx, or any exit code but 0,
+                      keeps it for another idleTimeout. So does no answer, up to 3 times.
                     type: object
                     x-kubernetes-validations: *handler-rules
                     properties: *handler

@@ -4,15 +4,14 @@ import os
 import shutil
 
 import pytest
-import yaml
 from selenium import webdriver
 from selenium.common.exceptions import WebDriverException
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.by import By
 
-from harness import ROOT, eventually
-from harness.host_image import host_image
+from harness import eventually
+from harness.jupyter import jupyter_pool
 from harness.tokens import Signer
 from harness.wait import NotYet
 from stage import Stage
@@ -119,27 +118,12 @@ def test_another_keys_page_cannot_act_as_the_user(kube, berth, chromium, top, mo
         assert reached_from("bob") == set()
 
 
-def jupyter_pool():
-    """The example. No image can be pulled here, so the pod mounts this machine's JupyterLab."""
-    prefix = os.environ["BERTH_JUPYTERLAB"]
-    item = yaml.safe_load((ROOT / "manifests/examples/jupyter.yaml").read_text())
-    item["spec"]["gateway"]["auth"] = SIGNER.auth
-    pod = item["spec"]["template"]["spec"]
-    pod["volumes"] = [{"name": "programs", "hostPath": {"path": prefix}}]
-    (lab,) = pod["containers"]
-    lab["image"] = host_image("jupyter", {"sh": "dash", "python": f"{prefix}/bin/python"}, whole_libc=True)
-    lab["command"].append("--allow-root")
-    lab["env"] += [{"name": "PATH", "value": f"{prefix}/bin:/bin"}, {"name": "USER", "value": "root"}]
-    lab["volumeMounts"].append({"name": "programs", "mountPath": prefix, "readOnly": True})
-    return item
-
-
 @pytest.mark.timeout(600)
 def test_a_notebook_that_was_saved_in_jupyterlab_is_there_after_a_sleep(kube, berth, chromium):
     def find(selector):
         return chromium.find_element(By.CSS_SELECTOR, selector)
 
-    kube.create(jupyter_pool())
+    kube.create(jupyter_pool(SIGNER.auth))
     gateway = berth.run("--domain=apps.test")
     lab = f"http://alice.jupyter.{kube.namespace}.apps.test:{gateway.port}/lab"
     chromium.get(f"{lab}?berth_token={SIGNER.token(f'{kube.namespace}/jupyter', 'alice')}")

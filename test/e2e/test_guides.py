@@ -13,9 +13,9 @@ import pytest
 import yaml
 
 from harness import ROOT, eventually, merged, rooms_image
+from harness.jupyter import jupyter_pool
 from harness.process import BINARY, SANITIZER_REPORT
 from harness.work import run_task
-from test_chromium import jupyter_pool
 
 EXAMPLES = {
     "notebooks": "jupyter.yaml",
@@ -135,7 +135,7 @@ def test_a_guide_quotes_its_example(name):
 
 def test_notebooks(follow, kube):
     def use_this_machines_jupyter(pool):
-        pool["spec"]["template"] = jupyter_pool()["spec"]["template"]
+        pool["spec"]["template"] = jupyter_pool(pool["spec"]["gateway"]["auth"])["spec"]["template"]
 
     reader = follow("notebooks", use_this_machines_jupyter)
     reader.read_through("Log a user in")

@@ -9,6 +9,7 @@ import yaml
 
 from harness import condition, dig, eventually, keyed_resource
 from harness.instances import bound, claims, names
+from harness.sandboxes import resource_of, start_controller, start_gateway
 from harness.volumes import stamp, volume_pool
 from harness.work import finished
 
@@ -83,3 +84,21 @@ def test_keys_find_their_volumes(kube, berth, file):
         key = claim["metadata"]["annotations"]["berth.dev/key"]
         kube.create(keyed_resource("web", key))
         assert bound(kube, key)["volume"] == claim["metadata"]["name"]
+
+
+@pytest.mark.parametrize("file", sorted(VERSIONS[0].parent.glob("sandboxes/*.yaml")), ids=lambda file: file.stem)
+@pytest.mark.xdist_group("stored-sandboxes")
+def test_a_paused_sandbox_resumes_with_its_token_variables_and_volume(cluster, cleanup, launcher, file):
+    # Tokens and variables are bound to the namespace's name.
+    eventually(lambda: not cluster.kube.find("namespace", "stored-sandboxes"))
+    kube = cleanup.enter_context(cluster.namespace(name="stored-sandboxes"))
+    _, pool, claim, resource = stored = list(yaml.safe_load_all(file.read_text()))
+    restore(kube, stored)
+    berth = launcher(kube)
+    start_controller(berth)
+    api = start_gateway(berth)
+    box = api.on({"sandboxID": resource["spec"]["key"]}, "POST", "/connect", {"timeout": 600}).json()
+    assert f"# access token: {box['envdAccessToken']}\n" in file.read_text()
+    assert api.run(box, "echo $TOKEN") == "kept é\n" and api.on(box, "GET").json()["metadata"] == {"user": "ann"}
+    assert dig(resource_of(kube, box), "status.volume") == claim["metadata"]["name"]
+    assert dig(kube.get("pool", "box"), "status.revision") == pool["status"]["revision"]

@@ -147,9 +147,9 @@ class Cluster:
         return f"{name}:{tag}"
 
     @contextlib.contextmanager
-    def namespace(self, hint: str = "test") -> Iterator[Kube]:
+    def namespace(self, hint: str = "test", name: str | None = None) -> Iterator[Kube]:
         """A client for a new namespace, which is deleted afterwards."""
-        name = f"{re.sub('[^a-z0-9]+', '-', hint.lower())[:30].strip('-')}-{secrets.token_hex(3)}"
+        name = name or f"{re.sub('[^a-z0-9]+', '-', hint.lower())[:30].strip('-')}-{secrets.token_hex(3)}"
         self.kube.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
         kube = self.kube.within(name)
         with contextlib.suppress(ApiError):  # the controller manager may have been first
