@@ -4,8 +4,10 @@ import http.client
 import itertools
 import time
 
+from harness.pools import berth_object
+
 from .history import Visit
-from .world import GATEWAYS, IDLE_TIMEOUT, berth_object
+from .world import GATEWAYS, IDLE_TIMEOUT
 
 
 def visit(world, chance, pool, key="", delay=0):
@@ -61,7 +63,8 @@ def submitter(world, chance, over):
     while not over.wait(chance.uniform(0.1, 0.7)):
         name = f"task-{len(world.history.submitted)}"
         payload = f"?delay={chance.choice([0, 100, 1000])}\n{name}"
-        world.kube.create(berth_object("Task", name, pool="plain", payload=payload, retries=chance.choice([0, 2])))
+        spec = {"pool": "plain", "payload": payload, "retries": chance.choice([0, 2])}
+        world.kube.create(berth_object("Task", name, spec))
         world.history.submitted.append(name)
 
 

@@ -4,6 +4,7 @@ import time
 
 from harness import UNSCHEDULABLE, eventually, merged, pool, rooms_pool
 from harness.fault_proxy import FaultProxy
+from harness.pools import berth_object
 from harness.volumes import CLAIM
 
 from .history import Harm, History
@@ -72,10 +73,6 @@ def pools(journal):
     ]
 
 
-def berth_object(kind, name, **spec):
-    return {"apiVersion": "berth.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec}
-
-
 def forget_activity(body):
     body.get("metadata", {}).pop("annotations", None)
 
@@ -99,7 +96,7 @@ class World:
             self.kube.create(item)
         for name, mode in (("poll", "Standalone"), ("flush", "Broadcast")):
             spec = {"pool": "plain", "mode": mode, "delay": "200ms", "timeout": "2s", "payload": "?delay=50"}
-            self.kube.create(berth_object("CycleJob", name, **spec))
+            self.kube.create(berth_object("CycleJob", name, spec))
         eventually(lambda: self.processes["gateway0"].get(f"/{self.kube.namespace}/plain/").status, equals=200)
 
     def leader(self, among=CONTROLLERS):

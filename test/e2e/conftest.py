@@ -7,7 +7,8 @@ import pytest
 
 from harness import Cluster, Kube, Launcher
 from harness.agent import Agent
-from harness.fault_proxy import Rule
+from harness.driver import Driver
+from harness.fault_proxy import FaultProxy, Rule
 from stage import Stage
 
 LOG_LINES_SHOWN = 120
@@ -82,6 +83,16 @@ def cleanup():
     """An ExitStack that is closed after the test."""
     with contextlib.ExitStack() as stack:
         yield stack
+
+
+@pytest.fixture
+def proxy(kube, cleanup):
+    return cleanup.enter_context(FaultProxy(kube))
+
+
+@pytest.fixture
+def driver(kube, proxy, cleanup):
+    return cleanup.enter_context(Driver(kube.namespace, proxy.kubeconfig))
 
 
 @pytest.fixture

@@ -13,18 +13,8 @@ from harness.loopback import Relay
 
 
 @pytest.fixture
-def proxy(kube, cleanup):
-    return cleanup.enter_context(FaultProxy(kube))
-
-
-@pytest.fixture
 def direct(kube, cleanup):
     return cleanup.enter_context(Driver(kube.namespace, kube.kubeconfig))
-
-
-@pytest.fixture
-def driver(kube, proxy, cleanup):
-    return cleanup.enter_context(Driver(kube.namespace, proxy.kubeconfig))
 
 
 def test_each_answer_has_its_outcome(direct):

@@ -1,17 +1,9 @@
 """Execs that are slow to reach their container, or cannot reach it yet."""
 
-import pytest
-
 from harness import consistently, dig, eventually
-from harness.fault_proxy import FaultProxy
 from harness.work import HANDLERS, finished, ready_pods, status_of, task, worker_pool
 
 ALONE = "--leader-elect=false"
-
-
-@pytest.fixture
-def proxy(kube, cleanup):
-    return cleanup.enter_context(FaultProxy(kube))
 
 
 def test_execs_that_hang_on_their_way_cost_neither_the_instance_nor_the_timeout(kube, berth, proxy):

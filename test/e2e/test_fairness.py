@@ -19,17 +19,11 @@ from harness import (
     resource_name,
 )
 from harness.driver import Driver, config_map
-from harness.fault_proxy import FaultProxy
 from harness.instances import bound, nodeless_keyed_pool, started
 from harness.webhook import ALLOW, HANG, Webhook, deny, mutate
 
 BAD = merged(UNSCHEDULABLE, {"metadata": {"labels": {"bad": "yes"}}})
 FLOOD = 300
-
-
-@pytest.fixture
-def proxy(kube, cleanup):
-    return cleanup.enter_context(FaultProxy(kube))
 
 
 def shared_pool(name, pods=1):

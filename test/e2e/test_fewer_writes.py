@@ -6,18 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import consistently, dig, eventually, in_parallel, rooms_pool
-from harness.fault_proxy import FaultProxy
 from harness.instances import bound
 from harness.traffic import steady_traffic
 
 OPEN = {"env": [{"name": "ROOMS_OPEN", "value": "1"}]}
 STATUS = {"verb": "patch", "resource": "keyedresources/status"}
 RENEWAL = {"verb": "patch", "resource": "keyedresources"}
-
-
-@pytest.fixture
-def proxy(kube, cleanup):
-    return cleanup.enter_context(FaultProxy(kube))
 
 
 def plain_pool(kube, **keys):

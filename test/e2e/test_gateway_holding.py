@@ -6,14 +6,8 @@ import time
 import pytest
 
 from harness import consistently, eventually, in_parallel, keyed_resource
-from harness.fault_proxy import FaultProxy
 from harness.traffic import steady_traffic
 from stage import Gate, connect, echo, held, in_flight, message, refusal, timestamp
-
-
-@pytest.fixture
-def proxy(kube, cleanup):
-    return cleanup.enter_context(FaultProxy(kube))
 
 
 @pytest.fixture

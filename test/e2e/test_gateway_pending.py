@@ -6,13 +6,7 @@ import time
 import pytest
 
 from harness import consistently, eventually, keyed_resource
-from harness.fault_proxy import FaultProxy
 from stage import LAST_ACTIVE, connect, held, in_flight, message, timestamp
-
-
-@pytest.fixture
-def proxy(kube, cleanup):
-    return cleanup.enter_context(FaultProxy(kube))
 
 
 @pytest.fixture

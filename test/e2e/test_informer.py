@@ -41,16 +41,6 @@ def is_bookmark_request(request):
     return request.query.get("timeoutSeconds") == "3"
 
 
-@pytest.fixture
-def proxy(kube, cleanup):
-    return cleanup.enter_context(FaultProxy(kube))
-
-
-@pytest.fixture
-def driver(kube, proxy, cleanup):
-    return cleanup.enter_context(Driver(kube.namespace, proxy.kubeconfig))
-
-
 def test_the_store_follows_a_paged_list_and_every_kind_of_change(kube, cleanup):
     fill(kube, 260)
     driver = cleanup.enter_context(Driver(kube.namespace, kube.kubeconfig))

@@ -22,6 +22,10 @@ Fixtures (conftest.py):
                                 shared cluster is out of reach meanwhile, so the module redefines `cluster` as this one
     launcher                    a function: launcher(kube) gives a Launcher for any Kube, such as a private cluster's
     agent                       a sandbox's agent on loopback, in a temporary directory. It needs no cluster
+    proxy                       a FaultProxy in front of the API server. A rule that no request hits fails the test
+    driver                      a Driver behind that proxy
+    stage                       a Stage (test/e2e/stage.py): apps inside the test, for testing a gateway alone
+    cleanup                     an ExitStack that is closed after the test
 
 Modules:
 
@@ -36,6 +40,9 @@ Modules:
     wait      eventually(), consistently()
     webhook   Webhook: a real admission webhook that a Python function drives
     cluster   Cluster: namespaces, images, stop_api(), compact(), cut_node2(), refuse_kubelet()
+
+The other modules say what they are for in their first lines. Among them, `fault_proxy` makes faults, `work` has Tasks
+and CycleJobs, `sandboxes` has the sandbox API, and `instances` looks at pods and bindings.
 
 Outside pytest, run under `hack/cluster run` with test/e2e on PYTHONPATH:
 

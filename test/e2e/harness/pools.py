@@ -49,14 +49,14 @@ SLEEPER = shell_template("exec sleep inf")
 UNSCHEDULABLE = merged(SLEEPER, {"spec": {"schedulerName": "nobody"}})
 
 
-def _object(kind: str, name: str, spec: Object) -> Object:
+def berth_object(kind: str, name: str, spec: Object) -> Object:
     return {"apiVersion": "berth.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec}
 
 
 def pool(name: str = "web", template: Object = HTTPD, **spec: Any) -> Object:
     """A pool without keys, open at /NAMESPACE/NAME/."""
     base = {"template": template, "port": PORT, "gateway": {"auth": {"mode": "None"}, "key": {"from": "None"}}}
-    return _object("Pool", name, merged(base, spec))
+    return berth_object("Pool", name, merged(base, spec))
 
 
 def keyed_pool(name: str = "web", template: Object = HTTPD, **spec: Any) -> Object:
@@ -87,4 +87,4 @@ def resource_name(pool_name: str, key: str) -> str:
 
 
 def keyed_resource(pool_name: str, key: str, **spec: Any) -> Object:
-    return _object("KeyedResource", resource_name(pool_name, key), {"pool": pool_name, "key": key, **spec})
+    return berth_object("KeyedResource", resource_name(pool_name, key), {"pool": pool_name, "key": key, **spec})

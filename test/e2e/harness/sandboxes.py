@@ -7,7 +7,7 @@ from typing import Any
 
 from .agent import agent_image
 from .kube import Kube, Object
-from .pools import SLEEPER, _object, merged
+from .pools import SLEEPER, berth_object, merged
 from .process import Berth, Launcher
 from .sdk import run_sdk
 from .volumes import CLAIM
@@ -31,7 +31,7 @@ def sandbox_pool(name: str = "box", container: Object | None = None, volume: boo
         keys["volume"] = {"name": "work", "claim": CLAIM}
     template = merged(SLEEPER, {"spec": {"containers": [app]}})
     base = {"template": template, "keys": keys, "sandbox": {"apiKeys": api_keys("ci", "lab")}}
-    return _object("Pool", name, merged(base, spec))
+    return berth_object("Pool", name, merged(base, spec))
 
 
 def start_controller(berth: Launcher, *flags: str, **options: Any) -> Berth:

@@ -6,7 +6,7 @@ from typing import Any
 
 from .instances import app_log
 from .kube import Kube, Object, dig
-from .pools import ROOMS_HANDLER_PORT, _object, merged, rooms_pool
+from .pools import ROOMS_HANDLER_PORT, berth_object, merged, rooms_pool
 from .wait import eventually
 from .web import request
 
@@ -33,11 +33,11 @@ def worker_pool(
 
 
 def task(name: str, **spec: Any) -> Object:
-    return _object("Task", name, merged({} if "queue" in spec else {"pool": "workers"}, spec))
+    return berth_object("Task", name, merged({} if "queue" in spec else {"pool": "workers"}, spec))
 
 
 def cycle_job(name: str, **spec: Any) -> Object:
-    return _object("CycleJob", name, merged({"pool": "workers", "delay": "100ms"}, spec))
+    return berth_object("CycleJob", name, merged({"pool": "workers", "delay": "100ms"}, spec))
 
 
 def status_of(kube: Kube, name: str, kind: str = "btask") -> Object:
