@@ -143,7 +143,7 @@ struct controller *controller_start(const struct controller_options *options)
     controller->pod_client = pod_client_new(controller->process, options->sockets);
     controller->fence.open = fence_open;
     term_prepare(&options->caches);
-    timer_init(&controller->check, kube_client_process(options->client), join_when_synced);
+    timer_init(&controller->check, controller->process, join_when_synced);
     timer_start(&controller->check, 0);
     return controller;
 }

@@ -1,9 +1,10 @@
+/* Joins a network, its kept connections and an HTTP/1 client. */
 #include "controller/pod_client.h"
 
 #include "controller/handler/pod_request.h"
 #include "http/h1/client.h"
 
-/* So a call to a pod that has vanished ends after twice as long. */
+/* A call to a pod that has vanished ends after twice this time. */
 #define SILENCE (20 * SECOND)
 
 struct pod_client {

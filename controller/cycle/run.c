@@ -171,7 +171,7 @@ static void send_call(struct step_call *call, const struct pod *pod)
                   .job = job->object.name,
                   .serial = run->request.serial},
         .timeout = cycle_call_timeout(job, handler),
-        /* Only a pod that has just become ready gets any. */
+        /* The patience counts from when the pod became ready, so most pods get none. */
         .patience = pod->readiness_changed_at + CALL_START_PATIENCE - clock_wall(run->runtime->process),
         .keep_connection = true,
     };

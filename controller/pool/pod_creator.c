@@ -211,14 +211,23 @@ static void keep_name_if_unconfirmed(const struct pod_create *create, const stru
     list_append(&create->batch->creator->unconfirmed, &unconfirmed->node);
 }
 
-/* NULL once the Pool that the batch was ordered for has changed or gone. */
+static enum revision_age age_of(const struct create_batch *batch)
+{
+    return batch->earlier ? AGE_OLD : AGE_CURRENT;
+}
+
+/* NULL once the Pool that the batch was ordered for has gone. */
+static struct pool_state *state_of(const struct create_batch *batch)
+{
+    struct pool_state *state = fleet_pool(batch->creator->fleet, batch->pool->object.key);
+    return state && text_equal(pool_state_uid(state), batch->pool->object.uid) ? state : NULL;
+}
+
+/* NULL also once its spec has changed. */
 static const struct pool_state *unchanged_pool(const struct create_batch *batch)
 {
-    const struct object *ordered = &batch->pool->object;
-    const struct pool_state *state = fleet_pool(batch->creator->fleet, ordered->key);
-    bool same = state && text_equal(pool_state_uid(state), ordered->uid) &&
-                pool_state_pool(state)->object.generation == ordered->generation;
-    return same ? state : NULL;
+    const struct pool_state *state = state_of(batch);
+    return state && pool_state_pool(state)->object.generation == batch->pool->object.generation ? state : NULL;
 }
 
 const char *create_refusal_reason(const struct kube_response *response, const char *if_invalid)
@@ -242,7 +251,7 @@ static void note_refusal(const struct create_batch *batch, const struct pool_sta
         refusals = memory_new(struct pool_refusals);
         map_insert(&creator->refusals, &refusals->node, pool_state_uid(state));
     }
-    struct create_backoff *backoff = &refusals->by_age[batch->earlier ? AGE_OLD : AGE_CURRENT];
+    struct create_backoff *backoff = &refusals->by_age[age_of(batch)];
     AUTO_FREE char *message = text_copy(response->message);
     manifest_blur_pod_names(batch->pool, message);
     cause_replace(&backoff->cause, &(struct cause){create_refusal_reason(response, "InvalidTemplate"), message});
@@ -293,7 +302,7 @@ static void on_answered(void *context, const struct kube_response *response)
     if (state && response->outcome == KUBE_OK) {
         struct pool_refusals *refusals = find_refusals(batch->creator, state);
         if (refusals)
-            refusals->by_age[batch->earlier ? AGE_OLD : AGE_CURRENT].count = 0;
+            refusals->by_age[age_of(batch)].count = 0;
         batch->window++;
         ask_for_turn(batch);
     } else {
@@ -307,8 +316,8 @@ static void on_answered(void *context, const struct kube_response *response)
 /* A waking key's pod is made beside these, and must leave room for them. */
 static void report_creating(const struct create_batch *batch)
 {
-    struct pool_state *state = fleet_pool(batch->creator->fleet, batch->pool->object.key);
-    if (state && text_equal(pool_state_uid(state), batch->pool->object.uid))
+    struct pool_state *state = state_of(batch);
+    if (state)
         pool_state_set_creating(state, batch->left + (int)batch->creates.length - (batch->next != NULL));
 }
 
@@ -389,7 +398,7 @@ void pod_creator_start(struct pod_creator *creator, const struct pool_state *sta
         .noteworthy = order.noteworthy,
     };
     list_append(&creator->batches, &batch->node);
-    pod_creator_clear_refusal(creator, state, order.earlier ? AGE_OLD : AGE_CURRENT);
+    pod_creator_clear_refusal(creator, state, age_of(batch));
     forget_confirmed_names(creator, batch->pool);
     report_creating(batch);
     ask_for_turn(batch);

@@ -76,7 +76,7 @@ static void attempt_free(struct attempt *attempt)
     free(attempt);
 }
 
-/* Otherwise the instance is deleted after its one attempt, with all that the attempt has left in it. */
+/* If not, the instance is deleted after its one attempt, with all that the attempt has left in it. */
 static bool instance_outlives(const struct attempt *attempt)
 {
     return attempt->pool->reuse || attempt->pool->keys.present;
@@ -182,12 +182,17 @@ static bool slot_is_usable(const struct attempt *attempt)
     return task_slot_is_usable(attempt->slot);
 }
 
+static const struct task *fetched_task(const struct attempt *attempt)
+{
+    return attempt->input ? task_input_get(attempt->input) : NULL;
+}
+
 /* The Task with its input, as far as that is known for the spec that the cache shows. */
 static const struct task *whole_task(const struct attempt *attempt)
 {
     if (!attempt->task->input_omitted)
         return attempt->task;
-    const struct task *fetched = attempt->input ? task_input_get(attempt->input) : NULL;
+    const struct task *fetched = fetched_task(attempt);
     return fetched && fetched->object.generation == attempt->task->object.generation ? fetched : NULL;
 }
 
@@ -239,7 +244,7 @@ const struct attempt_outcome *attempt_outcome(const struct attempt *attempt)
 
 void attempt_fetch_input(struct attempt *attempt, void (*done)(void *context, const char *failure), void *context)
 {
-    const struct task *fetched = attempt->input ? task_input_get(attempt->input) : NULL;
+    const struct task *fetched = fetched_task(attempt);
     /* An input that is ahead of the cache waits for it, because the next write is conditional on the cached Task. */
     if (attempt->input && (!fetched || fetched->object.generation > attempt->task->object.generation))
         return;

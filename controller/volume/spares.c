@@ -28,11 +28,16 @@ struct spare_pass {
     struct key_id claimant_id;
 };
 
+static bool was_made_as_spare(const struct pod *pod)
+{
+    return pod->volume && pod->volume->spec_hash;
+}
+
 /* The instance that was made as a spare under this name, or NULL. */
 static struct instance *find_spare(const struct volume_parts *parts, const char *key)
 {
     const struct pod *pod = informer_get(parts->runtime->caches.pods, key);
-    bool is_spare = pod && pod->volume && pod->volume->spec_hash && text_equal(pod->volume->key, key);
+    bool is_spare = pod && was_made_as_spare(pod) && text_equal(pod->volume->key, key);
     return is_spare ? fleet_instance(parts->fleet, pod->object.uid) : NULL;
 }
 
@@ -83,7 +88,7 @@ static void observe(struct spare_pass *pass)
     observe_claimant(pass);
 }
 
-/* Until the volume exists, the trouble is what the last create has left. */
+/* While there is no volume, the fleet keeps the refusal that on_created gave it. */
 static void tell_fleet(const struct spare_pass *pass)
 {
     const struct spare_view *view = &pass->view;
@@ -124,7 +129,7 @@ static void on_adopted(void *context, const char *key, const struct cause *refus
         tell_claimant(parts, informer_get(parts->runtime->caches.pods, key), refusal);
 }
 
-/* The key then leaves the pod, and reports that it has two volumes. */
+/* If the volume cannot be given back, the key leaves the pod and reports that it has two volumes. */
 static void on_returned(void *context, const char *key, const struct cause *refusal)
 {
     struct instance *instance = find_spare(((struct spare_volumes *)context)->parts, key);
@@ -217,12 +222,14 @@ void spare_volumes_enqueue(struct spare_volumes *spares, const char *volume_key)
 
 static void enqueue_pod(struct spare_volumes *spares, const struct pod *pod)
 {
-    if (pod->volume && pod->volume->spec_hash)
+    if (was_made_as_spare(pod))
         spare_volumes_enqueue(spares, pod->volume->key);
 }
 
-/* An earlier leader sent an adoption only for a pod that recorded a key. If the pod no longer says which, it can be
- * any. */
+/*
+ * An earlier leader sent an adoption only for a pod that recorded a key. If the pod no longer says which key that was,
+ * the doubt covers all keys of its pool.
+ */
 static void doubt_earlier_adoption(const struct volume_parts *parts, const struct volume *volume)
 {
     const struct instance *owner = fleet_instance(parts->fleet, volume->spare_of);

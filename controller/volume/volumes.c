@@ -6,7 +6,7 @@
 #include "controller/volume/spares.h"
 #include "controller/volume/waker.h"
 
-/* A review of all keys takes about a millisecond of each turn of the loop. */
+/* A review of all keys goes in steps, which take about a millisecond each. */
 #define SCANS_PER_STEP 512
 
 struct volumes {
@@ -25,9 +25,20 @@ static bool is_ready(const struct volumes *volumes)
     return volume_catalog_access(volumes->parts.catalog) == CACHE_READY;
 }
 
+static struct key_id id_of(const struct resource *resource)
+{
+    return key_id(resource->pool_key, resource->key);
+}
+
+/* NULL if the fleet has no such Pool. */
+static const struct pool *pool_of(const struct volumes *volumes, const struct resource *resource)
+{
+    return pool_state_pool(fleet_pool(volumes->parts.fleet, resource->pool_key));
+}
+
 static bool wants_volume(const struct volumes *volumes, const struct resource *resource)
 {
-    return pool_has_volumes(pool_state_pool(fleet_pool(volumes->parts.fleet, resource->pool_key)));
+    return pool_has_volumes(pool_of(volumes, resource));
 }
 
 struct key_volume volumes_judge(const struct volumes *volumes, const struct resource *resource,
@@ -41,15 +52,15 @@ struct key_volume volumes_judge(const struct volumes *volumes, const struct reso
     view.wanted |= resource->sandbox && resource->status.volume && !view.pod;
     if (!view.wanted && !(view.pod && view.pod->volume))
         return (struct key_volume){0};
-    struct key_id id = key_id(resource->pool_key, resource->key);
+    struct key_id id = id_of(resource);
     const struct wake_state *wake = active_key_wake(active_keys_get(parts->keys, id.text));
     view.key_id = id.text;
     view.access = volume_catalog_access(parts->catalog);
     view.census = volume_catalog_census(parts->catalog, id.text);
     view.occupant = view.census.first ? volume_catalog_occupant(parts->catalog, view.census.first->object.key) : NULL;
-    const struct cause *no_agent =
-        sandbox_setup_obstacle(parts->runtime, pool_state_pool(fleet_pool(parts->fleet, resource->pool_key)));
+    const struct cause *no_agent = sandbox_setup_obstacle(parts->runtime, pool_of(volumes, resource));
     view.failure = no_agent && !view.pod ? no_agent : wake->failure;
+    /* No volume has the empty name, so an adoption of any volume counts. */
     view.adopting = resource->sandbox && adoptions_rival(parts->adoptions, "", id.text);
     view.retry_at = wake->retry_at;
     if (view.pod && view.pod->volume) {
@@ -67,7 +78,7 @@ void volumes_grant(struct volumes *volumes, const struct resource *resource, boo
 {
     if (!wants_volume(volumes, resource) || resource->object.error)
         return;
-    struct key_id id = key_id(resource->pool_key, resource->key);
+    struct key_id id = id_of(resource);
     struct active_key *key = active_keys_get(volumes->parts.keys, id.text);
     if (key)
         active_key_set_granted(key, granted);
@@ -78,7 +89,7 @@ void volumes_grant(struct volumes *volumes, const struct resource *resource, boo
 void volumes_discard(struct volumes *volumes, const struct resource *resource, struct work *work)
 {
     const struct volume_catalog *catalog = volumes->parts.catalog;
-    struct volume_census census = volume_catalog_census(catalog, key_id(resource->pool_key, resource->key).text);
+    struct volume_census census = volume_catalog_census(catalog, id_of(resource).text);
     write_and_finish(volumes->parts.runtime, (struct write){WRITE_DELETE, volume_catalog_cache(catalog), census.first},
                      work);
 }
@@ -104,7 +115,10 @@ static void tell_named_key(const struct volumes *volumes, const struct object *o
         reconciler_enqueue(volumes->parts.resources, name.text);
 }
 
-/* A released key is not active, but its status names the volume. A key that is about to adopt it is only on its pod. */
+/*
+ * The ids find only active keys. A released key, whose status still names the volume, is found by the annotation. A key
+ * that is about to adopt the volume is found by its claim on the pod.
+ */
 static void tell_keys_of(const struct volumes *volumes, const struct volume *volume)
 {
     if (!volume)
@@ -155,7 +169,7 @@ static void review_resource(void *context, const char *key)
     if (!resource->status.volume && !wants_volume(volumes, resource))
         return;
     reconciler_enqueue(volumes->parts.resources, key);
-    waker_enqueue(volumes->waker, key_id(resource->pool_key, resource->key).text);
+    waker_enqueue(volumes->waker, id_of(resource).text);
 }
 
 static void review_more_resources(struct timer *timer)
@@ -201,7 +215,7 @@ static void observe_resource(void *context, const void *object)
     active_keys_observe(volumes->parts.keys, resource, active);
     if (!active)
         return;
-    struct key_id id = key_id(resource->pool_key, resource->key);
+    struct key_id id = id_of(resource);
     if (status->phase == RESOURCE_READY)
         active_key_clear_failures(active_keys_get(volumes->parts.keys, id.text));
     waker_enqueue(volumes->waker, id.text);
@@ -221,7 +235,7 @@ static void observe_anew(void *context, const void *object)
 {
     const struct volumes *volumes = context;
     const struct resource *resource = object;
-    active_key_clear_failures(active_keys_get(volumes->parts.keys, key_id(resource->pool_key, resource->key).text));
+    active_key_clear_failures(active_keys_get(volumes->parts.keys, id_of(resource).text));
     observe_resource(context, object);
 }
 

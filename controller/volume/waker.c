@@ -43,6 +43,12 @@ static const char *if_current(const struct pool *pool, const char *revision)
     return pool && text_equal(pool->revision, revision) ? revision : NULL;
 }
 
+/* NULL for no key, and for one that has no KeyedResource. */
+static const struct resource *resource_of(const struct volume_parts *parts, const struct active_key *key)
+{
+    return key ? informer_get(parts->runtime->caches.resources, active_key_resource(key)) : NULL;
+}
+
 static void note_failure(const struct waker *waker, struct active_key *key, const struct cause *cause,
                          const char *revision)
 {
@@ -64,8 +70,7 @@ static void on_created(void *context, const char *id, const struct cause *refusa
     const struct waker *waker = context;
     const struct volume_parts *parts = waker->parts;
     struct active_key *key = active_keys_get(parts->keys, id);
-    const struct resource *resource =
-        key ? informer_get(parts->runtime->caches.resources, active_key_resource(key)) : NULL;
+    const struct resource *resource = resource_of(parts, key);
     const struct pool *pool = resource ? pool_state_pool(fleet_pool(parts->fleet, resource->pool_key)) : NULL;
     if (refusal)
         note_failure(waker, key, refusal, pool ? pool->revision : NULL);
@@ -138,7 +143,7 @@ static void reconcile(void *context, const char *id, struct work *work)
     struct waker *waker = context;
     const struct volume_parts *parts = waker->parts;
     struct wake_pass pass = {waker, work, active_keys_get(parts->keys, id), .now = clock_wall(parts->runtime->process)};
-    pass.resource = pass.key ? informer_get(parts->runtime->caches.resources, active_key_resource(pass.key)) : NULL;
+    pass.resource = resource_of(parts, pass.key);
     pass.state = pass.resource ? fleet_pool(parts->fleet, pass.resource->pool_key) : NULL;
     if (!pass.resource || pass.resource->object.error || !pool_has_volumes(pool_state_pool(pass.state)) ||
         volume_catalog_access(parts->catalog) != CACHE_READY) {
