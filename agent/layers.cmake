@@ -2,16 +2,12 @@
 berth_layer(agent/system USES base)
 berth_layer(agent/rpc USES base http api)
 set(below base net http api agent/system agent/rpc)
-set(services "")
 berth_layer(agent/runs USES ${below})
-list(APPEND services agent/runs)
 berth_layer(agent/commands USES ${below})
-list(APPEND services agent/commands)
 berth_layer(agent/files USES ${below} LIBRARIES PkgConfig::zlib)
 berth_layer(agent/ports USES ${below} http/h1)
-list(APPEND services agent/files agent/ports)
 
-berth_layer(agent USES ${below} http/h1 ${services})
+berth_layer(agent USES ${below} http/h1 agent/runs agent/commands agent/files agent/ports)
 berth_layer(agent/hook USES base http agent/system)
 
 # Static, and so without sanitizers. agent/cmd/install.c holds a copy of it.

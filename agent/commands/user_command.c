@@ -100,13 +100,6 @@ static void on_timeout(struct timer *timer)
     child_signal(command->child, SIGKILL);
 }
 
-static enum rpc_code code_of_failure(int error_number)
-{
-    bool ran_out = error_number == EAGAIN || error_number == EMFILE || error_number == ENFILE ||
-                   error_number == ENOMEM || error_number == ENOSPC;
-    return ran_out ? RPC_RESOURCE_EXHAUSTED : RPC_INVALID_ARGUMENT;
-}
-
 struct user_command *user_command_start(struct process *process, struct children *children,
                                         const struct user_command_options *options, struct rpc_call *call)
 {
@@ -124,7 +117,7 @@ struct user_command *user_command_start(struct process *process, struct children
                                   .context = command};
     struct error error;
     if (!(command->child = child_start(children, &child, &error))) {
-        rpc_fail(call, code_of_failure(errno), "%s", error.message);
+        rpc_fail(call, spawn_ran_out(errno) ? RPC_RESOURCE_EXHAUSTED : RPC_INVALID_ARGUMENT, "%s", error.message);
         free(command);
         return NULL;
     }

@@ -38,7 +38,7 @@ static void stop(struct transfer *transfer)
 
 static void fail(struct upload *upload, const struct failure *failure)
 {
-    /* What was staged is gone before the client hears of it. */
+    /* The staged file is removed before the client hears of the failure. */
     struct http_stream *stream = upload->stream;
     upload->stream = NULL;
     stop(&upload->transfer);

@@ -71,6 +71,12 @@ static void forget(struct rpc_call *call)
         destroy(call);
 }
 
+static void hang_up(struct rpc_call *call)
+{
+    http_stream_close(call->stream);
+    forget(call);
+}
+
 static void write_frame(struct rpc_call *call, uint8_t flags, struct slice json)
 {
     struct buffer *frame = &call->server->frame;
@@ -88,13 +94,7 @@ static void write_frame(struct rpc_call *call, uint8_t flags, struct slice json)
 static void end_stream(struct rpc_call *call, struct slice json)
 {
     write_frame(call, RPC_FLAG_END, json);
-    http_stream_close(call->stream);
-    forget(call);
-}
-
-void rpc_end(struct rpc_call *call)
-{
-    end_stream(call, SLICE("{}"));
+    hang_up(call);
 }
 
 void rpc_send_text(struct rpc_call *call, struct slice json)
@@ -106,12 +106,6 @@ void rpc_send_text(struct rpc_call *call, struct slice json)
         timer_start(&call->timer, 0);
 }
 
-void rpc_send(struct rpc_call *call, const cJSON *message)
-{
-    AUTO_FREE char *text = json_print(message);
-    rpc_send_text(call, slice_of(text));
-}
-
 void rpc_answer(struct rpc_call *call, const cJSON *message)
 {
     AUTO_JSON cJSON *empty = message ? NULL : cJSON_CreateObject();
@@ -119,8 +113,9 @@ void rpc_answer(struct rpc_call *call, const cJSON *message)
         reply_json(call->stream, 200, message ? message : empty);
         forget(call);
     } else {
-        rpc_send(call, message ? message : empty);
-        rpc_end(call);
+        AUTO_FREE char *text = json_print(message ? message : empty);
+        rpc_send_text(call, slice_of(text));
+        end_stream(call, SLICE("{}"));
     }
 }
 
@@ -136,8 +131,7 @@ void rpc_answer_text(struct rpc_call *call, struct slice json, bool last)
     http_stream_write(call->stream, &(struct http_part){call->answering ? NULL : &head, json, .end = last});
     call->answering = true;
     if (last) {
-        http_stream_close(call->stream);
-        forget(call);
+        hang_up(call);
     }
 }
 
@@ -151,8 +145,7 @@ void rpc_fail(struct rpc_call *call, enum rpc_code code, const char *format, ...
     AUTO_JSON cJSON *end = cJSON_CreateObject();
     json_set(end, "error", rpc_error_json(code, buffer_slice(&message).data));
     if (kind_of(call) == RPC_UNARY && call->answering) {
-        http_stream_close(call->stream);
-        forget(call);
+        hang_up(call);
     } else if (kind_of(call) == RPC_UNARY) {
         reply_json(call->stream, rpc_code_status(code), json_at(end, "error"));
         forget(call);
@@ -176,8 +169,7 @@ static void cancel(struct rpc_call *call, enum rpc_code code, const char *messag
     if (code) {
         rpc_fail(call, code, "%s", message);
     } else {
-        http_stream_close(call->stream);
-        forget(call);
+        hang_up(call);
     }
     if (owner.cancelled)
         owner.cancelled(owner.context);

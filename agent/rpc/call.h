@@ -1,9 +1,9 @@
 /*
  * Connect calls in JSON, as a server.
  *
- * A method's handler gets the call once its request has arrived. It ends the call with rpc_answer, rpc_end or rpc_fail,
- * which free it. Whoever keeps it for later sets an owner. Callbacks run from the loop, never from
- * inside the functions on a call.
+ * A method's handler gets the call once its request has arrived. It ends the call with rpc_answer or rpc_fail, which
+ * free it. Whoever keeps it for later sets an owner. Callbacks run from the loop, never from inside the functions on a
+ * call.
  */
 #pragma once
 
@@ -66,7 +66,7 @@ bool rpc_hold(struct rpc_call *call, size_t bytes);
 /* Asks for a client stream's next message. */
 void rpc_next(struct rpc_call *call);
 
-/* Sends the only message of the answer, and ends the call. NULL is the empty message. */
+/* Sends the answer, or a server stream's last message, and ends the call. NULL is the empty message. */
 void rpc_answer(struct rpc_call *call, const cJSON *message);
 /* A unary call's answer as JSON text, whole or in pieces. The last ends the call. A failure after the first cuts it
  * off. */
@@ -76,7 +76,5 @@ PRINTF_LIKE(3) void rpc_fail(struct rpc_call *call, enum rpc_code code, const ch
 void rpc_fail_for_room(struct rpc_call *call);
 
 /* A server stream's messages. What cannot leave at once is queued, so send nothing big unless it is writable. */
-void rpc_send(struct rpc_call *call, const cJSON *message);
 void rpc_send_text(struct rpc_call *call, struct slice json);
 bool rpc_writable(const struct rpc_call *call);
-void rpc_end(struct rpc_call *call);

@@ -147,7 +147,7 @@ struct execution *execution_start(const struct execution_host *host, const struc
     timer_init(&execution->finish, host->process, on_finish);
     struct error cause;
     int failure = start_child(execution, host, request, &cause);
-    if (failure == EAGAIN || failure == ENOMEM || failure == EMFILE || failure == ENFILE || failure == ENOSPC) {
+    if (spawn_ran_out(failure)) {
         *error = cause;
         execution_free(execution);
         return NULL;

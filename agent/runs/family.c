@@ -1,29 +1,22 @@
 /* Finds a run's processes in /proc. */
 #include "agent/runs/family.h"
 
+#include "agent/system/small_file.h"
 #include "base/text.h"
 
 #include <dirent.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <unistd.h>
 
 /* Linux lets a program have a quarter of its stack for its environment, which is usually this much. */
 #define FILE_LIMIT ((size_t)2 * 1024 * 1024)
-#define READ_SIZE 4096
 
 /* Empty if the process has gone or is another user's. */
 static struct buffer read_file(pid_t pid, const char *name)
 {
     struct buffer bytes = {0};
     AUTO_FREE char *path = text_format("/proc/%d/%s", pid, name);
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    if (file < 0)
-        return bytes;
-    for (ssize_t count;
-         bytes.length < FILE_LIMIT && (count = read(file, buffer_reserve(&bytes, READ_SIZE), READ_SIZE)) > 0;)
-        buffer_commit(&bytes, (size_t)count);
-    close(file);
+    small_file_read(path, FILE_LIMIT, &bytes);
     return bytes;
 }
 

@@ -129,6 +129,12 @@ pid_t spawn_program(const struct program *program, const int descriptors[3], boo
     return -1;
 }
 
+bool spawn_ran_out(int error_number)
+{
+    return error_number == EAGAIN || error_number == EMFILE || error_number == ENFILE || error_number == ENOMEM ||
+           error_number == ENOSPC;
+}
+
 void spawn_signal_session(pid_t leader, int signal_number)
 {
     kill(-leader, signal_number);

@@ -1,10 +1,10 @@
 #include "agent/system/user.h"
 
 #include "agent/system/accounts.h"
+#include "agent/system/small_file.h"
 #include "base/text.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/fsuid.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -17,13 +17,7 @@
 /* They are read for each call, because commands add users. A missing file reads as empty. */
 static struct slice read_accounts(const char *path, struct buffer *text)
 {
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    if (descriptor >= 0) {
-        for (ssize_t count;
-             text->length < MAX_ACCOUNTS_SIZE && (count = read(descriptor, buffer_reserve(text, 4096), 4096)) > 0;)
-            buffer_commit(text, (size_t)count);
-        close(descriptor);
-    }
+    small_file_read(path, MAX_ACCOUNTS_SIZE, text);
     return buffer_slice(text);
 }
 

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/lookup.h"
+#include "cli/decide/key_steps.h"
 #include "cli/session/console.h"
 
 #define EXAMPLES 3
@@ -98,8 +99,7 @@ static void add_key(void *context, const void *object, UNUSED const cJSON *json)
     const struct waiting_work *work = context;
     const struct resource *resource = object;
     const struct condition *ready = &resource->status.ready;
-    bool unwanted = resource->status.phase >= RESOURCE_CLOSING && !resource_is_woken(resource);
-    if (text_equal(resource->pool_key, work->pool->object.key) && !ready->holds && !unwanted)
+    if (text_equal(resource->pool_key, work->pool->object.key) && !ready->holds && !key_is_closed(resource))
         count_waiting(work->causes, "key", resource->key, ready->present ? ready->reason : "NotObserved",
                       ready->present ? ready->message : "no controller has seen it yet");
 }

@@ -63,9 +63,8 @@ enum wake_action wake_decide(const struct wake_view *view, struct error *words)
     if (resource->sandbox && view->lifetime && !view->recorded &&
         resource->sandbox->ends_at < view->now + view->lifetime)
         return WAKE_RESUME;
-    bool closed = resource->status.phase >= RESOURCE_CLOSING && !resource_is_woken(resource);
     bool due = view->now - resource->last_active >= wake_renewal_period(view->pool, resource);
-    if (!resource->sandbox && (!view->recorded || closed || due))
+    if (!resource->sandbox && (!view->recorded || key_is_closed(resource) || due))
         return WAKE_RENEW;
     if (resource->status.phase == RESOURCE_READY && ready->holds)
         return WAKE_READY;
@@ -101,11 +100,16 @@ enum shut_action shut_decide(const struct resource *resource, bool force, struct
     }
     if (force || (resource->delete_when_idle && resource->owner_uid))
         return SHUT_DELETE;
-    if (resource->status.phase >= RESOURCE_CLOSING && !resource_is_woken(resource))
+    if (key_is_closed(resource))
         return SHUT_ALREADY;
     error_set(words, "it is declared, and closing deletes the KeyedResource %s with its settings. --force does that",
               resource->object.name);
     return SHUT_REFUSE;
+}
+
+bool key_is_closed(const struct resource *resource)
+{
+    return resource->status.phase >= RESOURCE_CLOSING && !resource_is_woken(resource);
 }
 
 const char *key_state_name(const struct resource *resource)

@@ -28,5 +28,7 @@ enum shut_action { SHUT_ALREADY, SHUT_DELETE, SHUT_PAUSE, SHUT_END, SHUT_REFUSE 
 /* Nothing but the key's memory is lost without `force`. Says in `words` why it refuses. */
 enum shut_action shut_decide(const struct resource *resource, bool force, struct error *words);
 
+/* Whether it is closing or has closed, and nothing has asked for it since. */
+bool key_is_closed(const struct resource *resource);
 /* Its phase, or for a sandbox that does not run, Paused or Ended. */
 const char *key_state_name(const struct resource *resource);

@@ -249,7 +249,7 @@ bool route_match_key(struct route_match *match, const struct http_head *request,
     match->own_path = match->path;
     for (char *const *prefix = pool->gateway.passive_prefixes; prefix && *prefix; prefix++)
         match->passive |= lies_under(match->path, slice_of(*prefix));
-    /* Or real work could pass for passive, and get around every count. */
+    /* With a dot segment, real work could pass for passive, and get around every count. */
     match->passive = match->passive && !has_dot_segment(match->path);
     if (match->by_host)
         return true;

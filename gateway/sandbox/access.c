@@ -8,7 +8,8 @@
 #include <openssl/crypto.h>
 #include <openssl/sha.h>
 
-/* All that an agent is told. The last names the user, which a signed call does in its query. */
+/* The only fields that reach an agent. Authorization must stay last: a signed call omits it, as its query has the user.
+ */
 static const char *const passed_fields[] = {"Content-Type",
                                             "Content-Encoding",
                                             "Connect-Protocol-Version",

@@ -3,7 +3,7 @@
 #include "api/agent.h"
 #include "base/text.h"
 
-/* `secure` can only ask for less than every sandbox gets. */
+/* `secure` is known but not read, because every sandbox needs its access token anyway. */
 #define KNOWN_FIELDS \
     "templateID,timeout,metadata,envVars,autoPause,autoPauseMemory,autoResume,allow_internet_access,secure"
 

@@ -155,7 +155,7 @@ static struct http_stream_status stream_status(const struct http_stream *interfa
         .writable = !state->queued && !state->broken,
         .peer_closed = state->peer_closed,
         .reused = stream->dial->reused,
-        .sent = stream->begun && state->sent > stream->sent_before,
+        .sent = was_sent(stream),
         .heard = stream->heard || state->input.length,
         .unprocessed = stream->unprocessed,
         .dropped = state->peer_closed && (stream->failure == HTTP_FAILURE_BROKEN_OFF || stream->keep_alive),

@@ -579,10 +579,8 @@ struct h2_stream *h2_link_next(const struct h2_link *link, const struct h2_strea
 
 void h2_link_drop_streams(struct h2_link *link, const struct h2_failure *failure)
 {
-    list_for_each(stream, &link->streams, struct h2_stream, in_link) {
-        h2_stream_fail(stream, failure);
-        h2_stream_leave_link(stream);
-    }
+    list_for_each(stream, &link->streams, struct h2_stream, in_link)
+        h2_stream_turn_down(stream, failure);
 }
 
 instant h2_link_stalled_since(const struct h2_link *link)
