@@ -38,7 +38,8 @@ static int dispatch(char *const *arguments)
         return refuse(line.words[0] ? usage_find(line.words, &(struct error){0}) : NULL, &error);
     const char *const *words = line.words + text_equal(line.words[0], "help");
     const struct usage *usage = *words ? usage_find(words, &error) : NULL;
-    if (line.help || words != line.words || !*words) {
+    bool is_known = usage || !*words || text_list_has("rollout,version,help", *words);
+    if (is_known && (line.help || words != line.words || !*words)) {
         usage_print(usage, stdout);
         return EXIT_SUCCESS;
     }

@@ -35,6 +35,7 @@ static const struct usage usages[] = {
     {"exec", "POOL KEY -- COMMAND [ARG...]", command_exec, REQUIRED, REQUIRED, REQUIRED, "key,container,stdin,tty",
      5 * MINUTE, "Run a command in a key's pod",
      "It wakes a sleeping key, keeps it awake while the command runs, and exits with the command's code.\n"
+     "A sandbox still ends at its own timeout.\n"
      "--timeout limits the wait for the key, and not the command.",
      "  kubectl berth exec notes bob@example.com -- ls /data\n"
      "  kubectl berth exec notes bob@example.com -it -- sh\n"

@@ -105,13 +105,15 @@ static void add_close_window(cJSON *spec, const struct pool *pool)
 /* A template that was copied from an instance must not bring that one's state along. */
 static void clear_state(cJSON *metadata)
 {
-    static const char *const annotations[] = {ANNOTATION_CLAIMS,         ANNOTATION_TASK_SLOTS, ANNOTATION_USED,
-                                              ANNOTATION_DRAINING_SINCE, ANNOTATION_PROBED,     ANNOTATION_MARKS,
-                                              ANNOTATION_CORDONED_SINCE, ANNOTATION_PROTOCOL,   ANNOTATION_VOLUME,
-                                              ANNOTATION_VOLUME_SPEC,    ANNOTATION_AGENT};
+    static const char *const annotations[] = {
+        ANNOTATION_CLAIMS, ANNOTATION_TASK_SLOTS,  ANNOTATION_USED,           ANNOTATION_DRAINING_SINCE,
+        ANNOTATION_PROBED, ANNOTATION_MARKS,       ANNOTATION_CORDONED_SINCE, ANNOTATION_PROTOCOL,
+        ANNOTATION_VOLUME, ANNOTATION_VOLUME_SPEC, ANNOTATION_AGENT,          ANNOTATION_ATTEMPTS,
+        ANNOTATION_PORT};
     for (size_t i = 0; i < ARRAY_LENGTH(annotations); i++)
         cJSON_DeleteItemFromObjectCaseSensitive(json_member(metadata, "annotations"), annotations[i]);
     cJSON_DeleteItemFromObjectCaseSensitive(json_member(metadata, "labels"), LABEL_PROTECTED);
+    cJSON_DeleteItemFromObjectCaseSensitive(json_member(metadata, "labels"), LABEL_HAS_ATTEMPTS);
 }
 
 static void stamp_metadata(cJSON *pod, const struct pool *pool, const char *revision, int port, const char *name)

@@ -86,11 +86,6 @@ int pool_load_held(const struct pool_load *load)
     return load->held;
 }
 
-int pool_load_in_flight(const struct pool_load *load)
-{
-    return load->in_flight;
-}
-
 bool pool_load_report(struct pool_load *load, bool delivered, struct report_pool *entry)
 {
     instant now = clock_monotonic(load->context->process);

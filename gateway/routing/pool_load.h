@@ -16,7 +16,6 @@ void pool_load_add_in_flight(struct pool_load *load, int change);
 /* A request has ended after so long on an instance. */
 void pool_load_note_finished(struct pool_load *load, double seconds, bool long_lived);
 int pool_load_held(const struct pool_load *load);
-int pool_load_in_flight(const struct pool_load *load);
 
 /*
  * Fills in the pool's entry but for its instances, or returns false if the report leaves the pool out. Call it once for
