@@ -65,7 +65,9 @@ class Plugin:
 
     def start(self, *arguments, **streams):
         streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **streams}
-        return subprocess.Popen(["kubectl", "berth", *arguments], env=self.environment, **streams)
+        # A shell's background job inherits an ignored SIGINT.
+        command = ["env", "--default-signal=INT", "kubectl", "berth", *arguments]
+        return subprocess.Popen(command, env=self.environment, **streams)
 
     @staticmethod
     def finish(process, code=0, stdin=None):
@@ -158,6 +160,7 @@ def test_typos_are_named_and_make_nothing(kube, cli, shared):
     assert "It has app, side" in cli.fails("logs", "shared", BOB, "-c", "sid")
     assert "It has count, sh" in cli.fails("run", "shared", "--key", BOB, "--handler", "bash")
     assert 'unknown command "stats"' in cli.fails("stats", code=2)
+    assert 'unknown command "stats"' in cli.fails("help", "stats", code=2)
     assert "Examples:\n  kubectl berth rollout undo" in cli("rollout", "undo", "--help")
 
 

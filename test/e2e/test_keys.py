@@ -21,11 +21,11 @@ def test_a_key_gets_a_warm_pod_keeps_it_and_frees_it_when_idle(kube, berth):
     assert [ask("alice"), ask("alice")] == [spare, spare]
     bobs = ask("bob")
     assert bobs != spare
+    bound(kube, "alice")
     alice, pod = kube.get("kr", "web.alice"), kube.get("pod", spare)
     run = "app=" + dig(pod, "status.containerStatuses.0.containerID").partition("://")[2][:12]
-    assert claims(pod) == [
-        {"key": "alice", "uid": alice["metadata"]["uid"], "epoch": alice["status"]["epoch"], "containers": run}
-    ]
+    uid, epoch = alice["metadata"]["uid"], alice["status"]["epoch"]
+    assert claims(pod) == [{"key": "alice", "uid": uid, "epoch": epoch, "containers": run, "open": True}]
     assert "finalizers" not in alice["metadata"] | pod["metadata"]
 
     kube.patch("kr", "web.alice", {"spec": {"idleTimeout": "1s"}})

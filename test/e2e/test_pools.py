@@ -40,7 +40,8 @@ def test_dead_and_deleted_pods_are_replaced(kube, berth):
 
 def test_the_template_reaches_the_pod_whole(kube, berth):
     spec = {"automountServiceAccountToken": None, "terminationGracePeriodSeconds": 5000000000000001}
-    metadata = {"labels": {"team": "a"}, "annotations": {"note": "é\0", "berth.dev/used": "true"}}
+    copied = {"berth.dev/used": "true", "berth.dev/attempts": "[]"}
+    metadata = {"labels": {"team": "a"}, "annotations": {"note": "é\0", **copied}}
     template = merged(UNSCHEDULABLE, {"metadata": metadata, "spec": spec})
     kube.create(pool("p" * 63, template, scaling={"minInstances": 1}))
     berth.controller()

@@ -25,13 +25,16 @@ def test_a_trace_does_not_change_the_run():
 
 
 def test_the_real_server_takes_what_simulated_users_write(kube):
-    lines = sim("--seeds", "1-8", "--objects").stdout.splitlines()[:-1]
-    specs = {}
-    for item in map(json.loads, lines):
-        # One Task of each shape is enough.
-        shape = sorted(item["spec"]) if item["kind"] == "Task" else item["spec"]
-        specs[item["kind"], json.dumps(shape)] = item
-    assert {kind for kind, _ in specs} == {"Pool", "KeyedResource", "Task", "CycleJob"}
+    specs, kinds = {}, {"Pool", "KeyedResource", "Task", "CycleJob"}
+    # Which seed has which kinds changes with the source.
+    for first in range(1, 40, 4):
+        for item in map(json.loads, sim("--seeds", f"{first}-{first + 3}", "--objects").stdout.splitlines()[:-1]):
+            # One Task of each shape is enough.
+            shape = sorted(item["spec"]) if item["kind"] == "Task" else item["spec"]
+            specs[item["kind"], json.dumps(shape)] = item
+        if first > 1 and {kind for kind, _ in specs} == kinds:
+            break
+    assert {kind for kind, _ in specs} == kinds
     for item in specs.values():
         manifest = {name: item[name] for name in ("apiVersion", "kind", "spec")}
         created = kube.create(manifest | {"metadata": {"name": item["metadata"]["name"]}}, dry_run=True)

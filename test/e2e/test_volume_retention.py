@@ -125,8 +125,8 @@ def test_a_restored_claim_is_found_and_its_time_starts_again(kube, berth):
     kube.delete("pvc", name)
     eventually(lambda: kube.list("pvc"), equals=[])
 
-    # As Velero does it: new UIDs, and the disk is free to be bound again.
-    kube.patch("pv", disk, {"spec": {"claimRef": None}})
+    # A restore gives new UIDs. The disk stays reserved by name, or another test's claim could take it.
+    kube.patch("pv", disk, {"spec": {"claimRef": {"uid": None, "resourceVersion": None}}})
     restored = new_claim(name, backup["metadata"]["labels"], **backup["spec"])
     annotations = {
         key: value for key, value in backup["metadata"]["annotations"].items() if key.startswith("berth.dev/")
