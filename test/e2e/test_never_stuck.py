@@ -186,6 +186,7 @@ def test_the_last_good_template_goes_on_making_pods(kube, berth, typo):
     kube.patch("pool", "web", {"spec": {"template": {"spec": {"containers": containers}}, "port": 9}})
     eventually(lambda: condition(kube.get("pool", "web"))["reason"], equals=reason)
     homes = {gateway.get(f"/{kube.namespace}/web/{key}/").headers["Berth-Instance"] for key in "ab"}
+    assert {bound(kube, key)["instance"] for key in "ab"} == homes
     controller.restart()
     homes.add(gateway.get(f"/{kube.namespace}/web/c/").headers["Berth-Instance"])
     assert len(homes) == 3 and revisions_of(kube, homes) == {kube.get("pool", "web")["status"]["readyRevision"]}

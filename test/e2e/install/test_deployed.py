@@ -11,6 +11,7 @@ import pytest
 
 from harness import ROOT, condition, dig, eventually, keyed_pool, request
 from harness.deployed import DEPLOYMENTS, MANIFESTS, wait_for_rollout
+from harness.instances import bound
 from harness.work import cycle_job, task
 
 SHELL = {"handlers": [{"name": "shell", "exec": {"command": ["sh"]}}]}
@@ -169,6 +170,7 @@ def test_the_chart_serves_one_namespace_without_cluster_wide_rights(kube):
     kube.create(keyed_pool())
     answer = request(gateway_address(kube), "GET", f"/{kube.namespace}/web/a/")
     assert answer.text.strip() == answer.headers["Berth-Instance"]
+    assert bound(kube, "a")["instance"] == answer.headers["Berth-Instance"]
     assert condition(kube.get("kr", "web.a"))["status"] == "True"
 
     subprocess.run([*helm, "uninstall", "berth"], check=True)
