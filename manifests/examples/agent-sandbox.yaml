@@ -21,6 +21,7 @@ spec:
   scaling:
     warm: {min: 1, max: 10}
   keys:
+    perInstance: 1
     # Lets a sandbox pause. Without it, give /work an emptyDir.
     volume:
       name: work
