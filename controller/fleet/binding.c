@@ -440,11 +440,11 @@ void binding_abandon(struct binding *binding)
     instance_drain(binding_instance(binding));
 }
 
-/* An HTTP call's connection closed with the last leader, and the app need not have noticed. */
+/* The last leader's call lost its connection. An app need not notice that, and a command runs on or starts late. */
 void binding_restore_construct(struct binding *binding)
 {
     const struct pool *pool = instance_pool(binding_instance(binding));
-    if (pool && pool->keys.construct.kind == HANDLER_HTTP)
+    if (pool && pool->keys.construct.kind != HANDLER_NONE)
         binding_unsettle(binding);
 }
 
