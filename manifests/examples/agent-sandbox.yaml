@@ -7,6 +7,7 @@ metadata:
 spec:
   template:
     spec:
+      # With storage that ignores fsGroup, an init container must give /work to this user.
       securityContext: {runAsNonRoot: true, runAsUser: 1000, fsGroup: 1000, seccompProfile: {type: RuntimeDefault}}
       containers:
       - name: sandbox

@@ -5,7 +5,7 @@ import time
 
 from harness import Launcher, eventually, keyed_resource
 from harness.fault_proxy import FaultProxy
-from harness.instances import nodeless_keyed_pool, started
+from harness.instances import bound, nodeless_keyed_pool, started
 from harness.loopback import LoopbackServer
 
 from .client import send_all
@@ -48,7 +48,9 @@ def measure_flood(kube, berth, proxy, app):
         # A refusal counts as waiting: the client asks again.
         path = f"/{kube.namespace}/small/{small_keys[-1]}/"
         eventually(lambda: gateway.get(path, timeout=120).status, equals=200, timeout=300)
-        return began, time.monotonic()
+        ended = time.monotonic()
+        bound(kube, small_keys[-1], "small")
+        return began, ended
 
     def new_keys_until_all_are(phase):
         def reached():

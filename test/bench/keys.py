@@ -6,7 +6,7 @@ import json
 import statistics
 import time
 
-from harness import Launcher, eventually, keyed_resource, merged, rooms_pool
+from harness import Launcher, dig, eventually, keyed_resource, merged, rooms_pool
 from harness.fault_proxy import FaultProxy
 from harness.instances import names
 
@@ -167,7 +167,7 @@ def bursts(cluster, repeat, added, what):
 
 @row("burst", repeat=5)
 def burst(cluster, repeat):
-    """30 new keys at once while the pool refills, beside the same writes from a bare client."""
+    """30 new keys at once while the pool refills, beside a bare client that makes each key's three writes."""
     return bursts(cluster, repeat, 0, f"{BURST} new keys at once, p50")
 
 
@@ -212,7 +212,7 @@ def cold(cluster, repeat):
             own_ip, answer = asyncio.run(until_pod_has_ip(kube, ask))
             own_ips.append(own_ip)
             answers.append(answer)
-        assert {item["status"]["phase"] for item in kube.list("kr")} == {"Ready"}
+        eventually(lambda: {dig(item, "status.phase") for item in kube.list("kr")}, equals={"Ready"})
     after_ip = [answer - ip for answer, ip in zip(answers, own_ips, strict=True)]
     return [
         Figure("first answer from an empty pool", "ms", answers, "a bare pod's IP", bare_ips, difference=True),

@@ -18,6 +18,7 @@ while client := server.accept()[0]:
     client.close()
 '"""
 IMAGES = {"busybox": (BUSYBOX, "httpd -f -p 127.0.0.1:3000"), "debian": ("berth-python:dev", PYTHON_SERVER)}
+WORK = {"name": "work", "mountPath": "/work"}
 LOCKED_DOWN = {"runAsUser": 1000, "readOnlyRootFilesystem": True, "capabilities": {"drop": ["ALL"]}}
 
 
@@ -50,7 +51,12 @@ def test_each_call_does_what_the_manual_says_on_two_images_as_root_and_locked_do
         name, uid = variant
         image, server = IMAGES[name]
         container = {"image": image, "securityContext": LOCKED_DOWN if uid else {}}
-        kube.create(sandbox_pool(f"{name}-{uid}", container, volume=True, gateway=PORTS))
+        pool = sandbox_pool(f"{name}-{uid}", container, volume=True, gateway=PORTS)
+        # The local cluster's volumes ignore fsGroup.
+        pool["spec"]["template"]["spec"]["initContainers"] = [
+            {"name": "own", "image": BUSYBOX, "command": ["chown", str(uid), "/work"], "volumeMounts": [WORK]}
+        ]
+        kube.create(pool)
         return gateways[0].sdk(CALLS, template=f"{name}-{uid}", uid=uid, server=server, secondGateway=gateways[1].url)
 
     variants = [(name, uid) for name in IMAGES for uid in (0, 1000)]
