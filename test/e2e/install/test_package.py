@@ -59,7 +59,8 @@ def test_kubectl_finds_the_plugin_in_a_clone_and_in_the_package(kube, clone, pac
 
 
 def test_the_package_depends_on_every_library_that_it_loads(clone, package):
-    needed = re.findall(r"NEEDED\s+(lib\S+)", output("objdump", "--private-headers", clone / "build/berth"))
+    programs = [clone / "build/release" / name for name in ("berth", "berth-agent", "kubectl-berth")]
+    needed = re.findall(r"NEEDED\s+(lib\S+)", output("objdump", "--private-headers", *programs))
     owners = {
         output("dpkg-query", "--search", f"*-linux-gnu/{name}").split(":")[0]
         for name in [*needed, "libwebsockets-evlib_uv.so"]

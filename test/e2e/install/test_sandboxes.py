@@ -1,5 +1,6 @@
 """The unmodified client against Berth as pods, and the manual's table of its calls."""
 
+import json
 import re
 
 import pytest
@@ -34,12 +35,13 @@ def gateways(system, kube):
         "patch",
         "deployment/berth-gateway",
         "--patch-file=/dev/stdin",
-        stdin=str({"spec": {"template": {"spec": {"containers": [arguments]}}}}),
+        stdin=json.dumps({"spec": {"template": {"spec": {"containers": [arguments]}}}}),
     )
 
     def addresses():
         pods = system.list("pods", "app.kubernetes.io/component=gateway")
-        ready = [pod for pod in pods if dig(pod, "status.containerStatuses.0.ready")]
+        staying = [pod for pod in pods if not dig(pod, "metadata.deletionTimestamp")]
+        ready = [pod for pod in staying if dig(pod, "status.containerStatuses.0.ready")]
         return [dig(pod, "status.podIP") for pod in ready if dig(pod, "spec.containers.0.args") == arguments["args"]]
 
     eventually(lambda: len(addresses()), equals=2)
@@ -60,6 +62,5 @@ def test_each_call_does_what_the_manual_says_on_two_images_as_root_and_locked_do
         return gateways[0].sdk(CALLS, template=f"{name}-{uid}", uid=uid, server=server, secondGateway=gateways[1].url)
 
     variants = [(name, uid) for name in IMAGES for uid in (0, 1000)]
-    assert dict(zip(variants, in_parallel(try_calls, variants), strict=True)) == dict.fromkeys(
-        variants, manuals_table()
-    )
+    for variant, outcomes in zip(variants, in_parallel(try_calls, variants), strict=True):
+        assert outcomes == manuals_table(), variant

@@ -86,7 +86,7 @@ const calls = {
     const {exitCode, stderr} = await failure(commands.run('echo $OWN $PWD; echo bad >&2; exit 3', options))
     same([streamed.join(''), stderr, exitCode], ['x /work/dir\n', 'bad\n', 3])
     same((await failure(commands.run('sleep 1000', {timeoutMs: 300}))).name, 'TimeoutError')
-    const other = commands.run('id -un', {user: 'nobody'})
+    const other = commands.run('id -un', {user: 'nobody', cwd: '/'})
     if (given.uid) assert.match((await failure(other)).message, /nobody/)
     else same((await other).stdout, 'nobody\n')
   },
