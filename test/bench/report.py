@@ -12,6 +12,8 @@ from harness import ROOT
 from .frame import ROWS, Figure, hardware
 
 DOCS = ROOT / "docs"
+# The page begins with these rows.
+MAIN = ("first-key", "first-key-slow", "sandbox", "task-latency", "proxy-cpu", "many-keys")
 
 
 def number(value):
@@ -40,7 +42,11 @@ def cells(name, figure):
 
 def table(results):
     lines = [["row", "what", "Berth", "beside", "ratio", "target"], ["---"] * 6]
-    lines += [cells(name, figure) for name, figures in results.items() for figure in figures]
+    for name, figures in results.items():
+        for previous, figure in zip([None, *figures], figures, strict=False):
+            # One figure with a second peer or target.
+            repeated = previous and (previous.what, previous.berth) == (figure.what, figure.berth)
+            lines.append(["", "", "", *cells(name, figure)[3:]] if repeated else cells(name, figure))
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
@@ -94,6 +100,9 @@ def publish(results, kubernetes):
     store.write_text("{\n" + ",\n".join(lines) + "\n}\n")
     (DOCS / "performance.svg").write_text(chart(everything))
     page = DOCS / "performance.md"
-    section = f"Measured on {hardware()}, with Kubernetes {kubernetes}.\n\n{table(everything)}\n\n{commits(everything)}"
+    main = {name: everything[name] for name in MAIN if name in everything}
+    further = {name: figures for name, figures in everything.items() if name not in MAIN}
+    measured = f"Measured on {hardware()}, with Kubernetes {kubernetes}."
+    section = "\n\n".join([measured, table(main), "## Further figures", table(further), commits(everything)])
     markers = r"(?s)(<!-- hack/bench begins -->\n).*(<!-- hack/bench ends -->)"
     page.write_text(re.sub(markers, lambda match: f"{match[1]}{section}\n{match[2]}", page.read_text()))

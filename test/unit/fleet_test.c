@@ -382,6 +382,31 @@ TEST(an_unsettled_key_is_parked_and_can_have_its_place_again)
     assert_int_equal(cached_pod("a")->ledger.claim_count, 2);
 }
 
+static void run_app(const char *pod, const char *container, int restarts)
+{
+    stub_api_patch(api, &pod_type, object_key("n", pod).text,
+                   "{'status': {'containerStatuses': [{'name': 'app', 'containerID': 'c://%s', 'restartCount': %d, "
+                   "'state': {'running': {}}}]}}",
+                   container, restarts);
+    settle();
+}
+
+TEST(a_construct_that_went_unanswered_across_a_restart_may_run_in_the_new_process)
+{
+    put_pool("p", "v1", KEYED);
+    put_ready_pod("p", "a");
+    run_app("a", "first", 0);
+    claim("k1");
+    claim("k2");
+    settle();
+    run_app("a", "second", 1);
+    binding_unsettle(binding("k1"));
+    binding_close(binding("k1"));
+    settle();
+    assert_non_null(binding("k1"));
+    assert_true(binding_status(binding("k1")).parked);
+}
+
 static void fail_pod(const char *name)
 {
     put_pod("p", name);
@@ -486,6 +511,7 @@ int main(void)
         FLEET_TEST(a_drain_waits_for_gateways_keys_and_pins),
         FLEET_TEST(old_instances_take_work_until_the_new_revision_is_proven),
         FLEET_TEST(an_unsettled_key_is_parked_and_can_have_its_place_again),
+        FLEET_TEST(a_construct_that_went_unanswered_across_a_restart_may_run_in_the_new_process),
         FLEET_TEST(failed_starts_back_off_and_are_forgotten),
         FLEET_TEST(listeners_never_run_inside_a_call_into_the_fleet),
         FLEET_TEST(bindings_go_before_their_instance_and_instances_before_their_pool),
