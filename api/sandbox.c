@@ -34,7 +34,7 @@ bool template_takes_agent(const cJSON *template, const char *name, struct error 
     for (size_t i = 0; i < ARRAY_LENGTH(lists); i++) {
         if (lists[i] && !cJSON_IsArray(lists[i]))
             return error_set(error, "spec.template: %s is not a list", lists[i]->string);
-        if (item_named(lists[i], AGENT_NAME))
+        if (lists[i] && item_named(lists[i], AGENT_NAME))
             return error_set(error, "spec.template: %s has \"%s\", which Berth adds for spec.sandbox", lists[i]->string,
                              AGENT_NAME);
     }

@@ -59,7 +59,7 @@ static void set_start_hook(cJSON *container, struct agent_credential credential)
 {
     AUTO_FREE char *own = print_own_hook(container);
     struct sha256_hex hash = sha256_hex(slice_of(credential.text));
-    const char *const command[] = {AGENT_PROGRAM, "start", "--credential-sha256", hash.text, "--then", own};
+    const char *const command[] = {(AGENT_PROGRAM), "start", "--credential-sha256", hash.text, "--then", own};
     cJSON *hook = cJSON_CreateObject();
     json_set(json_member(hook, "exec"), "command", cJSON_CreateStringArray(command, own ? 6 : 4));
     json_set(json_member(container, "lifecycle"), "postStart", hook);
