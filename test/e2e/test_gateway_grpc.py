@@ -62,9 +62,9 @@ def gateway(module_berth):
 
 @pytest.fixture
 def dial(cleanup):
-    def channel(gateway, authority):
+    def channel(gateway, authority, retries=False):
         options = [("grpc.default_authority", f"{authority}.apps.test"), ("grpc.enable_http_proxy", 0)]
-        options += [("grpc.enable_retries", 0), ("grpc.use_local_subchannel_pool", 1)]
+        options += [("grpc.enable_retries", int(retries)), ("grpc.use_local_subchannel_pool", 1)]
         return cleanup.enter_context(grpc.insecure_channel(gateway.address, options))
 
     return channel
@@ -179,7 +179,8 @@ def test_a_shutdown_fails_no_call(kube, berth, dial):
     with Stage(kube) as stage:
         stage.pool(gateway=BY_HOST)
         service, gateway = service_of(stage, "web"), berth.gateway("--domain=apps.test", "--shutdown-delay=8s")
-        channel = dial(gateway, f"web.{kube.namespace}")
+        # As by default. Otherwise the client itself fails a call that it has not sent yet when any GOAWAY arrives.
+        channel = dial(gateway, f"web.{kube.namespace}", retries=True)
         slow = channel.unary_unary("/test.Echo/Wait").future(b"slow")
         service.waiting.get(timeout=60)
         gateway.signal(signal.SIGTERM)
