@@ -2,7 +2,7 @@
  * The leader's writes. Each is fenced, and answers only when the cache shows it, or shows what it conflicted with: so
  * the next decision never rests on a stale view.
  *
- * Patches and deletes are conditional on the version and UID of `object`. A repeated write whose first answer was lost
+ * Patches are conditional on the version of `object`, and deletes on its UID too. A repeat whose first answer was lost
  * comes back as a conflict, so after any outcome the cache is the truth. Writes cannot be cancelled: `context` must
  * live until the callback or the end of the term, which drops them all silently.
  *

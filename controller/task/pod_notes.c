@@ -10,7 +10,7 @@
 #define RETRY_DELAY (30 * SECOND)
 /* No Task starts in a pool until its notes are known, so reading them has a time limit. */
 #define READ_PATIENCE (30 * SECOND)
-/* A Pod's annotations end at 256 KiB, of which its claims may take half. */
+/* A Pod's annotations end at 256 KiB, of which its claims may take three quarters. */
 #define SIZE_LIMIT ((size_t)64 * 1024)
 
 struct pod_notes {

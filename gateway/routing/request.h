@@ -2,7 +2,7 @@
  * A request as routing sees it: held, granted an instance, or refused. Its owner gets it from pool_route.h, and reads
  * its state after each call there and after each `changed`.
  *
- * The functions here record a decision and keep the counts of the pool and the endpoint in step. They decide nothing.
+ * The functions here record a decision and keep the counts of the pool and the endpoint in step. Only a hold may fail.
  */
 #pragma once
 

@@ -42,7 +42,7 @@ void router_withdraw(struct router *router);
 /* Keys that have requests, or activity to record. */
 size_t router_key_count(const struct router *router);
 
-/* NULL unless the cache holds this pool with a gateway. `*invalid` is set to why the Pool does not decode, or to NULL.
+/* NULL unless this pool is cached with a gateway or sandboxes. `*invalid` is set to why it does not decode, or to NULL.
  */
 struct pool_route *router_find_pool(struct router *router, const char *pool_key, const char **invalid);
 /* For a request that named no known pool. */
