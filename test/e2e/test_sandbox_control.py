@@ -67,7 +67,7 @@ def test_a_sandbox_is_a_key_from_its_create_to_its_kill(api, module_kube):
         assert {api.on(box, *call, {"timeout": 60}).status for call in calls} == {404}
         assert (api.data(box, "GET", "/files?path=note").status, api.data(box, "GET", "/health").status) == (404, 502)
         eventually(lambda: not resource_of(module_kube, box))
-    assert not module_kube.find("pod", dig(resource, "status.instance"))
+    eventually(lambda: not module_kube.find("pod", dig(resource, "status.instance")))
 
 
 def test_no_task_creates_a_sandbox(api, module_kube):
