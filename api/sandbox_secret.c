@@ -34,11 +34,7 @@ static struct derived_key derive(const struct sandbox_secret *secret, const char
 
 static void write_hex(char *out, struct derived_key key)
 {
-    for (size_t i = 0; i < sizeof key.bytes; i++) {
-        *out++ = "0123456789abcdef"[key.bytes[i] >> 4];
-        *out++ = "0123456789abcdef"[key.bytes[i] & 15];
-    }
-    *out = '\0';
+    hex_write(out, key.bytes, sizeof key.bytes);
 }
 
 static bool decode(struct object *object, const cJSON *json, struct error *error)

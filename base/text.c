@@ -215,15 +215,21 @@ bool base64url_decode(struct buffer *out, struct slice text)
     return decode_sextets(out, text, "-_");
 }
 
-struct sha256_hex sha256_hex(struct slice bytes)
+void hex_write(char *out, const unsigned char *bytes, size_t count)
 {
     static const char digits[] = "0123456789abcdef";
+    for (size_t i = 0; i < count; i++) {
+        *out++ = digits[bytes[i] >> 4];
+        *out++ = digits[bytes[i] & 15];
+    }
+    *out = '\0';
+}
+
+struct sha256_hex sha256_hex(struct slice bytes)
+{
     unsigned char digest[SHA256_DIGEST_LENGTH];
     SHA256((const unsigned char *)bytes.data, bytes.length, digest);
-    struct sha256_hex hex = {0};
-    for (size_t i = 0; i < sizeof digest; i++) {
-        hex.text[i * 2] = digits[digest[i] >> 4];
-        hex.text[i * 2 + 1] = digits[digest[i] & 15];
-    }
+    struct sha256_hex hex;
+    hex_write(hex.text, digest, sizeof digest);
     return hex;
 }

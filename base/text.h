@@ -35,6 +35,9 @@ bool base64_decode(struct buffer *out, struct slice text);
 /* The URL alphabet without padding, as in a JWT. */
 bool base64url_decode(struct buffer *out, struct slice text);
 
+/* Two lower-case digits for each byte, and then a NUL. */
+void hex_write(char *out, const unsigned char *bytes, size_t count);
+
 struct sha256_hex {
     char text[65];
 };

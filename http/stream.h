@@ -103,6 +103,12 @@ static inline void http_stream_write(struct http_stream *stream, const struct ht
     stream->calls->write(stream, part);
 }
 
+/* Tells a client that expects it to send its body. */
+static inline void http_stream_write_continue(struct http_stream *stream)
+{
+    http_stream_write(stream, &(struct http_part){&(struct http_head){.status = 100, .reason = SLICE("Continue")}});
+}
+
 /* Writes a whole message, and gives its head the body's length. */
 static inline void http_stream_write_whole(struct http_stream *stream, struct http_head *head, struct slice body)
 {

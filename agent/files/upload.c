@@ -186,7 +186,7 @@ void upload_start(struct files_context *context, struct http_stream *stream, con
         return;
     }
     if (request->expects_continue)
-        http_stream_write(stream, &(struct http_part){&(struct http_head){.status = 100, .reason = SLICE("Continue")}});
+        http_stream_write_continue(stream);
     http_stream_set_owner(stream, advance, upload);
     advance(upload);
 }

@@ -329,7 +329,7 @@ static void begin(struct rpc_server *server, struct route route, struct http_str
         call->variables = text_share(text);
     }
     if (request->expects_continue)
-        http_stream_write(stream, &(struct http_part){&(struct http_head){.status = 100, .reason = SLICE("Continue")}});
+        http_stream_write_continue(stream);
     http_stream_set_owner(stream, advance, call);
     advance(call);
 }

@@ -120,8 +120,7 @@ void relay_continue(struct relay *relay)
 {
     relay->state.awaits_continue = false;
     relay->continued = true;
-    http_stream_write(relay->client,
-                      &(struct http_part){&(struct http_head){.status = 100, .reason = SLICE("Continue")}});
+    http_stream_write_continue(relay->client);
 }
 
 static void pass_request(struct relay *relay, struct http_stream *instance)

@@ -192,8 +192,7 @@ static void read_body(struct sandbox_call *call)
     const struct http_head *request = call->state.request;
     struct http_part part;
     if (request->expects_continue && !call->continued)
-        http_stream_write(call->stream,
-                          &(struct http_part){&(struct http_head){.status = 100, .reason = SLICE("Continue")}});
+        http_stream_write_continue(call->stream);
     call->continued = true;
     while (!call->body_ended && call->text.length <= MAX_BODY_SIZE && http_stream_read(call->stream, &part)) {
         buffer_append_slice(&call->text, part.data);
