@@ -7,17 +7,12 @@
 
 #include <stdio.h>
 
-static bool says(const cJSON *json, const char *name, const char *text)
-{
-    return text_equal(json_string(json_at(json, name), NULL), text);
-}
-
 static bool rule_restarts(const cJSON *rule, int exit_code)
 {
     bool listed = false;
     json_for_each(value, json_at(rule, "exitCodes", "values"))
         listed |= json_int(value, -1) == exit_code;
-    return listed == says(json_at(rule, "exitCodes"), "operator", "In");
+    return listed == json_is(json_at(rule, "exitCodes", "operator"), "In");
 }
 
 static bool will_restart(const cJSON *pod_spec, const cJSON *spec, int exit_code)
@@ -27,7 +22,9 @@ static bool will_restart(const cJSON *pod_spec, const cJSON *spec, int exit_code
             return true;
     }
     const cJSON *deciding = json_at(spec, "restartPolicy") ? spec : pod_spec;
-    return says(deciding, "restartPolicy", "OnFailure") ? exit_code != 0 : !says(deciding, "restartPolicy", "Never");
+    return json_is(json_at(deciding, "restartPolicy"), "OnFailure")
+               ? exit_code != 0
+               : !json_is(json_at(deciding, "restartPolicy"), "Never");
 }
 
 static void decode_status(struct container *container, const cJSON *pod_spec, const cJSON *spec, const cJSON *status)
@@ -49,7 +46,7 @@ static void add_container(struct containers *containers, const cJSON *pod, const
     struct container *container = &containers->all[containers->count++];
     *container = (struct container){.name = text_share(json_string(json_at(spec, "name"), "")), .own = own};
     json_for_each(status, json_at(pod, "status", statuses)) {
-        if (says(status, "name", container->name))
+        if (json_is(json_at(status, "name"), container->name))
             decode_status(container, json_at(pod, "spec"), spec, status);
     }
 }
@@ -67,7 +64,7 @@ void containers_decode(struct containers *containers, const cJSON *pod)
         add_container(containers, pod, spec, "containerStatuses", !own || text_list_has(own, name));
     }
     json_for_each(spec, init) {
-        if (says(spec, "restartPolicy", "Always"))
+        if (json_is(json_at(spec, "restartPolicy"), "Always"))
             add_container(containers, pod, spec, "initContainerStatuses", false);
     }
 }

@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 
+#define LOCATION_LIMIT 2048
+
 cJSON *attempt_note_encode(const struct attempt_note *note)
 {
     cJSON *json = cJSON_CreateObject();
@@ -19,13 +21,10 @@ cJSON *attempt_note_encode(const struct attempt_note *note)
     return json;
 }
 
-static bool location_valid(const char *location)
+bool attempt_location_valid(const char *location)
 {
-    for (const char *at = location; *at; at++) {
-        if (*at < ' ' || *at > '~')
-            return false;
-    }
-    return *location == '/';
+    return location[0] == '/' && location[1] != '/' && strlen(location) <= LOCATION_LIMIT &&
+           text_is_printable(location);
 }
 
 bool attempt_note_decode(struct attempt_note *note, const cJSON *json)
@@ -41,5 +40,5 @@ bool attempt_note_decode(struct attempt_note *note, const cJSON *json)
         .started_at = json_time(json_at(json, "startedAt")),
     };
     return note->task && note->handler && note->started_at > 0 && text_is_dns_label(slice_of(note->task_uid)) &&
-           (!note->location || location_valid(note->location));
+           (!note->location || attempt_location_valid(note->location));
 }

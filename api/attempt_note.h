@@ -16,3 +16,5 @@ struct attempt_note {
 cJSON *attempt_note_encode(const struct attempt_note *note);
 /* Fails on a note that Berth cannot have written: its parts end up in file names and request lines. */
 bool attempt_note_decode(struct attempt_note *note, const cJSON *json);
+/* Whether the Location of a 202 is a path that Berth will follow. */
+bool attempt_location_valid(const char *location);

@@ -6,11 +6,11 @@
 void condition_decode(struct condition *condition, const cJSON *object, const char *type)
 {
     json_for_each(item, json_at(object, "status", "conditions")) {
-        if (!text_equal(json_string(json_at(item, "type"), NULL), type))
+        if (!json_is(json_at(item, "type"), type))
             continue;
         *condition = (struct condition){
             .present = true,
-            .holds = text_equal(json_string(json_at(item, "status"), NULL), "True"),
+            .holds = json_is(json_at(item, "status"), "True"),
             .reason = text_share(json_string(json_at(item, "reason"), "")),
             .message = text_share(json_string(json_at(item, "message"), "")),
             .changed_at = json_time(json_at(item, "lastTransitionTime")),
@@ -46,8 +46,7 @@ bool condition_says(const struct condition *recorded, struct condition wanted)
 void condition_append(cJSON *status, const char *type, struct condition wanted, const struct condition *recorded,
                       int64_t generation, instant wall)
 {
-    cJSON *conditions = cJSON_GetObjectItemCaseSensitive(status, "conditions");
-    cJSON *item = json_append_object(conditions ? conditions : cJSON_AddArrayToObject(status, "conditions"));
+    cJSON *item = json_append_object(json_list(status, "conditions"));
     bool unchanged = recorded && recorded->present && recorded->holds == wanted.holds && recorded->changed_at;
     AUTO_FREE char *message = storable(wanted.message);
     json_set_string(item, "type", type);

@@ -1,32 +1,13 @@
 #include "api/handler.h"
 
+#include "api/template.h"
 #include "base/text.h"
 
 #define DEFAULT_STOP_GRACE 500
 
-char **strings_decode(const cJSON *array)
-{
-    char **strings = memory_new_array(char *, (size_t)cJSON_GetArraySize(array) + 1);
-    size_t count = 0;
-    json_for_each(item, array)
-        strings[count++] = text_copy(json_string(item, ""));
-    return strings;
-}
-
-void strings_free(char **strings)
-{
-    for (char **string = strings; string && *string; string++)
-        free(*string);
-    free(strings);
-}
-
 bool request_path_valid(const char *path)
 {
-    for (const unsigned char *at = (const unsigned char *)path; *at; at++) {
-        if (*at <= ' ' || *at >= 0x7f)
-            return false;
-    }
-    return *path == '/';
+    return *path == '/' && text_is_printable(path) && !strchr(path, ' ');
 }
 
 static bool decode_http(struct handler *handler, const cJSON *http, const cJSON *spec, const char *field,
@@ -45,15 +26,6 @@ static bool decode_http(struct handler *handler, const cJSON *http, const cJSON 
     return true;
 }
 
-static bool has_container(const cJSON *containers, const char *name)
-{
-    json_for_each(container, containers) {
-        if (text_equal(json_string(json_at(container, "name"), NULL), name))
-            return true;
-    }
-    return false;
-}
-
 static bool decode_exec(struct handler *handler, const cJSON *exec, const cJSON *spec, const char *field,
                         struct error *error)
 {
@@ -61,7 +33,7 @@ static bool decode_exec(struct handler *handler, const cJSON *exec, const cJSON 
     const cJSON *containers = json_at(pod_spec, "containers");
     const char *first = json_string(json_at(json_first(containers), "name"), "");
     handler->kind = HANDLER_EXEC;
-    handler->command = strings_decode(json_at(exec, "command"));
+    handler->command = json_copy_strings(json_at(exec, "command"));
     handler->container = text_copy(json_string(json_at(exec, "container"), first));
     handler->direct = json_is_true(json_at(exec, "direct"));
     handler->stop_grace = DEFAULT_STOP_GRACE;
@@ -69,8 +41,8 @@ static bool decode_exec(struct handler *handler, const cJSON *exec, const cJSON 
         return error_set(error, "%s.exec.stopGrace is not a duration", field);
     if (!handler->command[0])
         return error_set(error, "%s.exec.command is empty", field);
-    if (!has_container(containers, handler->container) &&
-        !has_container(json_at(pod_spec, "initContainers"), handler->container))
+    if (!item_named(containers, handler->container) &&
+        !item_named(json_at(pod_spec, "initContainers"), handler->container))
         return error_set(error, "%s.exec.container: the template has no container \"%s\"", field, handler->container);
     for (char **argument = handler->command; *argument; argument++) {
         const char *placeholder = strstr(*argument, "$(BERTH_");

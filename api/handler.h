@@ -26,7 +26,3 @@ void handler_destroy(struct handler *handler);
 
 /* Whether it can stand in an HTTP request line as it is. */
 bool request_path_valid(const char *path);
-
-/* An array of strings as a list that ends with NULL; never NULL itself. */
-char **strings_decode(const cJSON *array);
-void strings_free(char **strings);

@@ -83,7 +83,7 @@ static void decode_volume(struct pod *pod, const cJSON *json)
     struct pod_volume *volume = memory_zeroed(sizeof *volume + strlen(key.text) + strlen(hash) + strlen(failure) + 3);
     char *cursor = (char *)(volume + 1);
     volume->key = text_place(&cursor, key.text);
-    volume->name = strchr(volume->key, '/') + 1;
+    volume->name = object_key_name(volume->key);
     volume->spec_hash = *hash ? text_place(&cursor, hash) : NULL;
     volume->wait = strcasestr(failure, "PersistentVolumeClaim") ? text_place(&cursor, failure) : NULL;
     pod->volume = volume;

@@ -33,11 +33,6 @@ static int read_count(struct section *section, const char *name, int fallback, i
     return MIN(value, COUNT_LIMIT);
 }
 
-static bool says(const cJSON *json, const char *text)
-{
-    return text_equal(json_string(json, NULL), text);
-}
-
 /* One member of each item of an array. */
 static char **pluck(const cJSON *array, const char *name)
 {
@@ -57,20 +52,20 @@ int port_annotation(const cJSON *metadata)
 
 bool http2_annotation(const cJSON *metadata)
 {
-    return says(json_at(metadata, "annotations", ANNOTATION_PROTOCOL), "H2C");
+    return json_is(json_at(metadata, "annotations", ANNOTATION_PROTOCOL), "H2C");
 }
 
 static bool runs_container(const cJSON *pod_spec, const char *name)
 {
     return item_named(json_at(pod_spec, "containers"), name) ||
-           says(json_at(item_named(json_at(pod_spec, "initContainers"), name), "restartPolicy"), "Always");
+           json_is(json_at(item_named(json_at(pod_spec, "initContainers"), name), "restartPolicy"), "Always");
 }
 
 static bool decode_app(struct pool *pool, const cJSON *spec, struct error *error)
 {
     if (!json_first(json_at(spec, "appContainers")))
         return true;
-    pool->app_containers = strings_decode(json_at(spec, "appContainers"));
+    pool->app_containers = json_copy_strings(json_at(spec, "appContainers"));
     for (char **name = pool->app_containers; *name; name++) {
         if (!runs_container(json_at(spec, "template", "spec"), *name))
             return error_set(error, "spec.appContainers: the template has no container or native sidecar \"%s\"",
@@ -130,7 +125,7 @@ static bool decode_keys(struct pool *pool, const cJSON *spec, struct error *erro
     struct pool_keys *keys = &pool->keys;
     struct section section = {json_at(spec, "keys"), "spec.keys", error};
     keys->present = section.json != NULL;
-    keys->create_on_request = !says(json_at(section.json, "create"), "Never") && !json_at(spec, "sandbox");
+    keys->create_on_request = !json_is(json_at(section.json, "create"), "Never") && !json_at(spec, "sandbox");
     keys->per_instance = MIN(read_count(&section, "perInstance", 1, 1), 1000);
     keys->max_pending = read_count(&section, "maxPending", 1000, 0);
     keys->idle_timeout = read_duration(&section, "idleTimeout", 3 * MINUTE);
@@ -212,16 +207,16 @@ static bool decode_gateway(struct pool *pool, const cJSON *spec, struct error *e
         .hold_timeout = gateway->hold_timeout,
         .max_held = gateway->max_held,
         /* Anything unknown must not open the pool to everyone. */
-        .token_auth = !says(json_at(section.json, "auth", "mode"), "None"),
+        .token_auth = !json_is(json_at(section.json, "auth", "mode"), "None"),
         .public_keys = pluck(json_at(section.json, "auth", "publicKeys"), "pem"),
-        .route_by_host = says(json_at(section.json, "route"), "Host"),
-        .http2 = says(json_at(section.json, "protocol"), "H2C"),
+        .route_by_host = json_is(json_at(section.json, "route"), "Host"),
+        .http2 = json_is(json_at(section.json, "protocol"), "H2C"),
         .strip_prefix = !cJSON_IsFalse(json_at(section.json, "stripPrefix")),
         .keep_key = json_is_true(json_at(section.json, "keepKey")),
-        .key_from = says(from, "Path")        ? KEY_FROM_PATH
-                    : says(from, "Subdomain") ? KEY_FROM_SUBDOMAIN
-                    : says(from, "Header")    ? KEY_FROM_HEADER
-                                              : KEY_FROM_NONE,
+        .key_from = json_is(from, "Path")        ? KEY_FROM_PATH
+                    : json_is(from, "Subdomain") ? KEY_FROM_SUBDOMAIN
+                    : json_is(from, "Header")    ? KEY_FROM_HEADER
+                                                 : KEY_FROM_NONE,
         .key_header = json_copy_string(json_at(section.json, "key", "name")),
         .passive_prefixes = pluck(json_at(section.json, "passivePaths"), "prefix"),
     };
@@ -292,12 +287,12 @@ static bool decode(struct object *object, const cJSON *json, struct error *error
     const cJSON *spec = json_at(json, "spec");
     decode_status(&pool->status, json);
     json_for_each(finalizer, json_at(json, "metadata", "finalizers"))
-        pool->orphans |= says(finalizer, "orphan");
+        pool->orphans |= json_is(finalizer, "orphan");
     if (!text_is_dns_label(slice_of(object->name)))
         return error_set(error, "metadata.name must be a DNS label");
     pool->port = json_int(json_at(spec, "port"), 0);
     pool->reuse = json_is_true(json_at(spec, "reuse"));
-    pool->managed_network_policy = !says(json_at(spec, "networkPolicy"), "None");
+    pool->managed_network_policy = !json_is(json_at(spec, "networkPolicy"), "None");
     /* This comes first, so that the sandboxes of an invalid Pool are not taken to have ended. */
     return pool_sandbox_decode(&pool->sandbox, spec, error) &&
            decode_template(pool, json_at(spec, "template"), error) && decode_app(pool, spec, error) &&

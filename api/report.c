@@ -43,12 +43,12 @@ static bool decode(struct object *object, const cJSON *json, UNUSED struct error
         .namespace = json_copy_string(json_at(json, "spec", "namespace")),
         .pod_version = text_copy(json_string(json_at(json, "spec", "podVersion"), "")),
         .heartbeat = json_time(json_at(json, "spec", "heartbeat")),
-        .draining = strings_decode(json_at(json, "spec", "draining")),
+        .draining = json_copy_strings(json_at(json, "spec", "draining")),
         .pools = memory_new_array(struct report_pool, (size_t)cJSON_GetArraySize(pools)),
         .bindings = memory_new_array(struct report_binding, (size_t)cJSON_GetArraySize(bindings)),
         .lists_bindings = bindings != NULL,
         .batches = json_is_true(json_at(json, "spec", "batchesActivity")),
-        .failing = strings_decode(json_at(json, "spec", "failing")),
+        .failing = json_copy_strings(json_at(json, "spec", "failing")),
     };
     json_for_each(binding, bindings) {
         spec->bindings[spec->binding_count++] = (struct report_binding){

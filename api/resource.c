@@ -79,7 +79,7 @@ static void decode_status(struct resource_status *status, const cJSON *object)
     if (epoch_decode(json_at(json, "containersEpoch")) == status->epoch)
         status->containers = share_unless_empty(json_at(json, "containers"));
     for (size_t i = 0; i < ARRAY_LENGTH(phase_names); i++) {
-        if (text_equal(json_string(json_at(json, "phase"), NULL), phase_names[i]))
+        if (json_is(json_at(json, "phase"), phase_names[i]))
             status->phase = (enum resource_phase)i;
     }
     condition_decode(&status->ready, object, "Ready");
@@ -136,7 +136,7 @@ static bool decode(struct object *object, const cJSON *json, struct error *error
     resource->last_active = renewed_at > 0 ? renewed_at : object->created_at;
     resource->abandoned =
         json_time(json_at(json, "metadata", "annotations", ANNOTATION_ABANDONED)) >= MAX(resource->last_active, 1);
-    resource->delete_when_idle = text_equal(json_string(json_at(spec, "whenIdle"), NULL), "Delete");
+    resource->delete_when_idle = json_is(json_at(spec, "whenIdle"), "Delete");
     if (cJSON_GetArraySize(json_at(json, "metadata", "ownerReferences")) == 1)
         resource->owner_uid = text_share(object_owner_uid(json, &pool_type));
     resource->sandbox = sandbox_decode(json_at(spec, "sandbox"));

@@ -63,7 +63,7 @@ static cJSON *in_servers_spelling(const char *json)
 cJSON *revision_json(const struct pool *pool, int64_t number, bool with_template)
 {
     struct object_key key = revision_key(pool, pool->revision);
-    cJSON *json = object_new_json(&revision_type, pool->object.namespace, strchr(key.text, '/') + 1);
+    cJSON *json = object_new_json(&revision_type, pool->object.namespace, object_key_name(key.text));
     cJSON *metadata = json_member(json, "metadata");
     object_set_owner(json, &pool->object);
     json_set_string(json_member(metadata, "labels"), LABEL_POOL, pool->object.name);

@@ -124,10 +124,10 @@ struct sandbox *sandbox_decode(const cJSON *json)
     sandbox->variables = *variables ? text_place(&cursor, variables) : NULL;
     sandbox->started_at = json_time(json_at(json, "startedAt"));
     sandbox->ends_at = json_time(json_at(json, "endAt"));
-    sandbox->pauses_at_timeout = text_equal(json_string(json_at(json, "onTimeout"), NULL), "Pause");
+    sandbox->pauses_at_timeout = json_is(json_at(json, "onTimeout"), "Pause");
     sandbox->resumes_on_request = !cJSON_IsFalse(json_at(json, "resumeOnRequest"));
     for (size_t i = 0; i < ARRAY_LENGTH(state_names); i++) {
-        if (text_equal(json_string(json_at(json, "state"), NULL), state_names[i]))
+        if (json_is(json_at(json, "state"), state_names[i]))
             sandbox->state = (enum sandbox_state)i;
     }
     return sandbox;

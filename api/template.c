@@ -9,7 +9,7 @@
 const cJSON *item_named(const cJSON *array, const char *name)
 {
     json_for_each(item, array) {
-        if (name && text_equal(json_string(json_at(item, "name"), NULL), name))
+        if (json_is(json_at(item, "name"), name))
             return item;
     }
     return NULL;

@@ -33,7 +33,7 @@ static enum volume_phase decode_phase(const cJSON *json)
 /* A stamp counts only on the object, and for the key, that it was made for. */
 static char *stamp_subject(const struct volume *volume)
 {
-    return text_format("%s.%s", volume->object.uid, strchr(volume->key_id, '/') + 1);
+    return text_format("%s.%s", volume->object.uid, object_key_name(volume->key_id));
 }
 
 static bool decode(struct object *object, const cJSON *json, struct error *error)
@@ -50,7 +50,7 @@ static bool decode(struct object *object, const cJSON *json, struct error *error
     volume->phase = decode_phase(json);
     volume->stamped = json_at(annotations, ANNOTATION_CLOSED_AT) != NULL;
     AUTO_FREE char *subject = hash && volume->stamped ? stamp_subject(volume) : NULL;
-    if (subject && text_equal(json_string(json_at(annotations, ANNOTATION_CLOSED_FOR), NULL), subject))
+    if (json_is(json_at(annotations, ANNOTATION_CLOSED_FOR), subject))
         volume->closed_at = json_time(json_at(annotations, ANNOTATION_CLOSED_AT));
     if (!volume->key)
         return true;

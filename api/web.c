@@ -33,7 +33,7 @@ static bool decode_cors(struct pool_web *web, const cJSON *cors, struct error *e
 {
     if (!cors)
         return true;
-    web->cors_origins = strings_decode(json_at(cors, "origins"));
+    web->cors_origins = json_copy_strings(json_at(cors, "origins"));
     for (size_t i = 0; web->cors_origins[i]; i++) {
         struct url url;
         const char *origin = web->cors_origins[i];

@@ -47,7 +47,7 @@ bool work_order_decode(struct work_order *order, const cJSON *spec, struct error
     json_bytes(json_at(spec, "key"), &key);
     order->key = json_copy_string(json_at(spec, "key"));
     order->handler = json_copy_string(json_at(spec, "handler"));
-    order->args = strings_decode(json_at(spec, "args"));
+    order->args = json_copy_strings(json_at(spec, "args"));
     if (*json_string(json_at(spec, "payload"), ""))
         json_bytes(json_at(spec, "payload"), &order->payload);
     return (!order->key || key_valid(buffer_slice(&key), error)) && args_valid(json_at(spec, "args"), error) &&

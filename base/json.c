@@ -69,6 +69,20 @@ const char *json_string(const cJSON *json, const char *fallback)
     return json && cJSON_IsString(json) ? json->valuestring : fallback;
 }
 
+bool json_is(const cJSON *json, const char *text)
+{
+    return text && text_equal(json_string(json, NULL), text);
+}
+
+char **json_copy_strings(const cJSON *array)
+{
+    char **strings = memory_new_array(char *, (size_t)cJSON_GetArraySize(array) + 1);
+    size_t count = 0;
+    json_for_each(item, array)
+        strings[count++] = text_copy(json_string(item, ""));
+    return strings;
+}
+
 char *json_copy_string(const cJSON *json)
 {
     const char *text = json_string(json, "");

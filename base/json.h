@@ -31,8 +31,12 @@ const cJSON *json_at_path(const cJSON *json, const char *const *names);
 #define json_at(json, ...) json_at_path(json, (const char *const[]){__VA_ARGS__, NULL})
 
 const char *json_string(const cJSON *json, const char *fallback);
+/* Whether it is this string. False if either is NULL. */
+bool json_is(const cJSON *json, const char *text);
 /* A copy for the caller; NULL for a missing or empty string. */
 char *json_copy_string(const cJSON *json);
+/* Copies an array of strings, for strings_free. The list ends with NULL, and is never NULL itself. */
+char **json_copy_strings(const cJSON *array);
 /* Appends a string's exact bytes, NULs included. */
 void json_bytes(const cJSON *json, struct buffer *out);
 int64_t json_integer(const cJSON *json, int64_t fallback);

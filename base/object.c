@@ -79,6 +79,11 @@ struct object_key object_key(const char *namespace, const char *name)
     return key;
 }
 
+const char *object_key_name(const char *key)
+{
+    return key ? strchr(key, '/') + 1 : NULL;
+}
+
 cJSON *object_new_json(const struct object_type *type, const char *namespace, const char *name)
 {
     cJSON *json = cJSON_CreateObject();
@@ -105,8 +110,8 @@ void object_set_owner(cJSON *json, const struct object *owner)
 const char *object_owner_uid(const cJSON *json, const struct object_type *type)
 {
     json_for_each(reference, json_at(json, "metadata", "ownerReferences")) {
-        if (text_equal(json_string(json_at(reference, "kind"), NULL), type->kind) &&
-            text_equal(json_string(json_at(reference, "apiVersion"), NULL), type->api_version))
+        if (json_is(json_at(reference, "kind"), type->kind) &&
+            json_is(json_at(reference, "apiVersion"), type->api_version))
             return json_string(json_at(reference, "uid"), NULL);
     }
     return NULL;

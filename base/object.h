@@ -50,6 +50,8 @@ struct object_key {
 };
 
 struct object_key object_key(const char *namespace, const char *name);
+/* The part of `namespace/name` after the slash. NULL gives NULL. */
+const char *object_key_name(const char *key);
 /* A body for creating an object: apiVersion, kind, name and namespace. */
 cJSON *object_new_json(const struct object_type *type, const char *namespace, const char *name);
 /* Makes `owner` the controller of the object or merge patch `json`. Deleting the owner is never blocked. */

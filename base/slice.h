@@ -28,6 +28,11 @@ static inline bool slice_equal(struct slice a, struct slice b)
     return a.length == b.length && (!a.length || memcmp(a.data, b.data, a.length) == 0);
 }
 
+static inline bool slice_begins(struct slice text, struct slice prefix)
+{
+    return text.length >= prefix.length && slice_equal((struct slice){text.data, prefix.length}, prefix);
+}
+
 static inline char ascii_lower(char letter)
 {
     return (char)(letter >= 'A' && letter <= 'Z' ? letter + ('a' - 'A') : letter);

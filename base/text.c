@@ -41,6 +41,13 @@ const char *text_place(char **cursor, const char *text)
     return start;
 }
 
+void strings_free(char **strings)
+{
+    for (char **string = strings; string && *string; string++)
+        free(*string);
+    free(strings);
+}
+
 bool text_equal(const char *a, const char *b)
 {
     return a && b ? strcmp(a, b) == 0 : a == b;
@@ -89,6 +96,13 @@ bool text_is_dns_label(struct slice text)
             return false;
     }
     return true;
+}
+
+bool text_is_printable(const char *text)
+{
+    while (in_range((unsigned char)*text, ' ', '~'))
+        text++;
+    return !*text;
 }
 
 /* The length of the valid sequence at `offset`, or 0. Overlong forms and surrogates are not valid. */

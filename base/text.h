@@ -11,6 +11,8 @@ PRINTF_LIKE(1) char *text_format(const char *format, ...);
 void text_replace(char **place, const char *text);
 /* Copies a text to `*cursor`, within memory that was sized for it, and moves the cursor on. */
 const char *text_place(char **cursor, const char *text);
+/* Frees a list that ends with NULL, and its texts. Takes NULL. */
+void strings_free(char **strings);
 /* NULL equals only NULL. */
 bool text_equal(const char *a, const char *b);
 bool text_has_prefix(const char *text, const char *prefix);
@@ -19,6 +21,8 @@ bool text_list_has(const char *list, const char *item);
 /* The whole text as a decimal integer. */
 bool text_to_integer(const char *text, int64_t *result);
 bool text_is_dns_label(struct slice text);
+/* Whether it is ASCII without control characters. */
+bool text_is_printable(const char *text);
 
 bool utf8_valid(struct slice bytes);
 /* Writes U+FFFD for each byte that is not part of a valid sequence, and for NUL. */

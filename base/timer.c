@@ -70,6 +70,13 @@ void timer_start_by(struct timer *timer, duration delay)
         timer_start(timer, delay);
 }
 
+void timer_watch(struct timer *timer, instant deadline)
+{
+    /* Most calls need not read the clock. It may have ticked while the timer was started, hence the 1. */
+    if (deadline != NEVER && (!timer_active(timer) || timer->due > deadline + 1))
+        timer_start_by(timer, deadline - clock_monotonic(timer->process));
+}
+
 void timer_stop(struct timer *timer)
 {
     if (timer_active(timer))

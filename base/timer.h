@@ -23,6 +23,9 @@ void timer_init(struct timer *timer, struct process *process, void (*fire)(struc
 void timer_start(struct timer *timer, duration delay);
 /* Like timer_start, unless the timer would fire sooner as it is. */
 void timer_start_by(struct timer *timer, duration delay);
+/* The same for a monotonic deadline, or NEVER. It is for a deadline that moves often: its owner must take early calls.
+ */
+void timer_watch(struct timer *timer, instant deadline);
 /* Takes a zeroed timer too. */
 void timer_stop(struct timer *timer);
 

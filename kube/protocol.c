@@ -81,8 +81,7 @@ enum kube_outcome protocol_outcome(int status, struct slice body, struct error *
     if (status == 404)
         return KUBE_NOT_FOUND;
     if (status == 409)
-        return text_equal(json_string(json_at(json, "reason"), ""), "AlreadyExists") ? KUBE_ALREADY_EXISTS
-                                                                                     : KUBE_CONFLICT;
+        return json_is(json_at(json, "reason"), "AlreadyExists") ? KUBE_ALREADY_EXISTS : KUBE_CONFLICT;
     /* Admission runs before storage, so a webhook that is down is a certain refusal. */
     if (status == 401 || status == 403 || (status == 500 && strstr(message->message, "failed calling webhook")))
         return KUBE_FORBIDDEN;

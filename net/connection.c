@@ -317,3 +317,10 @@ uint64_t connection_delivered(const struct connection *connection)
     uint64_t waiting = connection->network->driver->unacknowledged(connection->socket);
     return connection->state.sent - MIN(waiting, connection->state.sent);
 }
+
+bool connection_is_being_read(const struct connection *connection, struct reader_check *last)
+{
+    uint64_t before = last->delivered;
+    *last = (struct reader_check){connection_delivered(connection), clock_cached(connection->network->process)};
+    return last->delivered != before;
+}

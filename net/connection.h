@@ -66,3 +66,13 @@ void connection_send(struct connection *connection, const struct slice *parts, s
 void connection_shut(struct connection *connection);
 /* How many of the bytes sent the peer has acknowledged. It costs a system call. */
 uint64_t connection_delivered(const struct connection *connection);
+
+/* Tells a slow reader from one that has stopped. It starts zeroed. */
+struct reader_check {
+    uint64_t delivered;
+    instant at; /* monotonic */
+};
+
+/* Whether the peer has taken anything since the last check. `sent_at` moves only once half the kernel's buffer is free.
+ */
+bool connection_is_being_read(const struct connection *connection, struct reader_check *last);

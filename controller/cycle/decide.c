@@ -17,7 +17,7 @@ struct cause *cycle_check(const struct cycle_job *job, const struct pool *pool, 
     if (job->object.error)
         return cause_format("Invalid", "%s", job->object.error);
     if (!pool)
-        return cause_format("UnknownPool", "there is no valid pool named %s", strchr(job->pool_key, '/') + 1);
+        return cause_format("UnknownPool", "there is no valid pool named %s", object_key_name(job->pool_key));
     const struct cycle_hook hooks[] = {{true, job->order.handler}, job->pre, job->post};
     *call_timeout = 0;
     for (size_t i = 0; i < ARRAY_LENGTH(hooks); i++) {

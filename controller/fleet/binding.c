@@ -469,7 +469,7 @@ void binding_table_restore(struct binding_table *table, struct instance *instanc
 static struct binding *binding_for(struct binding_table *table, struct instance *instance, const struct claim *claim)
 {
     const struct pod *pod = instance_pod(instance);
-    struct resource_name name = resource_name(strchr(pod->pool_key, '/') + 1, claim->key);
+    struct resource_name name = resource_name(object_key_name(pod->pool_key), claim->key);
     struct object_key resource_key = object_key(pod->object.namespace, name.text);
     struct binding *binding = find_on(table, instance, resource_key.text);
     return binding ? binding : binding_new(table, instance, resource_key.text, claim);

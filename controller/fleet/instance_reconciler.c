@@ -192,7 +192,7 @@ static void restore_label(const struct runtime *runtime, const struct instance *
 {
     cJSON *patch = cJSON_CreateObject();
     json_set_string(json_member(json_member(patch, "metadata"), "labels"), LABEL_POOL,
-                    strchr(instance_pod(instance)->pool_key, '/') + 1);
+                    object_key_name(instance_pod(instance)->pool_key));
     log_warn(runtime->process, "restoring the pool label of an instance", "pod", found->key);
     write_and_finish(runtime, (struct write){WRITE_PATCH, runtime->caches.pods, found, patch}, work);
 }

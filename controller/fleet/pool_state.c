@@ -399,6 +399,11 @@ const struct cause *pool_state_obstacle(const struct pool_state *state)
     return state->obstacle;
 }
 
+bool pool_state_is_troubled(const struct pool_state *state)
+{
+    return state->obstacle && !text_equal(state->obstacle->reason, REASON_POOL_FULL);
+}
+
 void pool_state_note_work(struct pool_state *state)
 {
     state->figures.worked_at = clock_monotonic(state->table->process);

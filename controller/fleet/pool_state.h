@@ -118,6 +118,8 @@ void pool_state_set_overflowing(struct pool_state *state, bool overflowing);
 /* Why keys and Tasks have to wait, or NULL. It is copied. */
 void pool_state_set_obstacle(struct pool_state *state, const struct cause *obstacle);
 const struct cause *pool_state_obstacle(const struct pool_state *state);
+/* Whether its new pods do not come up: it has an obstacle other than being full. */
+bool pool_state_is_troubled(const struct pool_state *state);
 /* Restarts `scaleToZeroAfter`. */
 void pool_state_note_work(struct pool_state *state);
 

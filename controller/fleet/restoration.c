@@ -30,7 +30,7 @@ static struct instance *expect_instance(const struct fleet_parts *fleet, const s
     AUTO_JSON cJSON *json = object_new_json(&pod_type, resource->object.namespace, resource->status.instance);
     cJSON *metadata = json_member(json, "metadata");
     json_set_string(metadata, "uid", resource->status.instance_uid);
-    json_set_string(json_member(metadata, "labels"), LABEL_POOL, strchr(resource->pool_key, '/') + 1);
+    json_set_string(json_member(metadata, "labels"), LABEL_POOL, object_key_name(resource->pool_key));
     const struct pod *pod = (struct pod *)object_decode(&pod_type, json);
     struct instance *instance = fleet_parts_observe_pod(fleet, pod);
     instance_note_missing(instance);

@@ -1,5 +1,6 @@
 /* A call as a POST, and for a handler that answers 202, the polling and cancelling that follow. */
 #include "controller/handler/http_call.h"
+#include "api/attempt_note.h"
 #include "base/text.h"
 #include "controller/handler/pod_request.h"
 
@@ -15,7 +16,6 @@
 /* A 202 may be on its way when the call is cancelled, and only its Location lets Berth stop the work. */
 #define ACCEPT_GRACE 250
 #define LONGEST_RETRY_AFTER (30 * SECOND)
-#define LOCATION_LIMIT 2048
 
 struct http_call {
     struct call call;
@@ -135,15 +135,6 @@ static void on_stop_limit(struct timer *timer)
         call_finish_stopped(&http->call, false);
 }
 
-static bool is_path(const char *location)
-{
-    for (const char *at = location; *at; at++) {
-        if (*at < ' ' || *at >= 0x7f)
-            return false;
-    }
-    return location[0] == '/' && location[1] != '/' && strlen(location) <= LOCATION_LIMIT;
-}
-
 static void finish_answered(struct http_call *http, int status)
 {
     struct error cause;
@@ -163,7 +154,7 @@ static void poll_later(struct http_call *http, const struct pod_response *respon
 static void on_accepted(struct http_call *http, const struct pod_response *response)
 {
     struct call *call = &http->call;
-    if (!is_path(response->location)) {
+    if (!attempt_location_valid(response->location)) {
         call_finish(call, (struct call_result){.outcome = CALL_LOST,
                                                .message = "the handler answered 202 with a Location that is not a path",
                                                .http_status = response->status});

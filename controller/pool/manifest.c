@@ -239,7 +239,7 @@ static void select_label(cJSON *parent, const char *selector, const char *label,
 static cJSON *new_policy(const struct object_type *type, const struct pool *pool)
 {
     struct object_key key = manifest_policy_key(&pool->object);
-    cJSON *policy = object_new_json(type, pool->object.namespace, strchr(key.text, '/') + 1);
+    cJSON *policy = object_new_json(type, pool->object.namespace, object_key_name(key.text));
     object_set_owner(policy, &pool->object);
     json_set_string(json_member(json_member(policy, "metadata"), "labels"), LABEL_POOL, pool->object.name);
     return policy;

@@ -2,7 +2,7 @@
 #include "controller/resource/closer.h"
 
 #include "base/text.h"
-#include "controller/resource/decide.h"
+#include "controller/resource/close_decide.h"
 #include "controller/runtime/reconciler.h"
 
 struct closer {

@@ -90,22 +90,3 @@ struct resource_step {
 };
 
 struct resource_step resource_decide(const struct resource_view *view, instant now);
-
-enum close_action { CLOSE_WAIT, CLOSE_CALL, CLOSE_DONE, CLOSE_RELEASE, CLOSE_ABANDON, CLOSE_FAIL_OVER };
-
-struct close_view {
-    const struct pool *pool; /* or NULL */
-    bool touched;            /* else nothing of the key has ever run there */
-    bool opening;            /* but that may change as soon as the Pod shows the claim */
-    bool tried, abandoned;
-    bool missing, terminating;
-    instant since, failover_at;
-    bool closed;           /* `close` has succeeded, but the claim had to stay */
-    bool app_ended;        /* all of it, for good */
-    bool instance_failing; /* where others succeed */
-    bool nothing_to_lose;  /* no key on its instance has been constructed, not even this one */
-    bool copy;             /* its pod is a restored copy */
-};
-
-/* What to do next about a binding that is ending. */
-enum close_action close_decide(const struct close_view *view, instant now);

@@ -128,8 +128,7 @@ static void on_payload(void *context, const struct kube_response *response)
     const struct pool *pool = instance_handler_pool(binding_instance(call->binding));
     AUTO_JSON cJSON *json = response->outcome == KUBE_OK ? json_parse(response->body) : NULL;
     call->fetch = NULL;
-    if (!text_equal(json_string(json_at(json, "metadata", "uid"), NULL),
-                    binding_status(call->binding).claim.resource_uid)) {
+    if (!json_is(json_at(json, "metadata", "uid"), binding_status(call->binding).claim.resource_uid)) {
         free(call->construct_failure);
         call->construct_failure =
             text_format("cannot read the payload: %s", json ? "the resource has been replaced" : response->message);

@@ -124,8 +124,7 @@ static int count_places(const struct key_queue *queue)
 static void admit(struct placer *placer, struct key_queue *queue)
 {
     /* Keys that wait for a spare keep their places, unless spares cannot be had. */
-    const struct cause *obstacle = pool_state_obstacle(queue->state);
-    bool spares_come = !obstacle || text_equal(obstacle->reason, REASON_POOL_FULL);
+    bool spares_come = !pool_state_is_troubled(queue->state);
     int places = count_places(queue);
     list_for_each(waiting, &queue->keys, struct waiting_key, queue_node) {
         struct instance *instance = pool_state_pick(queue->state);

@@ -87,11 +87,6 @@ void triggerer_stop(struct triggerer *triggerer, const char *key, const char *na
         drop(triggerer, trigger);
 }
 
-bool triggerer_exists(const struct triggerer *triggerer, const char *key, const char *name)
-{
-    return find_name(find_key(triggerer, key), name) != NULL;
-}
-
 void triggerer_stop_all(struct triggerer *triggerer, const char *key)
 {
     const struct keyed *keyed = find_key(triggerer, key);

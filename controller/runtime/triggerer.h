@@ -19,7 +19,6 @@ void triggerer_init(struct triggerer *triggerer, struct queue *queue, const stru
 /* Replaces the timer of this name. A delay that is not positive fires at once. */
 void triggerer_after(struct triggerer *triggerer, const char *key, const char *name, duration delay);
 void triggerer_stop(struct triggerer *triggerer, const char *key, const char *name);
-bool triggerer_exists(const struct triggerer *triggerer, const char *key, const char *name);
 void triggerer_stop_all(struct triggerer *triggerer, const char *key);
 /* When the next timer is due, or NEVER. */
 instant triggerer_next(const struct triggerer *triggerer);

@@ -66,7 +66,7 @@ static bool changed_nothing(const struct write *write, const struct kube_respons
     if (response->outcome != KUBE_OK || write->kind == WRITE_DELETE || !write->object)
         return false;
     AUTO_JSON cJSON *written = json_parse_at(response->body, "metadata", "resourceVersion");
-    return text_equal(json_string(written, NULL), ((const struct object *)write->object)->version);
+    return json_is(written, ((const struct object *)write->object)->version);
 }
 
 static bool on_answered(void *context, const struct kube_response *response)
@@ -101,11 +101,6 @@ static cJSON *conditional_body(const struct write *write)
     return body;
 }
 
-static const char *name_in(const char *key)
-{
-    return key ? strchr(key, '/') + 1 : NULL;
-}
-
 /* The pool whose share of API calls a write uses. A queue of Tasks counts as a pool. */
 static const char *pool_of(const struct object *object, const cJSON *body)
 {
@@ -117,15 +112,15 @@ static const char *pool_of(const struct object *object, const cJSON *body)
     if (object->type == &pool_type)
         return object->key;
     if (object->type == &pod_type)
-        return name_in(((const struct pod *)object)->pool_key);
+        return object_key_name(((const struct pod *)object)->pool_key);
     if (object->type == &resource_type)
-        return name_in(((const struct resource *)object)->pool_key);
+        return object_key_name(((const struct resource *)object)->pool_key);
     if (object->type == &cycle_type)
-        return name_in(((const struct cycle_job *)object)->pool_key);
+        return object_key_name(((const struct cycle_job *)object)->pool_key);
     if (object->type == &policy_type)
-        return name_in(((const struct policy *)object)->pool_key);
+        return object_key_name(((const struct policy *)object)->pool_key);
     if (object->type == &volume_type)
-        return name_in(((const struct volume *)object)->pool_key);
+        return object_key_name(((const struct volume *)object)->pool_key);
     if (object->type != &task_type)
         return NULL;
     const struct task *task = (const struct task *)object;

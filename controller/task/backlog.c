@@ -65,7 +65,8 @@ void backlog_put(struct backlog *backlog, const struct hash_seed *seed, struct b
                                       .priority = priority,
                                       .turn = ++*turns};
         backlog->flows.before = goes_before;
-        backlog->flows_by_name.seed = seed;
+        if (!backlog->flows_by_name.seed)
+            map_init(&backlog->flows_by_name, seed);
         heap_put(&backlog->flows, &flow->node);
         map_insert(&backlog->flows_by_name, &flow->name_node, flow->name);
     }

@@ -310,12 +310,6 @@ static void fill_slots(struct dispatcher *dispatcher, const struct task_pool *po
     }
 }
 
-/* Whether its new pods do not come up. */
-static bool is_troubled(const struct pool_state *state)
-{
-    return pool_state_obstacle(state) && !text_equal(pool_state_obstacle(state)->reason, "PoolFull");
-}
-
 /* The first cause is kept while the trouble lasts. Kubernetes' wording alternates, and each change costs a write per
  * Task. */
 static void note_trouble(struct task_class *class)
@@ -323,7 +317,7 @@ static void note_trouble(struct task_class *class)
     const struct pool_state *stuck = NULL;
     list_for_each(link, &class->links, struct class_link, class_node) {
         stuck = state_of(class->dispatcher, link->pool);
-        if (!stuck || pool_state_set_size(stuck, SET_SERVING) || !is_troubled(stuck)) {
+        if (!stuck || pool_state_set_size(stuck, SET_SERVING) || !pool_state_is_troubled(stuck)) {
             stuck = NULL;
             break;
         }
@@ -355,7 +349,7 @@ static struct pool_offer offer_of(const struct dispatcher *dispatcher, const str
                      [CAPACITY_STARTING] = starting * each,
                      [CAPACITY_GROWTH] = MAX(missing, 0) * each},
         .committed = pool->waiting - link->share,
-        .troubled = is_troubled(state),
+        .troubled = pool_state_is_troubled(state),
     };
 }
 

@@ -53,7 +53,7 @@ static void admit(struct timer *timer)
                                        .type = &task_type,
                                        .namespace = input->cached->object.namespace,
                                        .name = input->cached->object.name,
-                                       .pool = strchr(pool->key, '/') + 1};
+                                       .pool = object_key_name(pool->key)};
         list_append(&pool->admitted, &input->node);
         input->call = kube_send(pool->inputs->runtime->client, &request, on_response, input);
     }

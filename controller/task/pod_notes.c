@@ -121,7 +121,7 @@ static void write_annotation(struct noted_pod *pod, const struct pod *target, co
                                    .body = patch,
                                    .metadata_only = true,
                                    .fence = runtime->fence,
-                                   .pool = strchr(target->pool_key, '/') + 1,
+                                   .pool = object_key_name(target->pool_key),
                                    .priority = KUBE_BACKGROUND};
     text_replace(&pod->shown, annotation);
     pod->distrusted = false;
@@ -291,7 +291,7 @@ static void fetch_pod(struct pod_notes *notes, const struct pod *pod)
                                    .namespace = pod->object.namespace,
                                    .name = pod->object.name,
                                    .metadata_only = true,
-                                   .pool = strchr(pod->pool_key, '/') + 1,
+                                   .pool = object_key_name(pod->pool_key),
                                    .patience = READ_PATIENCE};
     fetch->call = kube_send(notes->runtime->client, &request, on_fetched, fetch);
 }

@@ -110,7 +110,7 @@ static void tell_key(const struct volumes *volumes, const char *id)
 static void tell_named_key(const struct volumes *volumes, const struct object *object, const char *pool_key,
                            const char *key)
 {
-    struct object_key name = object_key(object->namespace, resource_name(strchr(pool_key, '/') + 1, key).text);
+    struct object_key name = object_key(object->namespace, resource_name(object_key_name(pool_key), key).text);
     if (informer_get(volumes->parts.runtime->caches.resources, name.text))
         reconciler_enqueue(volumes->parts.resources, name.text);
 }

@@ -6,19 +6,14 @@
 #define HOST_PAIR SLICE(CREDENTIAL_HOST_COOKIE "=")
 #define BEARER SLICE("Bearer ")
 
-static bool begins(struct slice pair, struct slice lead)
-{
-    return pair.length >= lead.length && memcmp(pair.data, lead.data, lead.length) == 0;
-}
-
 static bool is_parameter(struct slice pair)
 {
-    return begins(pair, TOKEN_PAIR);
+    return slice_begins(pair, TOKEN_PAIR);
 }
 
 bool credential_is_cookie(struct slice pair)
 {
-    return begins(pair, TOKEN_PAIR) || begins(pair, HOST_PAIR);
+    return slice_begins(pair, TOKEN_PAIR) || slice_begins(pair, HOST_PAIR);
 }
 
 /* Takes pairs off the front, up to the first that begins with `lead` and has a value. */
@@ -26,7 +21,7 @@ static bool take_value(struct slice *pairs, char separator, struct slice lead, s
 {
     while (pairs->length) {
         struct slice pair = slice_trim(slice_take(pairs, separator));
-        if (begins(pair, lead) && pair.length > lead.length) {
+        if (slice_begins(pair, lead) && pair.length > lead.length) {
             *value = slice_after(pair, lead.length);
             return true;
         }

@@ -21,11 +21,6 @@ struct jwks {
     } keys[];
 };
 
-static bool says(const cJSON *jwk, const char *member, const char *text)
-{
-    return text_equal(json_string(json_at(jwk, member), NULL), text);
-}
-
 /* Some providers pad these, against RFC 7515. */
 static bool append_bytes(struct buffer *out, const cJSON *jwk, const char *member)
 {
@@ -97,8 +92,8 @@ static bool is_for_signatures(const cJSON *jwk)
 {
     bool verifies = !json_at(jwk, "key_ops");
     json_for_each(operation, json_at(jwk, "key_ops"))
-        verifies |= text_equal(json_string(operation, NULL), "verify");
-    return verifies && (!json_at(jwk, "use") || says(jwk, "use", "sig"));
+        verifies |= json_is(operation, "verify");
+    return verifies && (!json_at(jwk, "use") || json_is(json_at(jwk, "use"), "sig"));
 }
 
 static EVP_PKEY *read_key(const cJSON *jwk)
@@ -107,15 +102,15 @@ static EVP_PKEY *read_key(const cJSON *jwk)
         return NULL;
     OSSL_PARAM_BLD *builder = OSSL_PARAM_BLD_new();
     EVP_PKEY *key = NULL;
-    if (builder && says(jwk, "kty", "RSA"))
+    if (builder && json_is(json_at(jwk, "kty"), "RSA"))
         key = read_rsa(jwk, builder);
-    else if (builder && says(jwk, "kty", "EC") && says(jwk, "crv", "P-256"))
+    else if (builder && json_is(json_at(jwk, "kty"), "EC") && json_is(json_at(jwk, "crv"), "P-256"))
         key = read_p256(jwk, builder);
-    else if (says(jwk, "kty", "OKP") && says(jwk, "crv", "Ed25519"))
+    else if (json_is(json_at(jwk, "kty"), "OKP") && json_is(json_at(jwk, "crv"), "Ed25519"))
         key = read_ed25519(jwk);
     OSSL_PARAM_BLD_free(builder);
-    bool usable =
-        key && public_key_is_usable(key) && (!json_at(jwk, "alg") || says(jwk, "alg", signer_of(key).algorithm));
+    bool usable = key && public_key_is_usable(key) &&
+                  (!json_at(jwk, "alg") || json_is(json_at(jwk, "alg"), signer_of(key).algorithm));
     /* libcurl reads the same error queue. */
     ERR_clear_error();
     if (usable)

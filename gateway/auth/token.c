@@ -129,9 +129,9 @@ static bool names_audience(const struct jwt *jwt, const char *audience)
 {
     const cJSON *claim = json_at(jwt->claims, "aud");
     if (!cJSON_IsArray(claim))
-        return text_equal(json_string(claim, NULL), audience);
+        return json_is(claim, audience);
     json_for_each(item, claim) {
-        if (text_equal(json_string(item, NULL), audience))
+        if (json_is(item, audience))
             return true;
     }
     return false;
@@ -149,7 +149,7 @@ static const struct trusted_issuer *find_issuer(const struct keyring *keyring, c
     const struct trusted_issuer *found = NULL;
     for (size_t i = 0; i < keyring->issuer_count; i++) {
         const struct trusted_issuer *issuer = &keyring->issuers[i];
-        if (!text_equal(json_string(json_at(jwt->claims, "iss"), NULL), issuer->spec->name))
+        if (!json_is(json_at(jwt->claims, "iss"), issuer->spec->name))
             continue;
         if (names_audience(jwt, audience_for(keyring, issuer)))
             return issuer;
@@ -173,7 +173,7 @@ static bool check_claims(const cJSON *claims, struct error *error)
 static bool has_unverified_email(const cJSON *claims)
 {
     const cJSON *verified = json_at(claims, "email_verified");
-    return verified && !json_is_true(verified) && !text_equal(json_string(verified, NULL), "true");
+    return verified && !json_is_true(verified) && !json_is(verified, "true");
 }
 
 static void forget(struct token_cache *cache, struct verified_token *token)

@@ -395,10 +395,7 @@ static void advance(struct exchange *exchange, enum next_step next)
     if (client.peer_closed && !exchange->client_closed && exchange->progress->answered_at)
         exchange->client_closed_at = now_of(exchange);
     exchange->client_closed = client.peer_closed;
-    /* The timer may fire early, so most events leave it as it is. */
-    instant deadline = next_deadline(exchange, client).at;
-    if (deadline != NEVER && (!timer_active(&exchange->timer) || exchange->timer.due > deadline + 1))
-        timer_start_by(&exchange->timer, deadline - clock_monotonic(exchange->context->process));
+    timer_watch(&exchange->timer, next_deadline(exchange, client).at);
 }
 
 static enum next_step first_step(struct exchange *exchange)

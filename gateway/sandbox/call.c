@@ -265,7 +265,7 @@ const struct sandbox_secret *call_secret(struct sandbox_call *call)
 static void set_pool(struct sandbox_call *call, const char *pool_key)
 {
     snprintf(call->match.pool_key, sizeof call->match.pool_key, "%s", pool_key);
-    snprintf(call->state.route.pool, sizeof call->state.route.pool, "%s", strchr(pool_key, '/') + 1);
+    snprintf(call->state.route.pool, sizeof call->state.route.pool, "%s", object_key_name(pool_key));
 }
 
 struct pool_route *call_pool_route(struct sandbox_call *call, const struct pool *pool)

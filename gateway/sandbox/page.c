@@ -134,7 +134,7 @@ static bool has_metadata(const struct sandbox *sandbox, const cJSON *wanted)
 {
     AUTO_JSON cJSON *metadata = json_first(wanted) ? json_parse(slice_of(sandbox->metadata)) : NULL;
     json_for_each(entry, wanted) {
-        if (!text_equal(json_string(json_at(metadata, entry->string), NULL), entry->valuestring))
+        if (!json_is(json_at(metadata, entry->string), entry->valuestring))
             return false;
     }
     return true;
@@ -144,7 +144,7 @@ static bool is_selected(const struct sandbox_page *page, const struct resource *
 {
     const struct sandbox *sandbox = resource->sandbox;
     return (!page->states || text_list_has(page->states, sandbox_is_stopped(sandbox) ? "paused" : "running")) &&
-           (!page->template || text_equal(page->template, strchr(resource->pool_key, '/') + 1)) &&
+           (!page->template || text_equal(page->template, object_key_name(resource->pool_key))) &&
            sandbox->started_at >= page->started_after &&
            (!page->after.id || comes_before(page, page->after, place_of(resource))) &&
            has_metadata(sandbox, page->metadata);

@@ -92,16 +92,16 @@ static void name_call(struct sandbox_route *route, const struct http_head *reque
     }
 }
 
-static bool begins(struct slice text, struct slice prefix)
+static bool goes_on_after(struct slice text, struct slice prefix)
 {
-    return text.length > prefix.length && memcmp(text.data, prefix.data, prefix.length) == 0;
+    return text.length > prefix.length && slice_begins(text, prefix);
 }
 
 bool sandbox_route_match(struct sandbox_route *route, const struct http_head *request, const char *domain)
 {
     bool is_signed = slice_equal(request->path, SLICE("/files")) && form_find(request->query, "signature").length;
-    if (!is_signed && !begins(request->path, SLICE(PATH_PREFIX)) &&
-        !begins(request->authority, SLICE(AGENT_HOST_PREFIX)))
+    if (!is_signed && !goes_on_after(request->path, SLICE(PATH_PREFIX)) &&
+        !goes_on_after(request->authority, SLICE(AGENT_HOST_PREFIX)))
         return false;
     struct route_match match;
     bool names_pool = route_match_pool(&match, request, domain, &(struct refusal){0});
@@ -116,12 +116,12 @@ bool sandbox_route_match(struct sandbox_route *route, const struct http_head *re
     } else if (is_signed) {
         route->lacking = "way to tell which sandbox this signed address is for: make it with E2B_SANDBOX_URL unset";
         return true;
-    } else if (begins(request->path, SLICE(PATH_PREFIX))) {
+    } else if (goes_on_after(request->path, SLICE(PATH_PREFIX))) {
         struct slice rest = slice_after(request->path, strlen(PATH_PREFIX));
         set_label(route->namespace, slice_take(&rest, '/'));
         route->path_at = strlen(PATH_PREFIX) + strlen(route->namespace);
         /* An address that was configured with a slash at its end. */
-        route->path_at += begins(slice_after(request->path, route->path_at), SLICE("//"));
+        route->path_at += goes_on_after(slice_after(request->path, route->path_at), SLICE("//"));
     }
     if (*route->namespace)
         name_call(route, request);

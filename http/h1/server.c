@@ -36,8 +36,8 @@ struct server_connection {
     enum h1_disposition disposition; /* of its last stream */
     size_t scanned;                  /* of the head that is arriving */
     instant head_began_at;           /* monotonic; 0 before its first byte */
-    instant idle_since, read_at;
-    uint64_t delivered; /* as of the last check for a stall */
+    instant idle_since;
+    struct reader_check reader;
     bool awaits_chunk;
     bool used;      /* it has had a request */
     bool lingering; /* it discards input for a moment, so that a reset does not overtake the answer */
@@ -56,7 +56,7 @@ static void close_connection(struct server_connection *client)
 static instant stall_deadline(const struct server_connection *client)
 {
     const struct connection_state *state = client->state;
-    return state->queued ? MAX(state->sent_at, client->read_at) + client->server->options.stall_timeout : NEVER;
+    return state->queued ? MAX(state->sent_at, client->reader.at) + client->server->options.stall_timeout : NEVER;
 }
 
 static instant deadline_of(const struct server_connection *client)
@@ -73,12 +73,9 @@ static instant deadline_of(const struct server_connection *client)
            (server->hurried ? MIN(limit, IDLE_TIME_WHEN_HURRIED) : limit);
 }
 
-/* The timer may fire early, so most requests leave it as it is. */
 static void watch_deadline(struct server_connection *client)
 {
-    instant deadline = deadline_of(client);
-    if (deadline != NEVER && (!timer_active(&client->timer) || client->timer.due > deadline + 1))
-        timer_start_by(&client->timer, deadline - clock_monotonic(client->server->process));
+    timer_watch(&client->timer, deadline_of(client));
 }
 
 static void become_idle(struct server_connection *client)
@@ -257,19 +254,10 @@ static struct slice on_answer(void *context, bool *keep_alive)
     return http_date_at(&server->date, clock_wall(server->process));
 }
 
-/* The kernel asks for more only once its own buffer is half empty, which can take a slow reader long. */
-static bool is_still_reading(struct server_connection *client)
-{
-    uint64_t before = client->delivered;
-    client->delivered = connection_delivered(client->connection);
-    client->read_at = clock_cached(client->server->process);
-    return client->delivered != before;
-}
-
 /* Returns whether the connection stays open. */
 static bool expire(struct server_connection *client)
 {
-    if (client->state->queued && is_still_reading(client))
+    if (client->state->queued && connection_is_being_read(client->connection, &client->reader))
         return true;
     if (client->stream) {
         h1_server_stream_break(client->stream);

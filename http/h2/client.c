@@ -231,10 +231,7 @@ static void on_flushed(void *context)
         connection->asked_at = now_of(connection);
     if (!link->streams.length && !connection->idle_since)
         connection->idle_since = now_of(connection);
-    /* The timer may fire early, so most events leave it as it is. */
-    instant deadline = deadline_of(connection);
-    if (deadline != NEVER && (!timer_active(&connection->timer) || connection->timer.due > deadline + 1))
-        timer_start_by(&connection->timer, deadline - now_of(connection));
+    timer_watch(&connection->timer, deadline_of(connection));
 }
 
 static void on_timer(struct timer *timer)

@@ -25,10 +25,10 @@ struct server_connection {
     struct h2_link *link;
     const struct h2_session_state *protocol;
     struct timer timer;
-    instant idle_since, read_at;
+    instant idle_since;
     instant goaway_at;     /* when it stops waiting for streams that may be on their way, or NEVER */
     uint64_t streams_seen; /* as of `idle_since` */
-    uint64_t delivered;    /* as of the last check for a stall */
+    struct reader_check reader;
     bool lingering;
     struct ip_text ip;
 };
@@ -69,7 +69,7 @@ static instant after(instant start, duration length)
 static instant stall_deadline(const struct server_connection *client)
 {
     const struct connection_state *state = client->state;
-    instant since = state->queued ? MAX(state->sent_at, client->read_at) : h2_link_stalled_since(client->link);
+    instant since = state->queued ? MAX(state->sent_at, client->reader.at) : h2_link_stalled_since(client->link);
     return after(since, client->server->options.stall_timeout);
 }
 
@@ -140,10 +140,7 @@ static void on_flushed(void *context)
         connection_shut(client->connection);
         become_idle(client);
     }
-    /* The timer may fire early, so most events leave it as it is. */
-    instant deadline = deadline_of(client);
-    if (deadline != NEVER && (!timer_active(&client->timer) || client->timer.due > deadline + 1))
-        timer_start_by(&client->timer, deadline - clock_monotonic(server->workspace.process));
+    timer_watch(&client->timer, deadline_of(client));
 }
 
 static void announce_goaway(struct server_connection *client)
@@ -153,22 +150,14 @@ static void announce_goaway(struct server_connection *client)
     h2_session_announce_goaway(client->session);
 }
 
-/* The kernel asks for more only once its own buffer is half empty, which can take a slow reader long. */
-static bool is_still_reading(struct server_connection *client)
-{
-    uint64_t before = client->delivered;
-    client->delivered = connection_delivered(client->connection);
-    client->read_at = now_of(client);
-    return client->delivered != before;
-}
-
 static void on_timer(struct timer *timer)
 {
     struct server_connection *client = container_of(timer, struct server_connection, timer);
     instant now = now_of(client);
     bool stalled = now >= stall_deadline(client);
-    if (client->lingering ? now >= deadline_of(client)
-                          : stalled && client->state->queued && !is_still_reading(client)) {
+    if (client->lingering
+            ? now >= deadline_of(client)
+            : stalled && client->state->queued && !connection_is_being_read(client->connection, &client->reader)) {
         close_connection(client);
         return;
     }

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "controller/fleet/decide.h"
+#include "controller/resource/close_decide.h"
 #include "controller/resource/decide.h"
 
 #define NOW 10000

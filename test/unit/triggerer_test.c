@@ -6,12 +6,12 @@
 
 static struct process *process;
 
-enum operation { END, SET, STOP, STOP_ALL, ADVANCE, EXISTS, ABSENT, QUEUED };
+enum operation { END, SET, STOP, STOP_ALL, ADVANCE, TIMERS, QUEUED };
 
 struct step {
     enum operation operation;
     const char *key, *name; /* for QUEUED, `key` is every queued key in order */
-    duration length;
+    duration length;        /* for TIMERS, how many there are */
 };
 
 static const struct scenario {
@@ -25,8 +25,7 @@ static const struct scenario {
       {QUEUED, ""},
       {ADVANCE, .length = 1},
       {QUEUED, "a"},
-      {ABSENT, "a", "idle"},
-      {EXISTS, "a", "lifetime"},
+      {TIMERS, .length = 1},
       {ADVANCE, .length = 10},
       {QUEUED, "a"}}},
     {"stopping leaves siblings alone",
@@ -46,14 +45,14 @@ static const struct scenario {
       {QUEUED, ""},
       {ADVANCE, .length = 10},
       {QUEUED, "a"},
-      {EXISTS, "a", "idle"},
+      {TIMERS, .length = 1},
       {ADVANCE, .length = 10},
       {QUEUED, "a"}}},
     {"a zero delay fires at once and leaves no entry",
      {{SET, "a", "idle", 10},
       {SET, "a", "idle", 0},
       {QUEUED, "a"},
-      {ABSENT, "a", "idle"},
+      {TIMERS, .length = 0},
       {SET, "b", "idle", -5},
       {QUEUED, "b"},
       {ADVANCE, .length = 10},
@@ -103,8 +102,8 @@ TEST(timers_follow_their_scenarios)
                 triggerer_fire_due(&triggerer);
             } else if (step->operation == QUEUED) {
                 expect_queued(&queue, scenario->title, step->key);
-            } else if (triggerer_exists(&triggerer, step->key, step->name) != (step->operation == EXISTS)) {
-                fail_msg("%s: the timer %s", scenario->title, step->name);
+            } else if (triggerer.timers.count != (size_t)step->length) {
+                fail_msg("%s: %zu timers are left", scenario->title, triggerer.timers.count);
             }
         }
         assert_int_equal(triggerer.keys.count + triggerer.timers.count + queue.items.count, 0);
