@@ -5,6 +5,8 @@
 
 #include <stdio.h>
 
+#define MESSAGE_LIMIT ((size_t)511)
+
 struct cause *cause_new(const char *reason, const char *message)
 {
     struct cause *cause = memory_zeroed(sizeof *cause + strlen(reason) + strlen(message) + 2);
@@ -16,14 +18,18 @@ struct cause *cause_new(const char *reason, const char *message)
 
 struct cause *cause_format(const char *reason, const char *format, ...)
 {
-    char message[512];
+    char raw[2 * MESSAGE_LIMIT];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
+    vsnprintf(raw, sizeof raw, format, arguments);
     va_end(arguments);
-    /* A character that was cut in two would not come back from the API server as it was sent. */
-    for (size_t end = strlen(message); !utf8_valid((struct slice){message, end});)
-        message[--end] = '\0';
+    /* Invalid bytes, or a character that was cut in two, would not come back from the API server as they were sent. */
+    AUTO_BUFFER struct buffer repaired = {0};
+    utf8_repair(&repaired, slice_of(raw));
+    struct slice kept = {buffer_slice(&repaired).data, MIN(repaired.length, MESSAGE_LIMIT)};
+    while (!utf8_valid(kept))
+        kept.length--;
+    AUTO_FREE char *message = text_from_slice(kept);
     return cause_new(reason, message);
 }
 

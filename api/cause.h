@@ -13,7 +13,7 @@ struct cause {
     const char *message;
 };
 
-/* The message is cut to 511 bytes, at a whole character. */
+/* Invalid UTF-8 in the message is repaired. Then it is cut to 511 bytes, at a whole character. */
 PRINTF_LIKE(2) struct cause *cause_format(const char *reason, const char *format, ...);
 struct cause *cause_new(const char *reason, const char *message);
 /* These three take NULL for a cause. */

@@ -1,5 +1,6 @@
 #include "unit.h"
 
+#include "api/cause.h"
 #include "base/address.h"
 #include "base/flags.h"
 #include "base/metrics.h"
@@ -88,6 +89,16 @@ TEST(invalid_utf8_is_found_and_repaired)
     assert_string_equal(repaired.data, "a\ufffd\ufffd\u00e9");
 }
 
+TEST(a_cause_keeps_its_text_around_invalid_bytes_and_is_cut_at_a_character)
+{
+    AUTO_FREE struct cause *repaired = cause_format("Reason", "caf%s au lait", "\xe9");
+    assert_string_equal(repaired->message, "caf\ufffd au lait");
+    AUTO_FREE struct cause *cut = cause_format("Reason", "%509s%s", "", "\u20ac and more");
+    assert_int_equal(strlen(cut->message), 509);
+    AUTO_FREE struct cause *whole = cause_format("Reason", "%508s%s", "", "\u20ac and more");
+    assert_string_equal(whole->message + 508, "\u20ac");
+}
+
 TEST(encodings_return_every_byte)
 {
     char all[256];
@@ -169,6 +180,7 @@ int main(void)
         cmocka_unit_test(json_escapes_are_decoded_and_bad_texts_are_refused),
         cmocka_unit_test(one_member_is_parsed_without_what_follows_it),
         cmocka_unit_test(invalid_utf8_is_found_and_repaired),
+        cmocka_unit_test(a_cause_keeps_its_text_around_invalid_bytes_and_is_cut_at_a_character),
         cmocka_unit_test(encodings_return_every_byte),
         cmocka_unit_test(versions_are_ordered_as_numbers_of_any_length),
         cmocka_unit_test(label_values_cannot_break_out_of_a_metric),
