@@ -11,15 +11,23 @@
 /* etcd takes objects of up to 1.5 MiB, and the status must still fit. */
 #define STORED_PAYLOAD_LIMIT ((size_t)1280 * 1024)
 
+/* What the first byte takes in a JSON string that Go has written. A character's escape counts for its first byte. */
+static size_t stored_size(struct slice text)
+{
+    unsigned char byte = (unsigned char)text.data[0];
+    if (byte && strchr("\"\\\b\f\n\r\t", byte))
+        return strlen("\\n");
+    if (byte < ' ' || strchr("<>&", byte))
+        return strlen("\\u0000");
+    bool separator = slice_begins(text, SLICE("\u2028")) || slice_begins(text, SLICE("\u2029"));
+    return separator ? strlen("\\u2028") - 2 : 1;
+}
+
 static bool payload_fits(struct slice payload, struct error *error)
 {
     size_t stored = 0;
-    for (size_t i = 0; i < payload.length; i++) {
-        unsigned char byte = (unsigned char)payload.data[i];
-        bool long_escape =
-            byte < ' ' ? byte != '\n' && byte != '\r' && byte != '\t' : byte == '<' || byte == '>' || byte == '&';
-        stored += long_escape ? strlen("\\u0000") : 1;
-    }
+    for (size_t i = 0; i < payload.length; i++)
+        stored += stored_size(slice_after(payload, i));
     return stored <= STORED_PAYLOAD_LIMIT ||
            error_set(error, "spec.payload takes %zu bytes as JSON, which leaves no room for the status", stored);
 }

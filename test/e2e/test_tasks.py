@@ -235,6 +235,8 @@ def test_a_task_runs_once_a_pool_serves_its_queue(kube):
 
 def test_what_cannot_be_passed_on_or_stored_fails_the_task(kube):
     assert "no room for the status" in run_task(kube, "swollen", payload="<" * 250000)["message"]
+    for name, escaped in ("separators", "\u2028" * 20000), ("quotes", '"\n' * 30000):
+        assert "1320000 bytes as JSON" in run_task(kube, name, payload="<" * 200000 + escaped)["message"]
     assert "65536" in shell(kube, "wordy", "a" * 40000, "b" * 40000)["message"]
     status = shell(kube, "nul", "a\0b")
     assert (status["reason"], status["attempts"]) == ("Invalid", 0) and "NUL" in status["message"]
