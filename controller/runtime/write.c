@@ -6,6 +6,7 @@
 #include "api/pod.h"
 #include "api/policy.h"
 #include "api/resource.h"
+#include "api/revision.h"
 #include "api/task.h"
 #include "api/volume.h"
 #include "base/text.h"
@@ -117,7 +118,9 @@ static const char *pool_of(const struct object *object, const cJSON *body)
         return object_key_name(((const struct resource *)object)->pool_key);
     if (object->type == &cycle_type)
         return object_key_name(((const struct cycle_job *)object)->pool_key);
-    if (object->type == &policy_type)
+    if (object->type == &revision_type)
+        return object_key_name(((const struct revision *)object)->pool_key);
+    if (object->type == &policy_type || object->type == &budget_type)
         return object_key_name(((const struct policy *)object)->pool_key);
     if (object->type == &volume_type)
         return object_key_name(((const struct volume *)object)->pool_key);
