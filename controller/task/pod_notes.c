@@ -10,8 +10,11 @@
 #define RETRY_DELAY (30 * SECOND)
 /* No Task starts in a pool until its notes are known, so reading them has a time limit. */
 #define READ_PATIENCE (30 * SECOND)
-/* A Pod's annotations end at 256 KiB, of which its claims may take three quarters. */
-#define SIZE_LIMIT ((size_t)64 * 1024)
+/* A Pod's annotations end at 256 KiB. The claims come first, and 16 KiB stay for the last claim and for all the rest.
+ */
+#define SIZE_LIMIT ((size_t)(256 - 16) * 1024 - (size_t)LEDGER_CLAIMS_LIMIT)
+/* Earlier versions wrote this much. */
+#define READ_LIMIT ((size_t)64 * 1024)
 
 struct pod_notes {
     const struct runtime *runtime;
@@ -202,7 +205,7 @@ static void read_pod(struct pod_notes *notes, const cJSON *metadata)
     struct noted_pod *pod = noted_pod_for(notes, instance);
     text_replace(&pod->shown, json_string(json_at(metadata, "annotations", ANNOTATION_ATTEMPTS), ""));
     review_soon(pod);
-    AUTO_JSON cJSON *items = strlen(pod->shown) <= SIZE_LIMIT ? json_parse(slice_of(pod->shown)) : NULL;
+    AUTO_JSON cJSON *items = strlen(pod->shown) <= READ_LIMIT ? json_parse(slice_of(pod->shown)) : NULL;
     json_for_each(item, items) {
         struct attempt_note note;
         if (!attempt_note_decode(&note, item))
