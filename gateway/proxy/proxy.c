@@ -202,7 +202,8 @@ static void on_parked_event(void *context)
     struct parked_request *parked = context;
     if (http_stream_status(parked->stream).failure != HTTP_FAILURE_BROKEN_OFF)
         return;
-    http_stream_close(parked->stream);
+    proxy_finish(parked->proxy, &(struct proxy_request){parked->stream, parked->request, parked->client_ip},
+                 (struct request_outcome){0});
     parked_request_free(parked);
 }
 

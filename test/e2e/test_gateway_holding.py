@@ -152,6 +152,18 @@ def test_a_client_that_leaves_is_no_longer_held(stage, gateway, ask):
     eventually(lambda: held(gateway), equals=0)
 
 
+def test_a_client_that_leaves_while_its_pool_is_looked_up_is_counted(stage, gateway, proxy, ask):
+    def unanswered():
+        return gateway.metric("berth_gateway_requests_total", pool="", code="none")
+
+    path, before = stage.pool(), unanswered()
+    with proxy.hold(verb="list", resource="pools") as lookup:
+        client = ask(f"{path}-none/")
+        eventually(lambda: lookup.hits)
+        client.close()
+        eventually(unanswered, equals=before + 1)
+
+
 def test_no_404_comes_from_a_late_cache(stage, gateway, proxy):
     with proxy.delay_watches(1, resource=("pools", "keyedresources")):
         path = stage.keyed_pool(keys={"create": "Never"})
