@@ -61,7 +61,8 @@ struct key_volume volumes_judge(const struct volumes *volumes, const struct reso
     const struct cause *no_agent = sandbox_setup_obstacle(parts->runtime, pool_of(volumes, resource));
     view.failure = no_agent && !view.pod ? no_agent : wake->failure;
     /* No volume has the empty name, so an adoption of any volume counts. */
-    view.adopting = resource->sandbox && adoptions_rival(parts->adoptions, "", id.text);
+    view.adopting = resource->sandbox && (adoptions_rival(parts->adoptions, "", id.text) ||
+                                          adoptions_rival(parts->adoptions, "", resource->pool_key));
     view.retry_at = wake->retry_at;
     if (view.pod && view.pod->volume) {
         view.mounted = informer_get(volume_catalog_cache(parts->catalog), view.pod->volume->key);

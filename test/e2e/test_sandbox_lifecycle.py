@@ -2,6 +2,7 @@
 
 import json
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 from harness import UNSCHEDULABLE, condition, consistently, dig, eventually, in_parallel
 from harness.agent import agent_image
@@ -85,6 +86,30 @@ def test_a_timeout_can_pause_and_a_paused_sandbox_ends_with_its_volume(kube, ber
     kube.patch("pool", "box", {"spec": {"keys": {"volume": {"retainFor": "1ms"}}}})
     eventually(lambda: state_of(api, expired), equals=404)
     eventually(lambda: kube.list("kr"), equals=[])
+
+
+def test_a_dead_leaders_late_adoption_leaves_no_volume_of_an_ended_sandbox(kube, berth, cleanup):
+    kube.create(sandbox_pool(volume=True))
+    proxy = cleanup.enter_context(FaultProxy(kube))
+    dead, api = start_controller(berth, kubeconfig=proxy.kubeconfig), start_gateway(berth)
+    executor = cleanup.enter_context(ThreadPoolExecutor())
+    late = proxy.hold(verb="patch", resource="persistentvolumeclaims", times=1)
+    created = executor.submit(api.control, "POST", "/v2/sandboxes", {"templateID": "box"})
+    spare = eventually(lambda: late.requests[0].name)
+    dead.kill()
+    # With its pod gone, nothing tells the next leader for which key the adoption was.
+    kube.delete("pod", spare)
+    eventually(lambda: not kube.find("pod", spare))
+    box = {"templateID": "box", "sandboxID": kube.list("kr")[0]["spec"]["key"]}
+    assert api.on(box, "DELETE").status == 204
+    with proxy.refuse(403, "Forbidden", verb="delete", resource="persistentvolumeclaims"):
+        start_controller(berth, kubeconfig=proxy.kubeconfig)
+        eventually(lambda: condition(resource_of(kube, box))["reason"], equals="Ended")
+        consistently(lambda: resource_of(kube, box), duration=2)
+        late.remove()
+        assert eventually(lambda: late.requests[0].status) == 200
+    eventually(lambda: kube.list("kr") + claims_of(kube, box["sandboxID"], "box"), equals=[])
+    assert created.result().status != 201
 
 
 def test_a_sandbox_that_loses_its_pod_or_app_ends_unless_it_has_a_volume(kube, berth):
