@@ -295,6 +295,11 @@ static struct resource_step step_when_constructing(const struct resource_view *v
         return step_ready(view, now);
     if (view->resource->status.epoch != binding->epoch)
         return step_write(bound(view, RESOURCE_CONSTRUCTING, now), "Constructing", "being constructed");
+    if (view->payload_failure) {
+        struct resource_step next = step_until_idle(view, now, "PayloadUnreadable", view->payload_failure);
+        next.retry_at = view->payload_retry_at;
+        return next;
+    }
     if (binding->instance_ready)
         return step(RESOURCE_CONSTRUCT);
     return step_until_idle(view, now, "Constructing", "waiting for its instance to be ready again");

@@ -57,6 +57,8 @@ struct resource_view {
     bool flush;                   /* the term is ending: record that activity now */
     enum answer constructed;      /* for the binding's epoch */
     const char *construct_failure;
+    const char *payload_failure; /* why the payload for `construct` could not be read, or NULL */
+    instant payload_retry_at;
     enum answer idle_check; /* just received */
 };
 

@@ -3,6 +3,8 @@
 
 #include "base/text.h"
 
+#define PAYLOAD_RETRY_DELAY (2 * SECOND)
+
 struct key_calls {
     const struct runtime *runtime;
     struct fleet *fleet;
@@ -25,6 +27,8 @@ struct key_call {
     int64_t epoch;
     enum answer constructed, idle_check; /* for `epoch` */
     char *construct_failure, *failed_on;
+    char *payload_failure;
+    instant payload_retry_at; /* wall */
     char key[];
 };
 
@@ -42,6 +46,7 @@ static void key_call_free(struct key_call *call)
     map_remove(&call->calls->by_key, &call->node);
     free(call->construct_failure);
     free(call->failed_on);
+    free(call->payload_failure);
     free(call);
 }
 
@@ -129,10 +134,9 @@ static void on_payload(void *context, const struct kube_response *response)
     AUTO_JSON cJSON *json = response->outcome == KUBE_OK ? json_parse(response->body) : NULL;
     call->fetch = NULL;
     if (!json_is(json_at(json, "metadata", "uid"), binding_status(call->binding).claim.resource_uid)) {
-        free(call->construct_failure);
-        call->construct_failure =
-            text_format("cannot read the payload: %s", json ? "the resource has been replaced" : response->message);
-        call->constructed = ANSWER_NO;
+        /* The app has not been called, so this is no failure of the key or of its instance. */
+        text_replace(&call->payload_failure, json ? "the resource has been replaced" : response->message);
+        call->payload_retry_at = clock_wall(call->calls->runtime->process) + PAYLOAD_RETRY_DELAY;
         finish(call);
     } else if (!pool || pool->keys.construct.kind == HANDLER_NONE) {
         finish(call);
@@ -188,7 +192,10 @@ void key_calls_observe(struct key_calls *calls, const struct binding *binding, s
         call->constructed = ANSWER_NONE;
     view->idle_check = same_epoch ? call->idle_check : ANSWER_NONE;
     call->idle_check = ANSWER_NONE;
-    if (call->constructed) {
+    if (same_epoch && clock_wall(calls->runtime->process) < call->payload_retry_at) {
+        view->payload_failure = call->payload_failure;
+        view->payload_retry_at = call->payload_retry_at;
+    } else if (call->constructed) {
         view->constructed = call->constructed;
         view->construct_failure = call->construct_failure;
     } else if (!status->failures || !call->failed_on) {

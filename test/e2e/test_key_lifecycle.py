@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 from harness import condition, consistently, dig, eventually, keyed_resource, request, rooms_pool
+from harness.fault_proxy import FaultProxy
 from harness.instances import app_log, bound, claims, names, nodeless_keyed_pool, phase, set_ready, started
 
 SLOW_TO_STOP = {"env": [{"name": "ROOMS_STOP_DELAY", "value": "25000"}]}
@@ -63,6 +64,25 @@ def test_large_payloads_stay_out_of_the_caches_and_reach_construct_whole(kube, b
         kube.create(keyed_resource("absent", f"key{n}", payload="x" * 250_000))
     eventually(lambda: phase(kube, "key79", "absent"))
     assert process.memory() - before < 10 << 20
+
+
+def test_a_payload_that_cannot_be_read_holds_its_key_up_and_fails_no_construct(kube, berth, cleanup):
+    kube.create(rooms_pool())
+    proxy = cleanup.enter_context(FaultProxy(kube))
+    berth.controller(kubeconfig=proxy.kubeconfig)
+    gateway = berth.gateway()
+    with ThreadPoolExecutor() as executor:
+        with proxy.refuse(403, "Forbidden", "not for clients", verb="get", resource="keyedresources") as refused:
+            kube.create(keyed_resource("rooms", "large", payload="x" * 5000))
+            eventually(lambda: condition(kube.get("kr", "rooms.large"))["reason"], equals="PayloadUnreadable")
+            waiting = kube.get("kr", "rooms.large")
+            assert "not for clients" in condition(waiting)["message"]
+            answer = executor.submit(ask, gateway, kube, "large")
+            eventually(lambda: refused.hits >= 2)
+        assert answer.result().status == 200
+    epoch = waiting["status"]["epoch"]
+    assert int(answer.result().headers["Berth-Epoch"]) == epoch
+    assert calls(kube, waiting["status"]["instance"], "large") == [("construct", epoch, 200)]
 
 
 def test_a_key_lives_for_as_long_as_its_idle_check_refuses(shared):
