@@ -1,10 +1,11 @@
 /* HMAC-SHA-256 derivations and AES-GCM, on OpenSSL. */
 #include "api/sandbox_secret.h"
 
+#include "base/random.h"
+
 #include <assert.h>
 #include <openssl/evp.h>
 #include <openssl/hmac.h>
-#include <openssl/rand.h>
 #include <stdio.h>
 
 #define IV_SIZE 12
@@ -13,12 +14,6 @@
 struct derived_key {
     unsigned char bytes[32];
 };
-
-static void fill_at_random(unsigned char *bytes, size_t count)
-{
-    int filled = RAND_bytes(bytes, (int)count);
-    assert(filled == 1);
-}
 
 /* Only the last part can hold a newline, so different parts never give the same text. */
 static struct derived_key derive(const struct sandbox_secret *secret, const char *use, const char *pool_key,
@@ -58,10 +53,10 @@ const struct object_type sandbox_secret_type = {
     "v1", "Secret", "secrets", sizeof(struct sandbox_secret), decode, destroy,
 };
 
-cJSON *sandbox_secret_new_json(const char *namespace)
+cJSON *sandbox_secret_new_json(const struct process *process, const char *namespace)
 {
     unsigned char key[SANDBOX_SECRET_SIZE];
-    fill_at_random(key, sizeof key);
+    random_bytes(process, key, sizeof key);
     AUTO_BUFFER struct buffer encoded = {0};
     base64_encode(&encoded, (struct slice){(const char *)key, sizeof key});
     cJSON *json = object_new_json(&sandbox_secret_type, namespace, SANDBOX_SECRET_NAME);
@@ -112,12 +107,12 @@ static bool run_cipher(struct derived_key key, const unsigned char *iv, struct s
 }
 
 /* The IV, the tag, and then the text. */
-char *sandbox_secret_seal(const struct sandbox_secret *secret, const char *pool_key, const char *id, const char *owner,
-                          struct slice variables)
+char *sandbox_secret_seal(const struct process *process, const struct sandbox_secret *secret, const char *pool_key,
+                          const char *id, const char *owner, struct slice variables)
 {
     size_t size = IV_SIZE + TAG_SIZE + variables.length;
     AUTO_FREE unsigned char *sealed = memory_zeroed(size);
-    fill_at_random(sealed, IV_SIZE);
+    random_bytes(process, sealed, IV_SIZE);
     bool done = run_cipher(derive(secret, "variables", pool_key, id, owner), sealed, variables,
                            sealed + IV_SIZE + TAG_SIZE, sealed + IV_SIZE, true);
     assert(done);
@@ -137,15 +132,4 @@ bool sandbox_secret_unseal(const struct sandbox_secret *secret, const struct res
                              iv, text, (unsigned char *)buffer_reserve(out, text.length), iv + IV_SIZE, false);
     buffer_commit(out, opened ? text.length : 0);
     return opened;
-}
-
-struct unguessable unguessable_name(void)
-{
-    static const char letters[32] = "abcdefghijkmnpqrstuvwxyz23456789";
-    struct unguessable name = {0};
-    unsigned char bytes[sizeof name.text - 1];
-    fill_at_random(bytes, sizeof bytes);
-    for (size_t i = 0; i < sizeof bytes; i++)
-        name.text[i] = letters[bytes[i] % (i ? 32 : 16)];
-    return name;
 }

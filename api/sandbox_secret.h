@@ -7,6 +7,7 @@
 
 #include "api/pod.h"
 #include "api/resource.h"
+#include "base/process.h"
 #include "base/text.h"
 
 #define SANDBOX_SECRET_NAME "berth-sandboxes"
@@ -21,7 +22,7 @@ struct sandbox_secret {
 extern const struct object_type sandbox_secret_type;
 
 /* The body that creates it, with a random key. */
-cJSON *sandbox_secret_new_json(const char *namespace);
+cJSON *sandbox_secret_new_json(const struct process *process, const char *namespace);
 
 struct agent_credential {
     char text[65];
@@ -42,14 +43,7 @@ struct access_token {
 struct access_token sandbox_secret_token(const struct sandbox_secret *secret, const struct resource *resource);
 
 /* AES-256-GCM, in base64. The caller frees it. */
-char *sandbox_secret_seal(const struct sandbox_secret *secret, const char *pool_key, const char *id, const char *owner,
-                          struct slice variables);
+char *sandbox_secret_seal(const struct process *process, const struct sandbox_secret *secret, const char *pool_key,
+                          const char *id, const char *owner, struct slice variables);
 /* Appends the variables of a sandbox that has some. False if they were sealed for another, or under another Secret. */
 bool sandbox_secret_unseal(const struct sandbox_secret *secret, const struct resource *resource, struct buffer *out);
-
-/* Lower-case letters and digits that nobody can guess, beginning with a letter: a sandbox's ID, or a pod's nonce. */
-struct unguessable {
-    char text[21];
-};
-
-struct unguessable unguessable_name(void);

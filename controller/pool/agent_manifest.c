@@ -3,6 +3,8 @@
 
 #include "api/agent.h"
 #include "api/names.h"
+#include "base/random.h"
+#include "controller/runtime/sandbox_setup.h"
 
 /* That of Berth's image. */
 #define UNPRIVILEGED_USER 65532
@@ -65,7 +67,7 @@ static void set_start_hook(cJSON *container, struct agent_credential credential)
     json_set(json_member(container, "lifecycle"), "postStart", hook);
 }
 
-void manifest_add_agent(cJSON *pod, const struct pool *pool, const char *image, const struct sandbox_secret *secret)
+void manifest_add_agent(cJSON *pod, const struct pool *pool, const struct runtime *runtime)
 {
     if (!pool->sandbox.present)
         return;
@@ -74,10 +76,11 @@ void manifest_add_agent(cJSON *pod, const struct pool *pool, const char *image, 
     cJSON *volume = json_append_object(json_list(spec, "volumes"));
     json_set_string(volume, "name", AGENT_NAME);
     json_member(volume, "emptyDir");
-    add_installer(spec, container, image);
+    add_installer(spec, container, runtime->agent_image);
     json_set(add_mount(container), "readOnly", cJSON_CreateTrue());
 
-    struct unguessable nonce = unguessable_name();
+    const struct sandbox_secret *secret = runtime_sandbox_secret(runtime);
+    struct random_name nonce = random_name(runtime->process);
     AUTO_FREE char *record = text_format("%s/%s/%s", pool->sandbox.container, secret->id, nonce.text);
     json_set_string(json_member(json_member(pod, "metadata"), "annotations"), ANNOTATION_AGENT, record);
     set_start_hook(container, sandbox_secret_new_credential(secret, pool->object.key, nonce.text));

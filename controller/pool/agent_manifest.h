@@ -1,7 +1,8 @@
 /* Puts the agent into a sandbox's pod. */
 #pragma once
 
-#include "api/sandbox_secret.h"
+#include "api/pool.h"
+#include "controller/runtime/runtime.h"
 
 /* Does nothing in a pool without `spec.sandbox`. In any other, the pod's template must take the agent. */
-void manifest_add_agent(cJSON *pod, const struct pool *pool, const char *image, const struct sandbox_secret *secret);
+void manifest_add_agent(cJSON *pod, const struct pool *pool, const struct runtime *runtime);

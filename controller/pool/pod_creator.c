@@ -346,7 +346,7 @@ static cJSON *pod_for(struct create_batch *batch, const char *name)
     const struct runtime *runtime = batch->creator->runtime;
     if (pool_has_volumes(batch->pool) || batch->pool->sandbox.present) {
         cJSON *pod = manifest_pod(batch->pool, batch->earlier, name);
-        manifest_add_agent(pod, batch->pool, runtime->agent_image, runtime_sandbox_secret(runtime));
+        manifest_add_agent(pod, batch->pool, runtime);
         return pod;
     }
     if (!batch->common_pod)

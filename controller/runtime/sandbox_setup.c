@@ -74,7 +74,7 @@ static void reconcile(void *context, UNUSED const char *key, struct work *work)
         return;
     }
     setup->creating = work;
-    cJSON *body = sandbox_secret_new_json(setup->runtime->system_namespace);
+    cJSON *body = sandbox_secret_new_json(setup->runtime->process, setup->runtime->system_namespace);
     write_start(setup->runtime, (struct write){WRITE_CREATE, cache, .body = body}, on_created, setup);
 }
 

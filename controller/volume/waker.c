@@ -92,8 +92,7 @@ static void create_pod(const struct wake_pass *pass, const struct volume *volume
     const struct volume_parts *parts = pass->waker->parts;
     const struct revision *earlier = choose_template(pass, active_key_wake(pass->key)->failed_revision);
     cJSON *pod = manifest_waking_pod(pool_state_pool(pass->state), earlier, pass->resource, volume->object.name);
-    manifest_add_agent(pod, pool_state_pool(pass->state), parts->runtime->agent_image,
-                       runtime_sandbox_secret(parts->runtime));
+    manifest_add_agent(pod, pool_state_pool(pass->state), parts->runtime);
     const char *name = json_string(json_at(pod, "metadata", "name"), "");
     if (informer_get(parts->runtime->caches.pods, object_key(volume->object.namespace, name).text)) {
         AUTO_FREE struct cause *cause =

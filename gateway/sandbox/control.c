@@ -4,6 +4,7 @@
  */
 #include "gateway/sandbox/control.h"
 
+#include "base/random.h"
 #include "gateway/sandbox/answer.h"
 #include "gateway/sandbox/page.h"
 #include "gateway/sandbox/parameters.h"
@@ -34,10 +35,11 @@ static void answer_with_token(struct sandbox_call *call, const struct call_state
 static cJSON *new_sandbox_json(const struct call_state *state, const struct pool *pool, const struct creation *creation,
                                const struct sandbox_secret *secret)
 {
-    struct unguessable id = unguessable_name();
+    struct process *process = state->context->process;
+    struct random_name id = random_name(process);
     const char *owner = pool_sandbox_key_name(&pool->sandbox, api_key_of(state));
-    AUTO_FREE char *sealed = creation->variables ? sandbox_secret_seal(secret, pool->object.key, id.text, owner,
-                                                                       slice_of(creation->variables))
+    AUTO_FREE char *sealed = creation->variables ? sandbox_secret_seal(process, secret, pool->object.key, id.text,
+                                                                       owner, slice_of(creation->variables))
                                                  : NULL;
     const struct sandbox sandbox = {
         .owner = owner,

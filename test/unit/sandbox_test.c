@@ -3,6 +3,7 @@
 #include "api/sandbox_secret.h"
 #include "controller/resource/decide.h"
 #include "gateway/routing/key_decide.h"
+#include "test/unit/support/virtual_process.h"
 
 #define NOW 10000
 
@@ -31,7 +32,9 @@ TEST(what_is_derived_from_the_secret_stays_as_released)
 
 TEST(sealed_variables_open_only_for_their_own_sandbox)
 {
-    AUTO_FREE char *sealed = sandbox_secret_seal(&secret, "team/box", "abc", "ci", SLICE("{}"));
+    struct process *process = virtual_process_new(1);
+    AUTO_FREE char *sealed = sandbox_secret_seal(process, &secret, "team/box", "abc", "ci", SLICE("{}"));
+    virtual_process_free(process);
     struct sandbox own = {.owner = "ci", .variables = sealed};
     struct sandbox others = {.owner = "lab", .variables = sealed};
     const struct resource copies[] = {sandbox_named("else/box", "abc", &own), sandbox_named("team/box", "abd", &own),
