@@ -9,7 +9,7 @@ from harness import Cluster, Kube, Launcher
 from harness.agent import Agent
 from harness.driver import Driver
 from harness.fault_proxy import FaultProxy, Rule
-from stage import Stage
+from harness.stage import Stage
 
 LOG_LINES_SHOWN = 120
 open_launchers = []

@@ -12,9 +12,9 @@ from selenium.webdriver.common.by import By
 
 from harness import eventually
 from harness.jupyter import jupyter_pool
+from harness.stage import Stage
 from harness.tokens import Signer
 from harness.wait import NotYet
-from stage import Stage
 
 FLAGS = [
     "--headless",

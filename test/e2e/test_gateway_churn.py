@@ -6,7 +6,8 @@ import threading
 import time
 
 from harness import ApiError, eventually, in_parallel
-from stage import Stage, connect, held, in_flight, message
+from harness.http1 import connect, message
+from harness.stage import Stage, held, in_flight
 
 KEYS = ["a", "b", "c", "d"]
 SECONDS = 8

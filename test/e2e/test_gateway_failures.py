@@ -7,8 +7,9 @@ import time
 import pytest
 
 from harness import consistently, dig, eventually, rooms_pool
+from harness.http1 import connect, message
+from harness.stage import held, refusal, timestamp
 from harness.traffic import steady_traffic
-from stage import connect, held, message, refusal, timestamp
 
 
 @pytest.fixture

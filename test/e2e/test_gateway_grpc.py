@@ -14,8 +14,8 @@ import pytest
 
 from harness import eventually, free_port, pool, shell_template
 from harness.host_image import host_image
+from harness.stage import Stage, held, in_flight
 from harness.tokens import Signer
-from stage import Stage, held, in_flight
 
 BY_HOST = {"route": "Host", "protocol": "H2C"}
 

@@ -6,8 +6,9 @@ import time
 import pytest
 
 from harness import consistently, eventually, in_parallel, keyed_resource
+from harness.http1 import Gate, connect, echo, message
+from harness.stage import held, in_flight, refusal, timestamp
 from harness.traffic import steady_traffic
-from stage import Gate, connect, echo, held, in_flight, message, refusal, timestamp
 
 
 @pytest.fixture

@@ -16,11 +16,11 @@ import pytest
 import websockets
 
 from harness import eventually, free_port, request
-from stage import Gate, Stage, connect, echo, in_flight, message, refusal
+from harness.http1 import SWITCH, UPGRADE, Gate, connect, echo, message
+from harness.stage import Stage, in_flight, refusal
 
 GIB = 1 << 30
 MIB = 1 << 20
-UPGRADE = ("Connection: Upgrade", "Upgrade: websocket")
 CHUNKED = "Transfer-Encoding: chunked"
 pool_names = (f"p{number}" for number in itertools.count())
 
@@ -67,8 +67,7 @@ def test_the_instance_sees_who_asked_and_nothing_forged(web):
 
 
 def test_a_socket_is_reported_as_finished_but_not_timed(web):
-    switch = "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
-    web.app.routes["/socket"] = raw(switch, hang_up=True)
+    web.app.routes["/socket"] = raw(SWITCH, hang_up=True)
     assert web.client.send(message(web.path)).response().status == 200
     assert web.client.send(message(f"{web.path}/socket", *UPGRADE)).response().status == 101
     eventually(lambda: web.stage.reported("finished", web.name), equals=2)
@@ -178,9 +177,8 @@ def test_each_event_passes_before_the_next_is_sent(web):
 
 
 def test_only_a_101_to_a_websocket_opens_a_tunnel(web):
-    switch = "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
-    web.app.routes["/switch"] = lambda call: call.peer.send(switch).send(call.peer.file.read())
-    web.app.routes["/unasked"] = raw(switch, hang_up=True)
+    web.app.routes["/switch"] = lambda call: call.peer.send(SWITCH).send(call.peer.file.read())
+    web.app.routes["/unasked"] = raw(SWITCH, hang_up=True)
     web.client.send(message(web.path, *UPGRADE) + message(f"{web.path}/next", "Berth-Key: forged"))
     assert web.client.response().json()["headers"]["upgrade"] == "websocket"
     assert "berth-key" not in web.client.response().json()["headers"]

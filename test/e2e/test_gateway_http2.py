@@ -9,10 +9,10 @@ import time
 
 import pytest
 
-import http2
-from harness import consistently, eventually
-from http2 import Client, Http2App, frame, head, request_fields, word
-from stage import Gate, Stage, connect, held, in_flight, message, refusal
+from harness import consistently, eventually, http2
+from harness.http1 import Gate, connect, message
+from harness.http2 import Client, Http2App, frame, head, request_fields, word
+from harness.stage import Stage, held, in_flight, refusal
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,8 @@
 
 import pytest
 
-from http2 import (
+from harness.http1 import connect
+from harness.http2 import (
     ACK,
     CANCEL,
     COMPRESSION_ERROR,
@@ -36,7 +37,6 @@ from http2 import (
     setting,
     word,
 )
-from stage import connect
 
 GET = request_fields("/readyz")
 POST = request_fields("/readyz", "POST")

@@ -11,8 +11,8 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 from harness import eventually, free_port, in_parallel
+from harness.stage import Stage, refusal
 from harness.tokens import Signer
-from stage import Stage, refusal
 
 NAME = "https://id.example.com"
 MAKERS = {

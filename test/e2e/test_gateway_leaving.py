@@ -7,10 +7,9 @@ import struct
 import pytest
 
 from harness import consistently, eventually
-from stage import Gate, Stage, connect, held, in_flight, message, refusal
+from harness.http1 import SWITCH, UPGRADE, Gate, connect, message
+from harness.stage import Stage, held, in_flight, refusal
 
-UPGRADE = ("Connection: Upgrade", "Upgrade: websocket")
-SWITCH = "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
 CHUNKED = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n"
 BINARY, CLOSE = 2, 8
 SERVICE_RESTART = (CLOSE, struct.pack("!H", 1012))

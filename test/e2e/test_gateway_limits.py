@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from harness import eventually, in_parallel
-from stage import Gate, connect, in_flight, message, refusal
+from harness.http1 import Gate, connect, message
+from harness.stage import in_flight, refusal
 
 
 def flood(call):

@@ -8,8 +8,8 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from harness import eventually, free_port, request
+from harness.stage import refusal
 from harness.tokens import Signer
-from stage import refusal
 
 PAGE = {"Accept": "text/html,application/xhtml+xml,*/*;q=0.8"}
 SUBDOMAIN = {"route": "Host", "key": {"from": "Subdomain"}}
@@ -30,10 +30,6 @@ def site(stage, name, bound="ann", routes=(), **gateway):
     token = SIGNER.token(f"{stage.kube.namespace}/{name}", bound)
     host = f"{bound}.{name}.{stage.kube.namespace}.apps.test"
     return SimpleNamespace(path=path, app=app, token=token, host=host, cookie={"Cookie": f"berth_token={token}"})
-
-
-def keys_of(stage, name):
-    return [item["spec"]["key"] for item in stage.kube.list("kr") if item["spec"]["pool"] == name]
 
 
 def test_a_token_in_a_pages_address_becomes_a_cookie_for_that_key_alone(stage, gateway):
@@ -77,7 +73,7 @@ def test_a_page_without_a_good_token_goes_to_the_login(stage, gateway):
     assert parse_qs(login.query) == {"app": ["lab"], "next": [f"http://{gateway.address}{ann.path}/bob/a?b=c%26d"]}
     assert refusal(gateway.get(f"{ann.path}/bob/main.js")) == (401, "Unauthorized")
     assert refusal(gateway.get(f"{ann.path}/bob/?berth_token={ann.token}", headers=PAGE)) == (403, "Forbidden")
-    assert keys_of(stage, "login") == ["ann"]
+    assert stage.keys("login") == ["ann"]
 
 
 def test_a_stock_file_server_stays_on_its_key(stage, gateway, cleanup, tmp_path):
@@ -92,7 +88,7 @@ def test_a_stock_file_server_stays_on_its_key(stage, gateway, cleanup, tmp_path)
     assert gateway.get(f"{path}/ann/docs").headers["Location"] == f"{path}/ann/docs/"
     assert gateway.get(f"{path}/ann/docs/").text == "the docs"
     assert gateway.get(f"{path}/bob?x=1", headers=PAGE).headers["Location"] == f"{path}/bob/?x=1"
-    assert keys_of(stage, "files") == ["ann"]
+    assert stage.keys("files") == ["ann"]
 
 
 def test_the_prefix_is_put_back_once(stage, gateway):
@@ -172,7 +168,7 @@ def test_a_preflight_is_answered_without_a_token_or_a_key_and_wakes_nothing(stag
     assert (answer.status, allowed) == (204, [UI, "PUT", "authorization,x-room", "true"])
     stranger = gateway.request("OPTIONS", f"{path}/x", headers=asked | {"Origin": f"{UI}.evil.test"})
     assert stranger.status == 403 and "Access-Control-Allow-Origin" not in stranger.headers
-    assert keys_of(stage, "cors") == []
+    assert stage.keys("cors") == []
 
     stage.bind("ann", stage.instance("cors", routes={"/x": lambda call: call.answer(b"", *grants)}), "cors")
     bearer = {"Authorization": f"Bearer {SIGNER.token(f'{stage.kube.namespace}/cors', 'ann')}"}

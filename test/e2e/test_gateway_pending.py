@@ -6,7 +6,8 @@ import time
 import pytest
 
 from harness import consistently, eventually, keyed_resource
-from stage import LAST_ACTIVE, connect, held, in_flight, message, timestamp
+from harness.http1 import connect, message
+from harness.stage import LAST_ACTIVE, held, in_flight, timestamp
 
 
 @pytest.fixture

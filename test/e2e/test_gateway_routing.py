@@ -13,16 +13,13 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 from harness import ROOT, consistently, eventually
-from stage import connect, in_flight, message, refusal
+from harness.http1 import connect, message
+from harness.stage import in_flight, refusal
 
 
 @pytest.fixture(scope="module")
 def gateway(module_berth):
     return module_berth.gateway("--domain=apps.test", "--access-log")
-
-
-def resources(stage, pool_name):
-    return [item["spec"]["key"] for item in stage.kube.list("kr") if item["spec"]["pool"] == pool_name]
 
 
 def test_a_key_in_the_path_arrives_byte_for_byte(stage, gateway):
@@ -38,7 +35,7 @@ def test_a_key_in_the_path_arrives_byte_for_byte(stage, gateway):
         assert seen["berth-epoch"] == answer.headers["Berth-Epoch"] == str(epoch)
     for bad in ["", "/", "/.", "/%2e%2E/x", "/%00", "/%0d%0a", "/%ff", "/%4", "/" + "k" * 257]:
         assert refusal(gateway.get(path + bad)) == (400, "BadKey"), bad
-    assert len(resources(stage, "path")) == 5
+    assert len(stage.keys("path")) == 5
 
 
 def test_a_key_in_a_header_and_a_prefix_that_stays(stage, gateway):
@@ -164,7 +161,7 @@ def test_a_refused_request_creates_nothing(stage, gateway):
         answer = gateway.get(f"{path}/alice", headers=bearer(token) if token else {})
         assert answer.status == status, case
         assert status == 403 or answer.headers["WWW-Authenticate"] == "Bearer"
-    consistently(lambda: resources(stage, "guarded"), equals=[], duration=1)
+    consistently(lambda: stage.keys("guarded"), equals=[], duration=1)
     assert stage.reported("held", "guarded") is None
     assert gateway.metric("berth_gateway_refusals_total", pool="guarded") == len(cases)
 
@@ -175,7 +172,7 @@ def test_a_passive_path_neither_wakes_nor_keeps_awake(stage, gateway):
     keyless = stage.pool("quiet-keyless", gateway=passive)
     for asleep in (f"{path}/alice/healthz", f"{path}/alice/healthz/deep?x", f"{keyless}/healthz"):
         assert refusal(gateway.get(asleep)) == (503, "Asleep")
-    assert resources(stage, "quiet") == []
+    assert stage.keys("quiet") == []
 
     app = stage.instance("quiet")
     app.routes["/healthz/socket"] = lambda call: None

@@ -24,7 +24,7 @@ Fixtures (conftest.py):
     agent                       a sandbox's agent on loopback, in a temporary directory. It needs no cluster
     proxy                       a FaultProxy in front of the API server. A rule that no request hits fails the test
     driver                      a Driver behind that proxy
-    stage                       a Stage (test/e2e/stage.py): apps inside the test, for testing a gateway alone
+    stage                       a Stage: apps inside the test, for testing a gateway alone
     cleanup                     an ExitStack that is closed after the test
 
 Modules:
@@ -42,7 +42,8 @@ Modules:
     cluster   Cluster: namespaces, images, stop_api(), compact(), cut_node2(), refuse_kubelet()
 
 The other modules say what they are for in their first lines. Among them, `fault_proxy` makes faults, `work` has Tasks
-and CycleJobs, `sandboxes` has the sandbox API, and `instances` looks at pods and bindings.
+and CycleJobs, `sandboxes` has the sandbox API, `instances` looks at pods and bindings, and `http1` and `http2` have the
+raw clients and the apps that go with `stage`.
 
 Outside pytest, run under `hack/cluster run` with test/e2e on PYTHONPATH:
 
