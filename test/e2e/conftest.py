@@ -9,6 +9,7 @@ from harness import Cluster, Kube, Launcher
 from harness.agent import Agent
 from harness.driver import Driver
 from harness.fault_proxy import FaultProxy, Rule
+from harness.http1 import connect, message
 from harness.stage import Stage
 
 LOG_LINES_SHOWN = 120
@@ -54,14 +55,15 @@ def module_kube(cluster, request):
 
 
 @pytest.fixture(scope="module")
-def module_namespace(module_kube):
-    return module_kube.namespace
-
-
-@pytest.fixture(scope="module")
 def module_berth(module_kube):
     with launching(module_kube) as launcher:
         yield launcher
+
+
+@pytest.fixture(scope="module")
+def module_proxy(module_kube):
+    with FaultProxy(module_kube) as started:
+        yield started
 
 
 @pytest.fixture
@@ -93,6 +95,12 @@ def proxy(kube, cleanup):
 @pytest.fixture
 def driver(kube, proxy, cleanup):
     return cleanup.enter_context(Driver(kube.namespace, proxy.kubeconfig))
+
+
+@pytest.fixture
+def ask(gateway, cleanup):
+    """Sends a request to the module's `gateway` on a connection of its own, and leaves the answer to be read."""
+    return lambda *parts, at=gateway, **options: cleanup.enter_context(connect(at)).send(message(*parts, **options))
 
 
 @pytest.fixture

@@ -1,15 +1,10 @@
-"""The API client, Events and exec, against the real API server and under the proxy's faults."""
-
-import hashlib
-import time
-from urllib.parse import urlsplit
+"""The API client and Events, against the real API server and under the proxy's faults."""
 
 import pytest
 
-from harness import SLEEPER, condition, eventually
+from harness import eventually
 from harness.driver import Driver, config_map
-from harness.fault_proxy import FaultProxy
-from harness.loopback import Relay
+from harness.loopback import ApiRelay
 
 
 @pytest.fixture
@@ -39,10 +34,8 @@ def test_each_answer_has_its_outcome(direct):
 
 
 def test_a_burst_shares_one_connection(kube, cleanup, tmp_path):
-    relay = cleanup.enter_context(Relay(urlsplit(kube.server).port))
-    path = tmp_path / "config"
-    path.write_text(kube.kubeconfig.read_text().replace(kube.server, f"https://127.0.0.1:{relay.port}"))
-    driver = cleanup.enter_context(Driver(kube.namespace, path))
+    relay = cleanup.enter_context(ApiRelay(kube, tmp_path))
+    driver = cleanup.enter_context(Driver(kube.namespace, relay.kubeconfig))
     texts = ["x" * (900_000 if i % 100 == 0 else i) for i in range(300)]
     answers = driver.all(*(driver.call("create", body=config_map(f"m{i}", text=text)) for i, text in enumerate(texts)))
     assert [answer["body"]["data"]["text"] for answer in answers] == texts
@@ -115,81 +108,3 @@ def test_events_count_repeats_and_stop_at_their_budget(kube, direct):
     direct.do("event", about=calm, message="100% again")
     eventually(lambda: [event["count"] for event in kube.events("calm")], equals=[4])
     assert len(kube.events("noisy")) == 25
-
-
-@pytest.fixture(scope="module")
-def shell(module_kube):
-    module_kube.create({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "shell"}, **SLEEPER})
-    eventually(lambda: condition(module_kube.get("pod", "shell")).get("status") == "True", timeout=120)
-    with Driver(module_kube.namespace, module_kube.kubeconfig) as driver:
-        yield driver
-
-
-def run(driver, *command, **options):
-    return driver.do("exec", **{"pod": "shell", "container": "app", "command": command, **options})
-
-
-def test_exec_keeps_streams_arguments_and_exit_code_apart(shell):
-    script = 'cat; printf "[%s]" "$@"; echo oops >&2; exit 7'
-    answer = run(shell, "sh", "-c", script, "sh", "", "a&b=c d+%", "\n", "é" * 30_000, input="in")
-    assert (answer["outcome"], answer["code"], answer["stderr"]) == ("exited", 7, "oops\n")
-    assert answer["stdout"] == f"in[][a&b=c d+%][\n][{'é' * 30_000}]"
-    assert (run(shell, "cat")["outcome"], run(shell, "true", input="unread")["code"]) == ("exited", 0)
-
-
-def test_exec_carries_large_input_and_output(shell):
-    text = "0123456789abcde\n" * 250_000
-    assert run(shell, "sha256sum", input=text)["stdout"].split()[0] == hashlib.sha256(text.encode()).hexdigest()
-    assert run(shell, "cat", input=text)["printed"] == len(text)
-
-
-@pytest.mark.parametrize(
-    ("options", "words"),
-    [
-        ({"pod": "absent"}, 'pods "absent" not found'),
-        ({"container": "absent"}, "container absent is not valid"),
-        ({"command": ["/no/such/program"]}, "no such file"),
-    ],
-)
-def test_an_exec_that_cannot_start_says_so(shell, options, words):
-    answer = run(shell, "true", **options)
-    assert answer["outcome"] == "not started" and words in answer["message"]
-
-
-def test_execs_run_side_by_side_and_can_be_cancelled(shell):
-    commands = [{"do": "exec", "pod": "shell", "command": ["echo", str(i)]} for i in range(5)]
-    sleepers = shell.begin(*[{"do": "exec", "pod": "shell", "command": ["sleep", "600"]}] * 2)
-    shell.do("state", cancel=sleepers[0].id)
-    assert [answer["stdout"] for answer in shell.all(*commands)] == [f"{i}\n" for i in range(5)]
-    shell.do("state", cancel=sleepers[1].id)
-    assert run(shell, "true")["code"] == 0 and not any(sleeper.done() for sleeper in sleepers)
-
-
-def test_an_exec_is_never_sent_twice(shell, module_kube):
-    with FaultProxy(module_kube) as proxy, Driver(module_kube.namespace, proxy.kubeconfig) as driver:
-        assert run(driver, "echo", "through")["stdout"] == "through\n"
-        with proxy.lose_answers():
-            assert run(driver, "true")["outcome"] == "lost"
-        (running,) = driver.begin({"do": "exec", "pod": "shell", "command": ["sleep", "600"]})
-        eventually(lambda: len(proxy.seen(status=101)), equals=3)
-        with proxy.outage():
-            assert running.result(60)["outcome"] == "lost"
-            assert run(driver, "true")["outcome"] == "not started"
-        driver.do("fence", open=False)
-        assert run(driver, "true")["outcome"] == "not started"
-        assert len(proxy.requests) == 3
-
-
-def test_a_silent_exec_is_lost_and_a_quiet_one_is_not(shell, module_kube, tmp_path):
-    with Relay(urlsplit(module_kube.server).port) as relay:
-        path = tmp_path / "config"
-        path.write_text(
-            module_kube.kubeconfig.read_text().replace(module_kube.server, f"https://127.0.0.1:{relay.port}")
-        )
-        with Driver(module_kube.namespace, path) as driver:
-            (silent,) = driver.begin({"do": "exec", "pod": "shell", "command": ["sh", "-c", ">/began; sleep 600"]})
-            eventually(lambda: run(shell, "ls", "/began")["code"] == 0)
-            relay.freeze()
-            began = time.monotonic()
-            assert run(shell, "sleep", "32")["outcome"] == "exited" and time.monotonic() - began >= 32
-            assert silent.result(60)["outcome"] == "lost"

@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import BUSYBOX, ApiError, eventually, keyed_resource, rooms_pool
-from harness.instances import app_log, bound, claims, nodeless_keyed_pool
+from harness import ALONE, BUSYBOX, ApiError, eventually, keyed_resource, rooms_pool
+from harness.instances import app_log, ask_room, bound, claims, nodeless_keyed_pool
 from harness.webhook import Webhook, mutate
 from harness.work import HANDLERS, add_fault, finished, ready_pods, status_of, task
 
@@ -15,10 +15,6 @@ HELPER = {
     "image": BUSYBOX,
     "command": ["sh", "-c", "trap 'exit 0' TERM; until [ -e /tmp/exit ]; do sleep 0.1; done"],
 }
-
-
-def ask(gateway, kube, key, rest=""):
-    return gateway.get(f"/{kube.namespace}/rooms/{key}/{rest}")
 
 
 def with_helper(item, field="containers", **changes):
@@ -49,16 +45,16 @@ def test_nobody_notices_the_restart_of_a_container_that_is_not_the_app(kube, ber
         with_helper(spec)["spec"]["appContainers"] = ["app"]
     kube.create(spec)
     gateway = berth.run()
-    first = ask(gateway, kube, "lobby").headers
+    first = ask_room(gateway, kube, "lobby").headers
     pod = first["Berth-Instance"]
     kube.create(task("long", pool="rooms", key="lobby", handler="async", payload="?delay=600000"))
     eventually(lambda: status_of(kube, "long")["location"])
     with ThreadPoolExecutor() as threads:
-        stream = threads.submit(ask, gateway, kube, "lobby", "stream?n=40&every=200")
+        stream = threads.submit(ask_room, gateway, kube, "lobby", "stream?n=40&every=200")
         eventually(lambda: app_log(kube, pod, path="/stream"))
         restart_helper(kube, pod)
     assert stream.result().status == 200
-    assert ask(gateway, kube, "lobby").headers["Berth-Epoch"] == first["Berth-Epoch"]
+    assert ask_room(gateway, kube, "lobby").headers["Berth-Epoch"] == first["Berth-Epoch"]
     assert status_of(kube, "long")["phase"] == "Running"
     assert len(app_log(kube, pod, event="begin", call="construct")) == 1
     if helper == "native sidecar":
@@ -69,12 +65,12 @@ def test_nobody_notices_the_restart_of_a_container_that_is_not_the_app(kube, ber
 def test_the_restart_of_any_app_container_constructs_the_key_again(kube, berth):
     kube.create(with_helper(rooms_pool(tasks={"handlers": HANDLERS})))
     gateway = berth.run()
-    first = ask(gateway, kube, "lobby").headers
+    first = ask_room(gateway, kube, "lobby").headers
     kube.create(task("long", pool="rooms", key="lobby", handler="async", payload="?delay=600000"))
     eventually(lambda: status_of(kube, "long")["location"])
     restart_helper(kube, first["Berth-Instance"])
     eventually(lambda: bound(kube, "lobby", "rooms")["epoch"] > int(first["Berth-Epoch"]))
-    assert ask(gateway, kube, "lobby").headers["Berth-Instance"] == first["Berth-Instance"]
+    assert ask_room(gateway, kube, "lobby").headers["Berth-Instance"] == first["Berth-Instance"]
     assert finished(kube, "long")["phase"] == "Failed"
 
 
@@ -82,9 +78,9 @@ def test_a_pod_whose_app_has_ended_is_replaced_although_another_container_runs_o
     spec = rooms_pool(template={"spec": {"restartPolicy": "Never"}}, keys={"closeWindow": "2s"})
     kube.create(with_helper(spec))
     gateway = berth.run()
-    pod = ask(gateway, kube, "lobby").headers["Berth-Instance"]
+    pod = ask_room(gateway, kube, "lobby").headers["Berth-Instance"]
     assert gateway.post(f"/{kube.namespace}/rooms/lobby/?crash=1").status == 502
-    again = ask(gateway, kube, "lobby")
+    again = ask_room(gateway, kube, "lobby")
     assert again.status == 200 and again.headers["Berth-Instance"] != pod
     eventually(lambda: not kube.find("pod", pod))
 
@@ -99,7 +95,7 @@ def test_app_containers_must_name_containers_that_keep_running(kube):
 def test_a_key_whose_http_construct_went_unanswered_is_never_bound_elsewhere_while_that_app_runs(kube, berth):
     keys = {"perInstance": 2, "construct": {"timeout": "2s"}, "closeWindow": "0s"}
     kube.create(rooms_pool(keys=keys, scaling={"minInstances": 2, "maxInstances": 2}))
-    controller = berth.controller("--leader-elect=false")
+    controller = berth.controller(ALONE)
     ready_pods(kube, "rooms", 2)
     kube.create(keyed_resource("rooms", "neighbour"))
     pod = bound(kube, "neighbour", "rooms")["instance"]

@@ -1,5 +1,7 @@
-"""The release build is fortified, whatever the compiler or the packager has set already."""
+"""What the compiler's flags enforce: a fortified release build, and the rule between the folders."""
 
+import json
+import shlex
 import subprocess
 
 import pytest
@@ -28,3 +30,25 @@ def test_a_compilers_own_level_is_raised_to_two_and_never_lowered(tmp_path, own_
     subprocess.run(["cmake", "-S", tmp_path, "-B", tmp_path / "build", *options], check=True)
     subprocess.run(["cmake", "--build", tmp_path / "build"], check=True)
     assert subprocess.run([tmp_path / "build/level"], check=False).returncode == level
+
+
+@pytest.mark.parametrize(
+    ("folder", "header", "allowed"),
+    [
+        ("informer", "kube/client.h", True),
+        ("informer", "api/pool.h", False),
+        ("base", "kube/client.h", False),
+        ("api", "kube/client.h", False),
+        ("gateway", "controller/term.h", False),
+        ("controller", "gateway/gateway.h", False),
+    ],
+)
+def test_a_folder_compiles_only_with_the_folders_that_it_may_use(folder, header, allowed):
+    entries = json.loads((ROOT / "build/sanitize/compile_commands.json").read_text())
+    entry = next(entry for entry in entries if f"berth_{folder}.dir" in entry["command"])
+    compiler = shlex.split(entry["command"].partition(" -o ")[0])
+    source = f'#include "{header}"\n'
+    done = subprocess.run(
+        [*compiler, "-fsyntax-only", "-xc", "-"], input=source, text=True, cwd=entry["directory"], capture_output=True
+    )
+    assert (done.returncode == 0) == allowed, done.stderr

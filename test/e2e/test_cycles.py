@@ -10,20 +10,14 @@ import time
 import pytest
 
 from harness import condition, consistently, eventually, rooms_pool
-from harness.fault_proxy import FaultProxy
+from harness.instances import event_reasons
 from harness.work import HANDLERS, add_fault, cycle_job, journal, ready_pods, status_of, worker_pool
 
 
 @pytest.fixture(scope="module")
-def proxy(module_kube):
-    with FaultProxy(module_kube) as started:
-        yield started
-
-
-@pytest.fixture(scope="module")
-def pods(module_kube, proxy, module_berth):
+def pods(module_kube, module_proxy, module_berth):
     module_kube.create(worker_pool(size=2))
-    module_berth.controller(kubeconfig=proxy.kubeconfig)
+    module_berth.controller(kubeconfig=module_proxy.kubeconfig)
     return ready_pods(module_kube, count=2)
 
 
@@ -70,7 +64,7 @@ def counted(status, field):
     return status["today"][field] + status["yesterday"][field]
 
 
-def test_a_blocked_run_gives_no_overlap_and_no_burst_and_the_last_report_is_exact(shared, pods, proxy):
+def test_a_blocked_run_gives_no_overlap_and_no_burst_and_the_last_report_is_exact(shared, pods, module_proxy):
     began = time.monotonic()
     shared.create(cycle_job("steady"))
     wait_for_calls(shared, pods, 3, job="steady")
@@ -88,11 +82,11 @@ def test_a_blocked_run_gives_no_overlap_and_no_burst_and_the_last_report_is_exac
     assert [record["serial"] for record in status["history"]] == list(range(count, count - 10, -1))
     assert status["history"][0]["instances"] == [{"name": lines[-1]["pod"], "succeeded": 1, "failed": 0}]
     assert "running" not in status and status["lastSuccessTime"] >= status["history"][0]["startedAt"]
-    assert len(proxy.seen(verb="write", name="steady")) <= 6 + (time.monotonic() - began) // 10
+    assert len(module_proxy.seen(verb="write", name="steady")) <= 6 + (time.monotonic() - began) // 10
 
     quiet_since = time.monotonic()
     consistently(lambda: len(journal(shared, pods, job="steady")), equals=len(lines), duration=1)
-    assert not proxy.seen(quiet_since, verb="write", name="steady")
+    assert not module_proxy.seen(quiet_since, verb="write", name="steady")
     change(shared, "steady", suspend=False, payload="changed")
     assert eventually(lambda: journal(shared, pods, job="steady", payload="changed"))[0]["serial"] == count + 1
 
@@ -225,7 +219,7 @@ def test_a_job_stops_with_the_cause_and_resumes_unaided(shared):
     shared.patch("pool", "later", {"spec": {"tasks": {"handlers": [{**HANDLERS[0], "name": "extra"}]}}})
     wait_for_calls(shared, ready_pods(shared, "later"), 10, job="hopeful")
     causes = {"UnknownPool", "UnknownHandler", "NoWorker"}
-    eventually(lambda: causes <= {event["reason"] for event in shared.events("hopeful")})
+    eventually(lambda: causes <= event_reasons(shared, "hopeful"))
     suspend(shared, "hopeful")
     eventually(lambda: shared.instances("later"), equals=[])
 

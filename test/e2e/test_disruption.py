@@ -5,8 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import ApiError, condition, dig, eventually, keyed_resource, rooms_pool
-from harness.fault_proxy import FaultProxy
+from harness import ALONE, ApiError, condition, dig, eventually, keyed_resource, rooms_pool
 from harness.instances import app_log, bound, event_reasons, evict, follow_log, names, nodeless_keyed_pool, started
 from harness.traffic import steady_traffic
 from harness.work import finished, status_of, task, worker_pool
@@ -62,7 +61,7 @@ def disruption_ready(kube, pool):
 def test_a_drain_takes_spares_at_once_and_a_protected_key_at_its_deadline(kube, berth):
     spec = {"keys": {"perInstance": 1, "closeWindow": "2s"}, "scaling": {"warm": {"min": 1}}}
     kube.create(rooms_pool(template=PREFERS_NODE2, disruption={"protectBusy": True, "deadline": "20s"}, **spec))
-    controller, gateway = berth.controller("--leader-elect=false"), berth.gateway()
+    controller, gateway = berth.controller(ALONE), berth.gateway()
     busy = gateway.get(f"/{kube.namespace}/rooms/alice/").headers["Berth-Instance"]
     eventually(lambda: nodes_of(kube, state="idle") + nodes_of(kube, state="busy"), equals=["node2", "node2"])
     eventually(lambda: disruption_ready(kube, "rooms"), equals="WatchingNodes")
@@ -169,8 +168,7 @@ def test_marks_follow_the_pool_and_its_keys_and_a_templates_own_annotation_wins(
     eventually(lambda: disruption_ready(kube, "web"), equals=None)
 
 
-def test_without_access_to_nodes_nothing_is_protected_and_the_pool_says_so(kube, berth, cleanup):
-    proxy = cleanup.enter_context(FaultProxy(kube))
+def test_without_access_to_nodes_nothing_is_protected_and_the_pool_says_so(kube, berth, proxy):
     proxy.refuse(403, "Forbidden", resource="nodes")
     kube.create(nodeless_keyed_pool(disruption={"protectBusy": True}))
     berth.controller(kubeconfig=proxy.kubeconfig)

@@ -1,9 +1,7 @@
 """Execs that are slow to reach their container, or cannot reach it yet."""
 
-from harness import consistently, dig, eventually
+from harness import ALONE, consistently, dig, eventually
 from harness.work import HANDLERS, finished, ready_pods, status_of, task, worker_pool
-
-ALONE = "--leader-elect=false"
 
 
 def test_execs_that_hang_on_their_way_cost_neither_the_instance_nor_the_timeout(kube, berth, proxy):

@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 
 from harness import (
+    ALONE,
     UNSCHEDULABLE,
     Cluster,
     condition,
@@ -18,7 +19,7 @@ from harness import (
     pool,
     resource_name,
 )
-from harness.driver import Driver, config_map
+from harness.driver import config_map
 from harness.instances import bound, nodeless_keyed_pool, started
 from harness.webhook import ALLOW, HANG, Webhook, deny, mutate
 
@@ -46,7 +47,7 @@ def ready_message(kube):
 def test_a_new_key_passes_another_pools_keys_as_they_bind_and_as_they_go_idle(kube, proxy, launcher):
     kube.create(shared_pool("big", FLOOD // 100))
     kube.create(shared_pool("small"))
-    controller = launcher(kube).controller("--leader-elect=false", kubeconfig=proxy.kubeconfig)
+    controller = launcher(kube).controller(ALONE, kubeconfig=proxy.kubeconfig)
     started(kube, FLOOD // 100, "big")
     started(kube, 1, "small")
 
@@ -75,8 +76,7 @@ def test_a_new_key_passes_another_pools_keys_as_they_bind_and_as_they_go_idle(ku
     eventually(lambda: keys_written("Closing"), equals=FLOOD)
 
 
-def test_calls_start_by_priority_and_pool_and_not_by_arrival(kube, proxy, cleanup):
-    driver = cleanup.enter_context(Driver(kube.namespace, proxy.kubeconfig))
+def test_calls_start_by_priority_and_pool_and_not_by_arrival(proxy, driver):
 
     def calls(name, count, **options):
         return [driver.call("delete", f"{name}-{n}", patience=90_000, **options) for n in range(count)]
@@ -92,9 +92,8 @@ def test_calls_start_by_priority_and_pool_and_not_by_arrival(kube, proxy, cleanu
     assert first_half["small"] == 3 and 4 <= first_half["chore"] < first_half["big"]
 
 
-def test_events_that_hang_or_overflow_in_one_namespace_hold_back_no_others(kube, cluster, proxy, cleanup):
+def test_events_that_hang_or_overflow_in_one_namespace_hold_back_no_others(kube, cluster, proxy, driver, cleanup):
     other = cleanup.enter_context(cluster.namespace("calm"))
-    driver = cleanup.enter_context(Driver(kube.namespace, proxy.kubeconfig))
     held = proxy.hold(resource="events", namespace=kube.namespace)
     noisy = ({"metadata": {"name": f"m{n}", "namespace": kube.namespace, "uid": str(n)}} for n in range(600))
     driver.all(*({"do": "event", "about": about, "message": "noise"} for about in noisy))

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import signal
-import threading
 import time
 
 import pytest
@@ -11,6 +10,7 @@ import yaml
 
 from harness import UNSCHEDULABLE, consistently, dig, eventually, keyed_pool, pool, rooms_pool
 from harness.fault_proxy import FaultProxy
+from harness.traffic import steady_traffic
 
 LEADING = "berth_leader_election_master_status"
 JSON_LOG = "--log-format=json"
@@ -33,27 +33,14 @@ def complaints(process):
 
 
 @contextlib.contextmanager
-def steady_traffic(gateway, path):
+def one_binding_serves(gateway, path):
     """Every request to a bound key, for as long as the block runs, must be answered by the same binding."""
     first = gateway.get(path)
-    answers, stop = [], threading.Event()
-
-    def ask():
-        while not stop.wait(0.1):
-            try:
-                answer = gateway.get(path)
-                answers.append((answer.status, answer.headers["Berth-Epoch"]))
-            except OSError as error:
-                answers.append(error)
-
-    thread = threading.Thread(target=ask)
-    thread.start()
-    try:
+    with steady_traffic(lambda: gateway.get(path), pause=0.1) as answers:
         yield
-    finally:
-        stop.set()
-        thread.join()
-    assert set(answers) == {(200, first.headers["Berth-Epoch"])}
+    assert {(answer.status, answer.headers["Berth-Epoch"]) for answer in answers} == {
+        (200, first.headers["Berth-Epoch"])
+    }
 
 
 def test_at_rest_there_are_only_watches_and_heartbeats(kube, berth, proxies):
@@ -79,7 +66,7 @@ def test_bound_keys_serve_through_an_outage_of_30_seconds(kube, berth, proxies):
     proxy = proxies()
     kube.create(rooms_pool(keys={"idleTimeout": "1h"}))
     gateway = berth.run(JSON_LOG, kubeconfig=proxy.kubeconfig)
-    with steady_traffic(gateway, f"/{kube.namespace}/rooms/lobby/"):
+    with one_binding_serves(gateway, f"/{kube.namespace}/rooms/lobby/"):
         with proxy.outage():
             ends = time.monotonic() + 30
             eventually(lambda: gateway.metric(LEADING), equals=0)
@@ -163,7 +150,7 @@ def test_leaders_come_and_go_while_bound_keys_serve(kube, berth, proxies):
         print(f"{name}: a new key was served after {time.monotonic() - since:.2f} s")
         return time.monotonic() - since
 
-    with steady_traffic(gateway, f"/{kube.namespace}/rooms/bound/"):
+    with one_binding_serves(gateway, f"/{kube.namespace}/rooms/bound/"):
         # The best of three, since the machine may be busy.
         handovers = []
         for number, (leader, standby) in enumerate([(first, second), (second, first), (first, second)]):

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import consistently, dig, eventually, in_parallel, rooms_pool
-from harness.instances import bound
+from harness import ALONE, consistently, dig, eventually, in_parallel, rooms_pool
+from harness.instances import ask_room, bound
 from harness.traffic import steady_traffic
 
 OPEN = {"env": [{"name": "ROOMS_OPEN", "value": "1"}]}
@@ -19,7 +19,7 @@ def plain_pool(kube, **keys):
 
 
 def visit(gateway, kube, key, query=""):
-    answer = gateway.get(f"/{kube.namespace}/rooms/{key}/{query}")
+    answer = ask_room(gateway, kube, key, query)
     return answer.status, answer.headers["Berth-Instance"], answer.headers["Berth-Epoch"]
 
 
@@ -30,7 +30,7 @@ def age_of_own_record(kube, key):
 
 def test_a_key_is_served_before_its_status_and_the_next_leader_keeps_that_binding(kube, berth, proxy):
     plain_pool(kube)
-    controller = berth.controller("--leader-elect=false", kubeconfig=proxy.kubeconfig)
+    controller = berth.controller(ALONE, kubeconfig=proxy.kubeconfig)
     first, second = berth.gateway(), berth.gateway()
     eventually(lambda: kube.instances("rooms", "idle"))
     with proxy.refuse(403, **STATUS) as refusals:
@@ -76,7 +76,7 @@ def test_a_request_that_came_before_the_status_finishes_when_its_pod_is_evicted(
 
 def test_batches_keep_keys_awake_without_a_write_of_their_own_and_then_go(kube, berth, proxy):
     plain_pool(kube, idleTimeout="6s")
-    controller = berth.controller("--leader-elect=false")
+    controller = berth.controller(ALONE)
     gateways = [berth.gateway("--batch-activity", kubeconfig=proxy.kubeconfig) for _ in range(2)]
     keys = [f"key-{n}" for n in range(20)]
     eventually(lambda: kube.instances("rooms", "idle"))

@@ -2,23 +2,18 @@
 
 import itertools
 import re
-from urllib.parse import urlsplit
 
 import pytest
 
-from harness import UNSCHEDULABLE, Cluster, consistently, eventually, in_parallel
+from harness import UNSCHEDULABLE, Cluster, bare_pod, consistently, eventually, in_parallel
 from harness.driver import Driver, config_map
 from harness.fault_proxy import FaultProxy
-from harness.loopback import Relay
+from harness.loopback import ApiRelay
 
 pytestmark = pytest.mark.xdist_group("freshness-cost")
 
 UNRELATED = 300
 PATIENT = 60_000
-
-
-def pod(name, **labels):
-    return {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": labels}, **UNSCHEDULABLE}
 
 
 def server_metric(kube, name, *labels):
@@ -27,8 +22,8 @@ def server_metric(kube, name, *labels):
 
 
 def crowd(kube):
-    in_parallel(lambda n: kube.create(pod(f"other-{n}")), range(UNRELATED), threads=4)
-    kube.create(pod("z", mine="yes"))
+    in_parallel(lambda n: kube.create(bare_pod(f"other-{n}", UNSCHEDULABLE)), range(UNRELATED), threads=4)
+    kube.create(bare_pod("z", UNSCHEDULABLE, labels={"mine": "yes"}))
     return kube
 
 
@@ -88,9 +83,7 @@ def test_a_list_whose_reader_has_left_is_no_server_error(crowded, cleanup):
     assert lists("[45]..") == failed
 
 
-def test_a_slow_list_or_write_cuts_no_watch(kube, cleanup):
-    proxy = cleanup.enter_context(FaultProxy(kube))
-    driver = cleanup.enter_context(Driver(kube.namespace, proxy.kubeconfig))
+def test_a_slow_list_or_write_cuts_no_watch(proxy, driver):
     driver.inform()
     (watch,) = eventually(lambda: proxy.seen(verb="watch"))
     with proxy.hold(verb=("list", "create"), times=2):
@@ -101,10 +94,8 @@ def test_a_slow_list_or_write_cuts_no_watch(kube, cleanup):
 
 
 def test_watches_on_a_dead_connection_are_replaced_after_a_silent_write(kube, cleanup, tmp_path):
-    relay = cleanup.enter_context(Relay(urlsplit(kube.server).port))
-    path = tmp_path / "config"
-    path.write_text(kube.kubeconfig.read_text().replace(kube.server, f"https://127.0.0.1:{relay.port}"))
-    driver = cleanup.enter_context(Driver(kube.namespace, path))
+    relay = cleanup.enter_context(ApiRelay(kube, tmp_path))
+    driver = cleanup.enter_context(Driver(kube.namespace, relay.kubeconfig))
     driver.inform()
     kube.create(config_map("a"))
     eventually(driver.objects)

@@ -18,12 +18,6 @@ def gateway(request, kube, launcher):
     return launcher(kube).gateway(kubeconfig=kubeconfig)
 
 
-@pytest.fixture
-def ask(gateway, cleanup):
-    """Sends a request on a connection of its own, and leaves the answer to be read."""
-    return lambda *parts, **options: cleanup.enter_context(connect(gateway)).send(message(*parts, **options))
-
-
 def test_requests_for_a_new_key_share_one_create(stage, gateway, proxy, ask):
     path = stage.keyed_pool()
     clients = [ask(f"{path}/alice") for _ in range(50)]

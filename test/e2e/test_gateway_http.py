@@ -17,6 +17,7 @@ import websockets
 
 from harness import eventually, free_port, request
 from harness.http1 import SWITCH, UPGRADE, Gate, connect, echo, message
+from harness.process import NO_QUARANTINE
 from harness.stage import Stage, in_flight, refusal
 
 GIB = 1 << 30
@@ -27,9 +28,7 @@ pool_names = (f"p{number}" for number in itertools.count())
 
 @pytest.fixture(scope="module")
 def gateway(module_berth):
-    # Freed memory that the sanitizer holds back would count as growth.
-    options = os.environ.get("ASAN_OPTIONS", "") + ":quarantine_size_mb=0:thread_local_quarantine_size_kb=64"
-    return module_berth.gateway(env={"ASAN_OPTIONS": options})
+    return module_berth.gateway(env=NO_QUARANTINE)
 
 
 @pytest.fixture

@@ -2,7 +2,6 @@
 
 import asyncio
 import http.client
-import json
 import random
 import threading
 import time
@@ -10,14 +9,9 @@ import time
 import websockets
 
 from harness import dig, eventually, in_parallel, rooms_pool
+from harness.work import journal
 
 ONE_POD = {"minInstances": 1, "maxInstances": 1}
-
-
-def app_log(kube):
-    return [
-        json.loads(line) for pod in kube.instances("rooms") for line in kube.logs(pod["metadata"]["name"]).splitlines()
-    ]
 
 
 def start_rooms(kube, berth, **spec):
@@ -47,7 +41,7 @@ def test_a_silent_socket_and_a_slow_stream_outlast_every_timeout(kube, berth):
     assert answer.status == 200
     eventually(lambda: kube.list("kr"), equals=[])
     for key in ("socket", "stream"):
-        lines = [line for line in app_log(kube) if line.get("key") == key]
+        lines = journal(kube, kube.instances("rooms"), key=key)
         began, ended = [line["time"] for line in lines if line["call"] == "request"][-2:]
         closed = next(line["time"] for line in lines if line["call"] == "close" and line["time"] >= began)
         assert ended - began >= 10_000
@@ -82,7 +76,7 @@ def test_requests_at_the_moment_of_idle_close_are_all_served(kube, berth):
 
     runs = in_parallel(race, range(20))
     assert [answer.text for run in runs for answer in run if answer.status != 200] == []
-    log = app_log(kube)
+    log = journal(kube, kube.instances("rooms"))
     assert [line for line in log if line.get("refused")] == []
     assert sum(line["event"] == "begin" and line["call"] == "request" for line in log) == 320
     epochs = [[int(answer.headers["Berth-Epoch"]) for answer in run] for run in runs]

@@ -7,7 +7,7 @@ import struct
 import pytest
 
 from harness import consistently, eventually
-from harness.http1 import SWITCH, UPGRADE, Gate, connect, message
+from harness.http1 import SWITCH, UPGRADE, Gate
 from harness.stage import Stage, held, in_flight, refusal
 
 CHUNKED = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n"
@@ -18,11 +18,6 @@ SERVICE_RESTART = (CLOSE, struct.pack("!H", 1012))
 @pytest.fixture
 def gateway(berth):
     return berth.gateway("--shutdown-timeout=100ms")
-
-
-@pytest.fixture
-def ask(gateway, cleanup):
-    return lambda *parts, **options: cleanup.enter_context(connect(gateway)).send(message(*parts, **options))
 
 
 def frame(payload, masked=False):

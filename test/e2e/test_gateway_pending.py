@@ -15,11 +15,6 @@ def gateway(kube, proxy, launcher):
     return launcher(kube).gateway(kubeconfig=proxy.kubeconfig)
 
 
-@pytest.fixture
-def ask(gateway, cleanup):
-    return lambda path, at=gateway: cleanup.enter_context(connect(at)).send(message(path))
-
-
 def is_abandoned(resource):
     annotations = resource["metadata"]["annotations"]
     return annotations.get("berth.dev/abandoned") == annotations[LAST_ACTIVE]
@@ -49,7 +44,7 @@ def test_a_key_gives_way_when_its_last_waiter_at_any_gateway_has_left(stage, gat
     other = berth.gateway()
     first, declared = ask(f"{path}/alice"), ask(f"{path}/declared")
     eventually(lambda: stage.resource("alice"))
-    second = ask(f"{path}/alice", other)
+    second = ask(f"{path}/alice", at=other)
     eventually(lambda: held(other), equals=1)
     created = stage.last_active("alice")
     first.close(), declared.close()

@@ -6,16 +6,25 @@ from datetime import UTC, datetime
 
 import pytest
 
-from harness import condition, consistently, dig, eventually, keyed_resource, request, rooms_pool
-from harness.fault_proxy import FaultProxy
-from harness.instances import app_log, bound, claims, names, nodeless_keyed_pool, phase, set_ready, started
+from harness import condition, consistently, dig, eventually, keyed_resource, rooms_pool
+from harness.instances import (
+    app_log,
+    ask_room,
+    bound,
+    claims,
+    event_reasons,
+    evict,
+    names,
+    nodeless_keyed_pool,
+    phase,
+    set_ready,
+    started,
+)
+from harness.process import NO_QUARANTINE
+from harness.work import add_fault
 
 SLOW_TO_STOP = {"env": [{"name": "ROOMS_STOP_DELAY", "value": "25000"}]}
 IDLE_CHECK = {"http": {"path": "/idle-check", "port": 8081}}
-
-
-def ask(gateway, kube, key, rest=""):
-    return gateway.get(f"/{kube.namespace}/rooms/{key}/{rest}")
 
 
 def calls(kube, pod, key):
@@ -42,7 +51,7 @@ def test_a_declared_key_is_released_when_idle_and_woken_by_activity(shared):
     assert calls(kube, pod, "kept") == [("construct", first, 200), ("idle-check", first, 200), ("close", first, 200)]
     assert "kept" not in [claim["key"] for claim in claims(kube.get("pod", pod))]
 
-    answer = ask(gateway, kube, "kept")
+    answer = ask_room(gateway, kube, "kept")
     assert answer.json()["topic"] == "a topic"
     assert int(answer.headers["Berth-Epoch"]) > first
     eventually(lambda: phase(kube, "kept", "rooms"), equals="Released")
@@ -53,8 +62,7 @@ def test_a_declared_key_is_released_when_idle_and_woken_by_activity(shared):
 
 def test_large_payloads_stay_out_of_the_caches_and_reach_construct_whole(kube, berth):
     kube.create(rooms_pool())
-    # Otherwise the sanitizer keeps all that is freed.
-    process = berth.run(env={"ASAN_OPTIONS": "quarantine_size_mb=0"})
+    process = berth.run(env=NO_QUARANTINE)
     payload = "é" * 60_000 + "\0and more"
     kube.create(keyed_resource("rooms", "large", payload=payload))
     pod = bound(kube, "large", "rooms")["instance"]
@@ -66,9 +74,8 @@ def test_large_payloads_stay_out_of_the_caches_and_reach_construct_whole(kube, b
     assert process.memory() - before < 10 << 20
 
 
-def test_a_payload_that_cannot_be_read_holds_its_key_up_and_fails_no_construct(kube, berth, cleanup):
+def test_a_payload_that_cannot_be_read_holds_its_key_up_and_fails_no_construct(kube, berth, proxy):
     kube.create(rooms_pool())
-    proxy = cleanup.enter_context(FaultProxy(kube))
     berth.controller(kubeconfig=proxy.kubeconfig)
     gateway = berth.gateway()
     with ThreadPoolExecutor() as executor:
@@ -77,7 +84,7 @@ def test_a_payload_that_cannot_be_read_holds_its_key_up_and_fails_no_construct(k
             eventually(lambda: condition(kube.get("kr", "rooms.large"))["reason"], equals="PayloadUnreadable")
             waiting = kube.get("kr", "rooms.large")
             assert "not for clients" in condition(waiting)["message"]
-            answer = executor.submit(ask, gateway, kube, "large")
+            answer = executor.submit(ask_room, gateway, kube, "large")
             eventually(lambda: refused.hits >= 2)
         assert answer.result().status == 200
     epoch = waiting["status"]["epoch"]
@@ -107,10 +114,10 @@ def test_an_unanswered_idle_check_keeps_a_key_three_times(shared):
 def test_a_failing_or_hanging_construct_is_reported_closed_and_delays_no_other_key(shared):
     kube, gateway, pod = shared
     with ThreadPoolExecutor() as threads:
-        hanging = threads.submit(ask, gateway, kube, "construct-hang")
+        hanging = threads.submit(ask_room, gateway, kube, "construct-hang")
         eventually(lambda: app_log(kube, pod, call="construct", key="construct-hang"))
-        assert ask(gateway, kube, "healthy").status == 200
-        failed = ask(gateway, kube, "construct-fail")
+        assert ask_room(gateway, kube, "healthy").status == 200
+        failed = ask_room(gateway, kube, "construct-fail")
     for answer, cause in ((failed, "500"), (hanging.result(), "3s")):
         assert (answer.status, answer.json()["reason"]) == (503, "ConstructFailed")
         assert cause in answer.json()["message"]
@@ -124,7 +131,7 @@ def test_a_failing_or_hanging_construct_is_reported_closed_and_delays_no_other_k
 
 def test_a_deleted_resource_is_closed_before_its_key_is_constructed_again(shared):
     kube, gateway, pod = shared
-    first = int(ask(gateway, kube, "close-slow").headers["Berth-Epoch"])
+    first = int(ask_room(gateway, kube, "close-slow").headers["Berth-Epoch"])
     kube.delete("kr", "rooms.close-slow")
     kube.create(keyed_resource("rooms", "close-slow"))
     second = bound(kube, "close-slow", "rooms")["epoch"]
@@ -152,16 +159,16 @@ def test_max_lifetime_ends_an_active_key(kube, berth):
     kube.create(keyed_resource("web", "alice"))
     eventually(lambda: phase(kube, "alice"), equals="Released")
     assert time.monotonic() - began >= 2
-    eventually(lambda: "MaxLifetime" in {event["reason"] for event in kube.events("web.alice")})
+    eventually(lambda: "MaxLifetime" in event_reasons(kube, "web.alice"))
 
 
 def test_a_restarted_container_is_constructed_again_with_a_new_epoch(kube, berth):
     kube.create(rooms_pool())
     gateway = berth.run()
-    first = ask(gateway, kube, "lobby")
+    first = ask_room(gateway, kube, "lobby")
     assert gateway.post(f"/{kube.namespace}/rooms/lobby/?crash=1").status == 502
     eventually(lambda: dig(kube.get("kr", "rooms.lobby"), "status.restarts"), equals=1)
-    second = ask(gateway, kube, "lobby")
+    second = ask_room(gateway, kube, "lobby")
     assert (second.status, second.headers["Berth-Instance"]) == (200, first.headers["Berth-Instance"])
     assert int(second.headers["Berth-Epoch"]) > int(first.headers["Berth-Epoch"])
 
@@ -169,23 +176,22 @@ def test_a_restarted_container_is_constructed_again_with_a_new_epoch(kube, berth
 def test_an_evicted_pod_gets_its_close_calls_and_its_keys_move(kube, berth):
     kube.create(rooms_pool(container=SLOW_TO_STOP))
     gateway = berth.run()
-    before = {key: ask(gateway, kube, key).headers for key in ("a", "b")}
+    before = {key: ask_room(gateway, kube, key).headers for key in ("a", "b")}
     pod = before["a"]["Berth-Instance"]
-    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}}
-    kube.request("POST", kube.path("pod", pod, "eviction"), eviction)
+    evict(kube, pod)
     for key, headers in before.items():
         eventually(lambda key=key: bound(kube, key, "rooms")["instance"] != pod)
         assert calls(kube, pod, key)[-1] == ("close", int(headers["Berth-Epoch"]), 200)
-        assert ask(gateway, kube, key).status == 200
+        assert ask_room(gateway, kube, key).status == 200
     kube.delete("pod", pod, grace=1)
 
 
 def test_a_close_that_keeps_failing_costs_the_instance_after_its_other_keys_are_closed(kube, berth):
     kube.create(rooms_pool(container=SLOW_TO_STOP, scaling={"drainTimeout": "3s"}))
     gateway = berth.run()
-    pod = ask(gateway, kube, "stuck").headers["Berth-Instance"]
-    epoch = int(ask(gateway, kube, "neighbour").headers["Berth-Epoch"])
-    request(f"{kube.get('pod', pod)['status']['podIP']}:8081", "POST", "/faults?call=close&key=stuck&status=500")
+    pod = ask_room(gateway, kube, "stuck").headers["Berth-Instance"]
+    epoch = int(ask_room(gateway, kube, "neighbour").headers["Berth-Epoch"])
+    add_fault(kube.get("pod", pod), "call=close&key=stuck&status=500")
     kube.patch("kr", "rooms.stuck", {"spec": {"idleTimeout": "1s"}})
     eventually(lambda: dig(kube.get("pod", pod), "metadata.deletionTimestamp"))
     eventually(lambda: calls(kube, pod, "neighbour")[-1], equals=("close", epoch, 200))
@@ -194,7 +200,7 @@ def test_a_close_that_keeps_failing_costs_the_instance_after_its_other_keys_are_
     assert (phase(kube, "stuck", "rooms"), dig(kube.get("kr", "rooms.stuck"), "status.instance")) == ("Closing", pod)
     kube.delete("pod", pod, grace=1)
     eventually(lambda: not kube.find("kr", "rooms.stuck"))
-    eventually(lambda: "CloseFailed" in {event["reason"] for event in kube.events("rooms.stuck")})
+    eventually(lambda: "CloseFailed" in event_reasons(kube, "rooms.stuck"))
 
 
 def test_a_single_use_pod_keeps_its_key_until_its_containers_have_stopped(kube, berth):

@@ -3,7 +3,18 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import condition, consistently, dig, eventually, in_parallel, keyed_pool, keyed_resource
+from harness import (
+    ALONE,
+    UNSCHEDULABLE,
+    bare_pod,
+    condition,
+    consistently,
+    dig,
+    eventually,
+    in_parallel,
+    keyed_pool,
+    keyed_resource,
+)
 from harness.instances import bound, claims, names, nodeless_keyed_pool, phase, started
 
 
@@ -73,7 +84,7 @@ def test_a_used_pod_is_not_handed_out_again_after_its_resource_vanished_unseen(k
 
 def test_kill_9_keeps_every_binding_and_every_idle_timer(kube, berth):
     kube.create(nodeless_keyed_pool(reuse=True, keys={"perInstance": 5}, scaling={"minInstances": 4}))
-    controller = berth.controller("--leader-elect=false")
+    controller = berth.controller(ALONE)
     pods = started(kube, 4)
     keys = [f"key{n}" for n in range(18)]
     for key in keys:
@@ -139,10 +150,9 @@ def test_a_pod_that_loses_its_label_keeps_its_key(kube, berth):
 
 
 def test_a_labelled_pod_without_the_pools_uid_is_no_instance(kube, berth):
-    pool = kube.create(nodeless_keyed_pool())
+    kube.create(nodeless_keyed_pool())
     labels = {"berth.dev/pool": "web", "berth.dev/state": "idle"}
-    metadata = {"name": "impostor", "labels": labels}
-    kube.create({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pool["spec"]["template"]["spec"]})
+    kube.create(bare_pod("impostor", UNSCHEDULABLE, labels=labels))
     started(kube, 1)
     berth.controller()
     kube.create(keyed_resource("web", "alice"))

@@ -12,9 +12,10 @@ from urllib.parse import urlsplit
 import pytest
 import yaml
 
-from harness import SLEEPER, condition, eventually
+from harness import eventually
 from harness.driver import PROGRAM, Driver
 from harness.fault_proxy import FaultProxy
+from harness.instances import start_sleeper
 from harness.loopback import Relay
 
 REVIEW = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
@@ -336,8 +337,7 @@ def test_a_plugin_that_fails_is_named_and_blocks_nothing(home, fields, words):
 
 
 def test_exec_uses_the_plugin_the_proxy_and_the_server_name(home, module_kube):
-    module_kube.create({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "shell"}, **SLEEPER})
-    eventually(lambda: condition(module_kube.get("pod", "shell")).get("status") == "True", timeout=120)
+    start_sleeper(module_kube, "shell")
     command = {"pod": "shell", "command": ["echo", "hello"]}
     for proxy in ("http", "socks5"):
         fields = f"server: https://api.invalid\n    tls-server-name: kubernetes.default.svc\n    {CA}"

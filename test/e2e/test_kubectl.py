@@ -3,6 +3,7 @@
 import pytest
 
 from harness import (
+    ALONE,
     UNSCHEDULABLE,
     ApiError,
     condition,
@@ -93,7 +94,7 @@ def test_a_horizontal_pod_autoscaler_sets_the_minimum_and_accepts_the_selector(k
 
 def test_kubectl_waits_for_the_rollout_of_the_last_edit(kube, berth):
     kube.create(pool(template=UNSCHEDULABLE, rollout={"progressDeadline": "1s"}))
-    controller = berth.controller("--leader-elect=false")
+    controller = berth.controller(ALONE)
     eventually(lambda: rolled_out(kube), equals=("True", "ScaledToZero"))
     kube.patch("pool", "web", {"spec": {"scaling": {"minInstances": 1}}})
     eventually(lambda: rolled_out(kube), equals=("False", "Starting"))
@@ -106,7 +107,7 @@ def test_kubectl_waits_for_the_rollout_of_the_last_edit(kube, berth):
     assert rolled_out(kube) == ("True", "Complete")
     assert "timed out" in wait_for_rollout(kube, "1s").stderr
 
-    berth.controller("--leader-elect=false")
+    berth.controller(ALONE)
     eventually(lambda: rolled_out(kube), equals=("False", "ProgressDeadlineExceeded"))
     assert wait_for_rollout(kube, "0").returncode
     start_pending(kube)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import HTTPD, ROOT, ApiError, Cluster, dig, eventually, merged, request, rooms_pool
+from harness import HTTPD, ROOT, ApiError, Cluster, bare_pod, dig, eventually, merged, request, rooms_pool
 
 PROGRAMS = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy", "kubectl"]
 
@@ -92,7 +92,7 @@ def test_bad_arguments_are_named(arguments, message):
 
 def test_a_pod_serves_and_runs_commands(kube):
     with kube.watch("pods") as events:
-        kube.create({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "one"}, **HTTPD})
+        kube.create(bare_pod("one", HTTPD))
         address = eventually(lambda: dig(events, "-1.object.status.podIP"))
     eventually(lambda: request(f"{address}:8080", "GET", "/").text, equals="one\n")
     assert kube.exec("one", "hostname") == "one\n"
@@ -101,9 +101,7 @@ def test_a_pod_serves_and_runs_commands(kube):
 def serve_on(kube, node):
     """Starts a pod and a Service that are named after the node, and returns the addresses of both."""
     metadata = {"name": node, "labels": {"on": node}}
-    kube.create(
-        merged({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, **HTTPD}, {"spec": {"nodeName": node}})
-    )
+    kube.create(bare_pod(template=merged(HTTPD, {"spec": {"nodeName": node}}), **metadata))
     spec = {"selector": {"on": node}, "ports": [{"port": 8080}]}
     service = kube.create({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec})
     pod_address = eventually(lambda: dig(kube.get("pod", node), "status.podIP"))

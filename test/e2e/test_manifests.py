@@ -7,8 +7,7 @@ import pytest
 import yaml
 
 from harness import ROOT, dig
-
-MANIFESTS = ROOT / "manifests"
+from harness.deployed import MANIFESTS
 
 
 def objects(*command):

@@ -7,9 +7,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from harness import (
+    ALONE,
     HTTPD,
     SLEEPER,
     UNSCHEDULABLE,
+    bare_pod,
     condition,
     dig,
     eventually,
@@ -18,8 +20,8 @@ from harness import (
     merged,
     pool,
     rooms_pool,
+    with_container,
 )
-from harness.fault_proxy import FaultProxy
 from harness.instances import (
     bound,
     claims,
@@ -180,10 +182,9 @@ TYPOS = {
 def test_the_last_good_template_goes_on_making_pods(kube, berth, typo):
     change, reason = TYPOS[typo]
     kube.create(keyed_pool(scaling={"warm": {"min": 1}, "maxInstances": 3}))
-    controller, gateway = berth.controller("--leader-elect=false"), berth.gateway()
+    controller, gateway = berth.controller(ALONE), berth.gateway()
     eventually(lambda: dig(kube.get("pool", "web"), "status.readyRevision") and kube.list("controllerrevisions"))
-    containers = [HTTPD["spec"]["containers"][0] | change]
-    kube.patch("pool", "web", {"spec": {"template": {"spec": {"containers": containers}}, "port": 9}})
+    kube.patch("pool", "web", {"spec": {"template": with_container(HTTPD, **change), "port": 9}})
     eventually(lambda: condition(kube.get("pool", "web"))["reason"], equals=reason)
     homes = {gateway.get(f"/{kube.namespace}/web/{key}/").headers["Berth-Instance"] for key in "ab"}
     assert {bound(kube, key)["instance"] for key in "ab"} == homes
@@ -251,15 +252,11 @@ def test_a_key_whose_claim_is_refused_tries_another_pod_says_why_and_idles_out(k
 
 def test_a_forged_epoch_moves_no_other_keys_epochs(kube, berth):
     forged = {"key": "mallory", "uid": "none", "epoch": 2**53 - 1}
-    metadata = {
-        "name": "forged",
-        "labels": {"berth.dev/pool": "web"},
-        "annotations": {"berth.dev/claims": json.dumps([forged])},
-    }
+    metadata = {"labels": {"berth.dev/pool": "web"}, "annotations": {"berth.dev/claims": json.dumps([forged])}}
     kube.create(nodeless_keyed_pool(reuse=True, keys={"perInstance": 5}, scaling={"minInstances": 1}))
     berth.controller()
     started(kube, 1)
-    kube.create({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, **UNSCHEDULABLE})
+    kube.create(bare_pod("forged", UNSCHEDULABLE, **metadata))
     kube.create(keyed_resource("web", "eve", idleTimeout="1s"))
     eventually(lambda: phase(kube, "eve"), equals="Released")
     kube.patch("kr", "web.eve", {"spec": {"idleTimeout": "1h"}})
@@ -289,7 +286,7 @@ def test_a_declared_key_that_no_request_can_name_is_refused_with_the_reason(kube
 @pytest.mark.parametrize("edited", ["pool", "resource", "pool, between leaders"])
 def test_lowering_the_idle_timeout_closes_no_key_with_an_open_stream(kube, berth, edited):
     kube.create(rooms_pool(keys={"idleTimeout": "1h", "close": None}))
-    controller, gateway = berth.controller("--leader-elect=false"), berth.gateway()
+    controller, gateway = berth.controller(ALONE), berth.gateway()
     keys = [f"key{n}" for n in range(10)]
     for key in keys:
         assert gateway.get(f"/{kube.namespace}/rooms/{key}/").status == 200
@@ -318,8 +315,7 @@ def test_lowering_the_idle_timeout_closes_no_key_with_an_open_stream(kube, berth
     eventually(lambda: kube.list("kr"), equals=[])
 
 
-def test_hanging_writes_for_one_pools_tasks_hold_up_no_other_pools(kube, berth, cleanup):
-    proxy = cleanup.enter_context(FaultProxy(kube))
+def test_hanging_writes_for_one_pools_tasks_hold_up_no_other_pools(kube, berth, proxy):
     berth.controller(kubeconfig=proxy.kubeconfig)
     with proxy.hold(verb="write", resource="tasks", where=lambda request: request.name.startswith("stuck")) as held:
         for n in range(40):

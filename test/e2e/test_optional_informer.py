@@ -1,15 +1,11 @@
 """An informer of a kind without namespaces, which the account may not be allowed to read."""
 
 from harness import consistently, eventually
-from harness.driver import Driver
-from harness.fault_proxy import FaultProxy
 
 NODES = {"plural": "nodes", "namespace": None, "selector": None, "optional": True}
 
 
-def test_an_optional_kind_tells_its_refusal_quietly_and_can_be_started_again(kube, cleanup):
-    proxy = cleanup.enter_context(FaultProxy(kube))
-    driver = cleanup.enter_context(Driver(kube.namespace, proxy.kubeconfig))
+def test_an_optional_kind_tells_its_refusal_quietly_and_can_be_started_again(kube, proxy, driver):
     for verb in ("list", "watch"):
         with proxy.refuse(403, "Forbidden", f"cannot {verb} nodes", verb=verb) as refusal:
             driver.do("inform", **NODES)
@@ -24,9 +20,7 @@ def test_an_optional_kind_tells_its_refusal_quietly_and_can_be_started_again(kub
     assert set(driver.objects()) == {node["metadata"]["name"] for node in kube.list("nodes")} != set()
 
 
-def test_a_refusal_ends_when_the_right_is_granted(kube, cleanup):
-    proxy = cleanup.enter_context(FaultProxy(kube))
-    driver = cleanup.enter_context(Driver(kube.namespace, proxy.kubeconfig))
+def test_a_refusal_ends_when_the_right_is_granted(proxy, driver):
     with proxy.refuse(403, "Forbidden", "cannot list"):
         driver.do("inform")
         eventually(lambda: driver.do("state")["refusal"], equals="cannot list")

@@ -8,6 +8,7 @@ from harness import (
     SLEEPER,
     UNSCHEDULABLE,
     ApiError,
+    bare_pod,
     condition,
     consistently,
     dig,
@@ -18,13 +19,9 @@ from harness import (
     merged,
     pool,
     shell_template,
+    with_container,
 )
-from harness.fault_proxy import FaultProxy
-from harness.instances import bound, names, nodeless_keyed_pool, set_ready, start_pending, started
-
-
-def with_container(**changes):
-    return merged(SLEEPER, {"spec": {"containers": [SLEEPER["spec"]["containers"][0] | changes]}})
+from harness.instances import add_full_quota, bound, names, nodeless_keyed_pool, set_ready, start_pending, started
 
 
 def test_dead_and_deleted_pods_are_replaced(kube, berth):
@@ -59,9 +56,7 @@ def test_the_template_reaches_the_pod_whole(kube, berth):
 
 
 def quota(kube):
-    spec = {"hard": {"pods": "0"}}
-    kube.create({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "none"}, "spec": spec})
-    eventually(lambda: dig(kube.get("resourcequota", "none"), "status.used"))
+    add_full_quota(kube, "none", "pods", 0)
 
 
 def restricted(kube):
@@ -85,7 +80,7 @@ def dead_webhook(kube):
 
     def refuses():
         try:
-            kube.create({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "trial"}, **SLEEPER}, dry_run=True)
+            kube.create(bare_pod("trial", SLEEPER), dry_run=True)
         except ApiError as error:
             return error.status == 500
         return False
@@ -95,12 +90,22 @@ def dead_webhook(kube):
 
 CAUSES = {
     "webhook": (SLEEPER, dead_webhook, "CreateRefused", "failed calling webhook"),
-    "image": (with_container(image="absent:1", imagePullPolicy="Never"), None, "ErrImageNeverPull", "absent:1"),
-    "crash": (with_container(command=["false"]), None, "CrashLoopBackOff|ContainerExited", "app"),
+    "image": (
+        with_container(SLEEPER, image="absent:1", imagePullPolicy="Never"),
+        None,
+        "ErrImageNeverPull",
+        "absent:1",
+    ),
+    "crash": (with_container(SLEEPER, command=["false"]), None, "CrashLoopBackOff|ContainerExited", "app"),
     "node": (merged(SLEEPER, {"spec": {"nodeSelector": {"no": "such"}}}), None, "Unschedulable", "node affinity"),
     "quota": (SLEEPER, quota, "QuotaExceeded", "exceeded quota: none"),
     "security": (SLEEPER, restricted, "PodSecurityViolation", "allowPrivilegeEscalation"),
-    "typo": (with_container(comand=["true"]), None, "InvalidTemplate", 'unknown field "spec.containers[0].comand"'),
+    "typo": (
+        with_container(SLEEPER, comand=["true"]),
+        None,
+        "InvalidTemplate",
+        'unknown field "spec.containers[0].comand"',
+    ),
 }
 
 
@@ -202,7 +207,7 @@ def test_berth_probes_a_starting_pod_before_the_kubelet_does(kube, berth):
 def test_berths_probe_stops_counting_if_the_kubelet_never_agrees(kube, berth, cleanup):
     listener = cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
     probe = {"tcpSocket": {"port": listener.getsockname()[1]}, "periodSeconds": 1}
-    template = merged(with_container(readinessProbe=probe), {"spec": {"schedulerName": "nobody"}})
+    template = merged(with_container(SLEEPER, readinessProbe=probe), {"spec": {"schedulerName": "nobody"}})
     kube.create(pool(template=template, scaling={"minInstances": 1}))
     berth.controller()
     (pod,) = eventually(lambda: names(kube.list("pods")))
@@ -230,8 +235,7 @@ def test_a_namespace_with_100_active_resources_is_deleted(kube, berth, controlle
     eventually(lambda: not kube.find("namespace", name), timeout=120)
 
 
-def test_one_pools_hanging_creates_do_not_stop_another_from_growing(kube, berth, cleanup):
-    proxy = cleanup.enter_context(FaultProxy(kube))
+def test_one_pools_hanging_creates_do_not_stop_another_from_growing(kube, berth, proxy):
     berth.controller(kubeconfig=proxy.kubeconfig)
     with proxy.hold(verb="create", resource="pods", where=lambda request: b'"slow-' in request.body) as held:
         for n in range(10):

@@ -1,12 +1,10 @@
-"""The binary as a person meets it, and the rule between its folders."""
+"""The binary as a person meets it."""
 
 import json
-import shlex
 import subprocess
 
 import pytest
 
-from harness import ROOT
 from harness.process import BINARY
 
 
@@ -43,25 +41,3 @@ def test_a_taken_port_is_named_in_a_line_of_json(kube, berth):
     )
     (line,) = map(json.loads, done.stderr.splitlines())
     assert (done.returncode, line["error"]) == (1, f"--admin-listen {first.admin_address}: Address already in use")
-
-
-@pytest.mark.parametrize(
-    ("folder", "header", "allowed"),
-    [
-        ("informer", "kube/client.h", True),
-        ("informer", "api/pool.h", False),
-        ("base", "kube/client.h", False),
-        ("api", "kube/client.h", False),
-        ("gateway", "controller/term.h", False),
-        ("controller", "gateway/gateway.h", False),
-    ],
-)
-def test_a_folder_compiles_only_with_the_folders_that_it_may_use(folder, header, allowed):
-    entries = json.loads((ROOT / "build/sanitize/compile_commands.json").read_text())
-    entry = next(entry for entry in entries if f"berth_{folder}.dir" in entry["command"])
-    compiler = shlex.split(entry["command"].partition(" -o ")[0])
-    source = f'#include "{header}"\n'
-    done = subprocess.run(
-        [*compiler, "-fsyntax-only", "-xc", "-"], input=source, text=True, cwd=entry["directory"], capture_output=True
-    )
-    assert (done.returncode == 0) == allowed, done.stderr

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import condition, consistently, dig, eventually, in_parallel, keyed_resource, rooms_pool
+from harness import ALONE, condition, consistently, dig, eventually, in_parallel, keyed_resource, rooms_pool
 from harness.instances import app_log, bound, follow_log, names, nodeless_keyed_pool, phase, started
 
 
@@ -41,7 +41,7 @@ def test_a_key_is_never_bound_anew_under_the_owner_that_the_collector_is_about_t
 @pytest.mark.parametrize("controller_runs", [True, False])
 def test_restored_pods_are_removed_before_their_keys_are_bound_again(kube, berth, controller_runs):
     kube.create(rooms_pool(keys={"perInstance": 1, "closeWindow": "3s"}, scaling={"warm": {"min": 1}}))
-    controller = berth.controller("--leader-elect=false")
+    controller = berth.controller(ALONE)
     kube.create(keyed_resource("rooms", "alice"))
     before = bound(kube, "alice", "rooms")
     eventually(lambda: len(kube.instances("rooms")), equals=2)
@@ -77,7 +77,7 @@ def test_restored_pods_are_removed_before_their_keys_are_bound_again(kube, berth
 @pytest.mark.parametrize("labels", [{"berth.dev/pool": None}, {}], ids=["and its label", "alone"])
 def test_a_pod_that_loses_its_owner_is_left_alone(kube, berth, labels):
     kube.create(nodeless_keyed_pool(scaling={"minInstances": 1}))
-    controller = berth.controller("--leader-elect=false")
+    controller = berth.controller(ALONE)
     (ready,) = started(kube, 1)
     taken_out = {"metadata": {"ownerReferences": None, "labels": labels}}
     kube.patch("pod", ready, taken_out)

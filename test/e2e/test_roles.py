@@ -6,9 +6,9 @@ import subprocess
 import pytest
 import yaml
 
-from harness import ROOT, eventually
+from harness import eventually
+from harness.deployed import MANIFESTS
 
-MANIFESTS = ROOT / "manifests"
 ROLES = ["view", "edit", "admin"]
 pytestmark = pytest.mark.xdist_group("roles")
 

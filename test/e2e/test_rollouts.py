@@ -4,6 +4,7 @@ import itertools
 from datetime import datetime
 
 from harness import (
+    ALONE,
     HTTPD,
     UNSCHEDULABLE,
     condition,
@@ -11,16 +12,14 @@ from harness import (
     dig,
     eventually,
     keyed_resource,
-    merged,
     pool,
     rooms_pool,
+    with_container,
 )
-from harness.instances import bound, names, nodeless_keyed_pool, phase, set_ready, start_pending, started
+from harness.instances import bound, event_reasons, names, nodeless_keyed_pool, phase, set_ready, start_pending, started
 from harness.traffic import steady_traffic
 
-
-def with_image(template, image):
-    return merged(template, {"spec": {"containers": [template["spec"]["containers"][0] | image]}})
+NEXT = with_container(UNSCHEDULABLE, image="busybox:next")
 
 
 def progress(kube, name="web"):
@@ -29,7 +28,7 @@ def progress(kube, name="web"):
 
 def test_a_new_image_replaces_spares_one_by_one_and_waits_for_busy_pods(kube, berth):
     kube.create(nodeless_keyed_pool(scaling={"warm": {"min": 3}}, rollout={"delay": "2s"}))
-    controller = berth.controller("--leader-elect=false")
+    controller = berth.controller(ALONE)
     for n in range(7):
         kube.create(keyed_resource("web", f"old{n}"))
     old = started(kube, 10)
@@ -37,7 +36,7 @@ def test_a_new_image_replaces_spares_one_by_one_and_waits_for_busy_pods(kube, be
     spares = set(old) - {status["instance"] for status in busy.values()}
 
     with kube.watch("pods") as events, steady_traffic(lambda: start_pending(kube), pause=0.2):
-        kube.patch("pool", "web", {"spec": {"template": with_image(UNSCHEDULABLE, {"image": "busybox:next"})}})
+        kube.patch("pool", "web", {"spec": {"template": NEXT}})
         eventually(lambda: dig(kube.get("pool", "web"), "status.rollout.lastStepAt"))
         controller.restart()
         numbers = itertools.count()
@@ -71,7 +70,7 @@ def test_a_revision_that_never_gets_ready_leaves_the_old_one_serving(kube, berth
     gateway = berth.run()
     (old,) = eventually(lambda: names(kube.instances("web", "idle")))
     with steady_traffic(lambda: gateway.get(f"/{kube.namespace}/web/"), pause=0.1) as answers:
-        broken = with_image(HTTPD, {"image": "absent:1", "imagePullPolicy": "Never"})
+        broken = with_container(HTTPD, image="absent:1", imagePullPolicy="Never")
         kube.patch("pool", "web", {"spec": {"template": broken}})
         eventually(lambda: progress(kube), equals="ProgressDeadlineExceeded")
         eventually(lambda: "absent:1" in condition(kube.get("pool", "web"), "Progressing")["message"])
@@ -85,7 +84,7 @@ def test_new_keys_go_to_old_spares_until_a_new_instance_has_been_ready(kube, ber
     kube.create(nodeless_keyed_pool(scaling={"warm": {"min": 2}}))
     berth.controller()
     old = started(kube, 2)
-    kube.patch("pool", "web", {"spec": {"template": with_image(UNSCHEDULABLE, {"image": "busybox:next"})}})
+    kube.patch("pool", "web", {"spec": {"template": NEXT}})
     eventually(lambda: progress(kube), equals="RollingOut")
     kube.create(keyed_resource("web", "alice"))
     assert bound(kube, "alice")["instance"] in old
@@ -116,9 +115,9 @@ def test_busy_deadline_moves_the_keys_of_old_instances(kube, berth):
     kube.create(keyed_resource("web", "alice"))
     (old,) = started(kube, 1)
     before = bound(kube, "alice")
-    kube.patch("pool", "web", {"spec": {"template": with_image(UNSCHEDULABLE, {"image": "busybox:next"})}})
+    kube.patch("pool", "web", {"spec": {"template": NEXT}})
     eventually(lambda: old not in start_pending(kube) and phase(kube, "alice") == "Ready")
     after = bound(kube, "alice")
     assert after["instance"] != old
     assert after["epoch"] > before["epoch"]
-    eventually(lambda: "BusyDeadlinePassed" in {event["reason"] for event in kube.events("web")})
+    eventually(lambda: "BusyDeadlinePassed" in event_reasons(kube, "web"))

@@ -16,7 +16,7 @@ from harness.sandboxes import (
     start_controller,
     start_gateway,
 )
-from harness.work import run_task
+from harness.work import run_task, task
 
 LIMITS = {"resources": {"limits": {"cpu": "1500m", "memory": "0.25Gi"}, "requests": {"cpu": "1m", "memory": "1Mi"}}}
 TWO_CONTAINERS = {"spec": {"containers": [{"name": name, "image": "any"} for name in ("work", "proxy")]}}
@@ -71,14 +71,7 @@ def test_a_sandbox_is_a_key_from_its_create_to_its_kill(api, module_kube):
 
 
 def test_no_task_creates_a_sandbox(api, module_kube):
-    module_kube.create(
-        {
-            "apiVersion": "berth.dev/v1alpha1",
-            "kind": "Task",
-            "metadata": {"name": "lost"},
-            "spec": {"pool": "box", "key": "nobody"},
-        }
-    )
+    module_kube.create(task("lost", pool="box", key="nobody"))
     eventually(lambda: "no such sandbox" in json.dumps(module_kube.get("task", "lost").get("status")))
     assert not module_kube.find("kr", "box.nobody")
 

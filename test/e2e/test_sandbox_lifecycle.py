@@ -4,9 +4,8 @@ import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import UNSCHEDULABLE, condition, consistently, dig, eventually, in_parallel
+from harness import ALONE, UNSCHEDULABLE, condition, consistently, dig, eventually, in_parallel
 from harness.agent import agent_image
-from harness.fault_proxy import FaultProxy
 from harness.sandboxes import resource_of, sandbox_pool, start_controller, start_gateway
 from harness.volumes import claim_of, claims_of, stamp
 
@@ -88,9 +87,8 @@ def test_a_timeout_can_pause_and_a_paused_sandbox_ends_with_its_volume(kube, ber
     eventually(lambda: kube.list("kr"), equals=[])
 
 
-def test_a_dead_leaders_late_adoption_leaves_no_volume_of_an_ended_sandbox(kube, berth, cleanup):
+def test_a_dead_leaders_late_adoption_leaves_no_volume_of_an_ended_sandbox(kube, berth, proxy, cleanup):
     kube.create(sandbox_pool(volume=True))
-    proxy = cleanup.enter_context(FaultProxy(kube))
     dead, api = start_controller(berth, kubeconfig=proxy.kubeconfig), start_gateway(berth)
     executor = cleanup.enter_context(ThreadPoolExecutor())
     late = proxy.hold(verb="patch", resource="persistentvolumeclaims", times=1)
@@ -131,10 +129,9 @@ def test_a_sandbox_that_loses_its_pod_or_app_ends_unless_it_has_a_volume(kube, b
     assert api.run(kept, "cat note") == "mine\n"
 
 
-def test_a_late_gateway_knows_what_another_has_just_answered(kube, berth, cleanup):
+def test_a_late_gateway_knows_what_another_has_just_answered(kube, berth, proxy):
     kube.create(sandbox_pool())
     start_controller(berth)
-    proxy = cleanup.enter_context(FaultProxy(kube))
     prompt, late = start_gateway(berth), start_gateway(berth, kubeconfig=proxy.kubeconfig)
     with proxy.delay_watches(1, resource="keyedresources"):
         box = prompt.create()
@@ -144,10 +141,9 @@ def test_a_late_gateway_knows_what_another_has_just_answered(kube, berth, cleanu
         assert late.on(box, "GET").status == 404
 
 
-def test_lost_answers_of_the_api_server_make_one_sandbox_and_kill_it(kube, berth, cleanup):
+def test_lost_answers_of_the_api_server_make_one_sandbox_and_kill_it(kube, berth, proxy):
     kube.create(sandbox_pool())
     start_controller(berth)
-    proxy = cleanup.enter_context(FaultProxy(kube))
     api = start_gateway(berth, kubeconfig=proxy.kubeconfig)
     proxy.lose_answers(verb="create", resource="keyedresources", times=1)
     proxy.lose_answers(verb="patch", resource="keyedresources", times=1)
@@ -160,7 +156,7 @@ def test_lost_answers_of_the_api_server_make_one_sandbox_and_kill_it(kube, berth
 def test_a_create_that_gets_no_pod_says_why_and_leaves_nothing(kube, berth):
     gateway = {"auth": {"mode": "None"}, "key": {"from": "Path"}, "holdTimeout": "2s"}
     kube.create(sandbox_pool(template=UNSCHEDULABLE, port=8080, gateway=gateway, keys={"maxPending": 1}))
-    controller, api = berth.controller("--leader-elect=false"), start_gateway(berth)
+    controller, api = berth.controller(ALONE), start_gateway(berth)
     answer = api.control("POST", "/sandboxes", {"templateID": "box"})
     assert answer.status == 504 and "--agent-image" in answer.text and not kube.list("pods")
     eventually(lambda: kube.list("kr"), equals=[])
@@ -197,17 +193,15 @@ def test_spares_are_replaced_when_a_pool_becomes_a_template_and_when_the_secret_
     assert api.run(api.create(), "echo works") == "works\n"
 
 
-def test_a_controller_that_may_not_read_the_secret_says_so(kube, berth, cleanup):
+def test_a_controller_that_may_not_read_the_secret_says_so(kube, berth, proxy):
     kube.create(sandbox_pool(scaling={"warm": {"min": 1}}))
-    proxy = cleanup.enter_context(FaultProxy(kube))
     proxy.refuse(403, message="no secrets for you", resource="secrets")
     start_controller(berth, kubeconfig=proxy.kubeconfig)
     eventually(lambda: "no secrets for you" in condition(kube.get("pool", "box")).get("message", ""))
 
 
-def test_a_controller_that_may_not_create_the_secret_says_so_and_recovers(kube, berth, cleanup):
+def test_a_controller_that_may_not_create_the_secret_says_so_and_recovers(kube, berth, proxy):
     kube.create(sandbox_pool(scaling={"warm": {"min": 1}}))
-    proxy = cleanup.enter_context(FaultProxy(kube))
     with proxy.refuse(403, resource="secrets", verb="create"):
         start_controller(berth, kubeconfig=proxy.kubeconfig)
         eventually(lambda: condition(kube.get("pool", "box")).get("reason"), equals="SandboxSecretUnusable")

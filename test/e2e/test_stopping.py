@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import websockets
 
-from harness import UNSCHEDULABLE, condition, eventually, in_parallel, merged, rooms_pool
-from harness.instances import app_log, claims, event_reasons, evict, follow_log, nodeless_keyed_pool
+from harness import ALONE, UNSCHEDULABLE, condition, eventually, in_parallel, merged, rooms_pool
+from harness.instances import app_log, ask_room, claims, event_reasons, evict, follow_log, nodeless_keyed_pool
 from harness.work import HANDLERS, finished, task
 
 KEYS = [f"key{n}" for n in range(20)]
@@ -21,18 +21,16 @@ CLOSES = {
 }
 
 
-def ask(gateway, kube, key, rest=""):
-    return gateway.get(f"/{kube.namespace}/rooms/{key}/{rest}")
-
-
 @pytest.mark.parametrize("transport", CLOSES)
 @pytest.mark.parametrize("ending", ["eviction", "pool deletion"])
 def test_every_key_is_closed_before_an_app_that_exits_on_sigterm_gets_it(kube, berth, transport, ending):
     # How many execs fit into the default window depends on how busy the machine is.
     window = "90s" if transport == "exec" else None
     kube.create(rooms_pool(keys={"close": CLOSES[transport], "closeWindow": window}, scaling={"maxInstances": 1}))
-    controller, gateway = berth.controller("--leader-elect=false"), berth.gateway()
-    (pod,) = {answer.headers["Berth-Instance"] for answer in in_parallel(lambda key: ask(gateway, kube, key), KEYS)}
+    controller, gateway = berth.controller(ALONE), berth.gateway()
+    (pod,) = {
+        answer.headers["Berth-Instance"] for answer in in_parallel(lambda key: ask_room(gateway, kube, key), KEYS)
+    }
     log = follow_log(kube, pod)
     # The kubelet gets a head start. Otherwise a quick `close` could beat SIGTERM by luck.
     controller.pause()
@@ -49,7 +47,7 @@ def test_every_key_is_closed_before_an_app_that_exits_on_sigterm_gets_it(kube, b
     kube.delete("pod", pod, grace=1)
     closed = [line["key"] for line in log(event="end", call="close", status=200)]
     assert sorted(closed + [line["saved"] for line in log() if "saved" in line]) == sorted(KEYS)
-    assert ask(gateway, kube, KEYS[0]).status == (200 if ending == "eviction" else 404)
+    assert ask_room(gateway, kube, KEYS[0]).status == (200 if ending == "eviction" else 404)
 
 
 def test_an_open_request_outlasts_an_eviction_and_new_ones_wait_for_the_next_pod(kube, berth):
@@ -57,14 +55,14 @@ def test_an_open_request_outlasts_an_eviction_and_new_ones_wait_for_the_next_pod
     kube.create(rooms_pool(container=finishes_requests, keys={"close": None}))
     berth.controller()
     gateway = berth.gateway()
-    pod = ask(gateway, kube, "alice").headers["Berth-Instance"]
+    pod = ask_room(gateway, kube, "alice").headers["Berth-Instance"]
     with ThreadPoolExecutor() as threads:
         slow = threads.submit(gateway.post, f"/{kube.namespace}/rooms/alice/echo?delay=6000", "work")
         streamed = threads.submit(gateway.post, f"/{kube.namespace}/rooms/alice/stream?n=70&every=100")
         eventually(lambda: all(app_log(kube, pod, event="begin", path=path) for path in ("/echo", "/stream")))
         evict(kube, pod)
         eventually(lambda: condition(kube.get("kr", "rooms.alice"))["reason"], equals="InstanceLeaving")
-        later = ask(gateway, kube, "alice")
+        later = ask_room(gateway, kube, "alice")
     assert (slow.result().status, slow.result().text) == (200, "work")
     assert streamed.result().status == 200
     assert later.status == 200 and later.headers["Berth-Instance"] != pod
@@ -73,13 +71,15 @@ def test_an_open_request_outlasts_an_eviction_and_new_ones_wait_for_the_next_pod
 def test_close_follows_a_keys_own_requests_and_tasks_and_waits_for_no_other_key(kube, berth):
     kube.create(rooms_pool(keys={"closeWindow": "16s"}, tasks={"handlers": HANDLERS}))
     gateway = berth.run()
-    (pod,) = {ask(gateway, kube, key).headers["Berth-Instance"] for key in ("quiet", "asking", "working", "endless")}
+    (pod,) = {
+        ask_room(gateway, kube, key).headers["Berth-Instance"] for key in ("quiet", "asking", "working", "endless")
+    }
     log = follow_log(kube, pod)
     kube.create(task("job", pool="rooms", key="working", payload="?delay=5000"))
     eventually(lambda: app_log(kube, pod, event="begin", call="task"))
     with ThreadPoolExecutor() as threads:
-        asking = threads.submit(ask, gateway, kube, "asking", "?delay=4000")
-        endless = threads.submit(ask, gateway, kube, "endless", "?hang=1")
+        asking = threads.submit(ask_room, gateway, kube, "asking", "?delay=4000")
+        endless = threads.submit(ask_room, gateway, kube, "endless", "?hang=1")
         eventually(lambda: len([line for line in app_log(kube, pod, call="request") if line.get("query")]), equals=2)
         evict(kube, pod)
     assert (asking.result().status, endless.result().status, finished(kube, "job")["phase"]) == (200, 502, "Succeeded")
@@ -105,13 +105,13 @@ def test_a_websocket_gets_a_close_frame_at_the_busy_deadline(kube, berth):
 
     code, pod = asyncio.run(chat())
     assert code == 1012
-    assert ask(gateway, kube, "lobby").headers["Berth-Instance"] != pod
+    assert ask_room(gateway, kube, "lobby").headers["Berth-Instance"] != pod
 
 
 def test_deleting_a_pool_in_the_foreground_waits_for_its_pods_and_a_new_leader_still_closes(kube, berth):
     kube.create(rooms_pool(keys={"closeWindow": "15s"}))
-    controller, gateway = berth.controller("--leader-elect=false"), berth.gateway()
-    pod = ask(gateway, kube, "alice").headers["Berth-Instance"]
+    controller, gateway = berth.controller(ALONE), berth.gateway()
+    pod = ask_room(gateway, kube, "alice").headers["Berth-Instance"]
     log = follow_log(kube, pod)
     controller.kill()
     kube.kubectl("delete", "pool/rooms", "--cascade=foreground", "--wait=false")

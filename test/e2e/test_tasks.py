@@ -7,7 +7,6 @@ import time
 import pytest
 
 from harness import condition, consistently, dig, eventually, in_parallel, keyed_resource, resource_name, rooms_pool
-from harness.fault_proxy import FaultProxy
 from harness.work import HANDLERS, finished, journal, ready_pods, run_task, status_of, task, worker_pool
 
 AWKWARD = "-n 'a' \"b\" $(touch /dev/shm/spliced) `id` $HOME \\ %41 a/../b * ключ 鍵 🗝"
@@ -22,14 +21,8 @@ MORE_HANDLERS = [
 
 
 @pytest.fixture(scope="module")
-def proxy(module_kube):
-    with FaultProxy(module_kube) as started:
-        yield started
-
-
-@pytest.fixture(scope="module")
-def controller(proxy, module_berth):
-    return module_berth.controller(kubeconfig=proxy.kubeconfig)
+def controller(module_proxy, module_berth):
+    return module_berth.controller(kubeconfig=module_proxy.kubeconfig)
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +55,7 @@ def cancel(kube, name):
     kube.patch("btask", name, {"spec": {"cancel": True}})
 
 
-def test_a_task_takes_three_writes_and_kubectl_can_wait_for_it(kube, pods, proxy):
+def test_a_task_takes_three_writes_and_kubectl_can_wait_for_it(kube, pods, module_proxy):
     kube.create(task("plain", payload="hello"))
     kube.kubectl("wait", "--for=condition=Complete", "btask/plain", "--timeout=60s")
     status = status_of(kube, "plain")
@@ -70,7 +63,7 @@ def test_a_task_takes_three_writes_and_kubectl_can_wait_for_it(kube, pods, proxy
     expected = {"phase": "Succeeded", "result": "hello", "attempts": 1, "httpStatus": 200, "instance": pod["name"]}
     assert expected.items() <= status.items() and status["startedAt"] <= status["finishedAt"]
     eventually(lambda: kube.get("btask", "plain")["metadata"]["annotations"]["berth.dev/outcome"])
-    requests = [(request.verb, request.subresource) for request in proxy.seen(resource="tasks", name="plain")]
+    requests = [(request.verb, request.subresource) for request in module_proxy.seen(resource="tasks", name="plain")]
     assert requests == [("patch", "status"), ("patch", "status"), ("patch", "")]
     [call] = journal(kube, pods, event="begin", task="plain")
     assert (call["call"], call["attempt"], call["uid"]) == ("task", 1, pod["uid"])
@@ -81,7 +74,7 @@ def test_a_task_takes_three_writes_and_kubectl_can_wait_for_it(kube, pods, proxy
     assert row[:5] == ["plain", "workers", "Succeeded", "1", pod["name"]]
 
 
-def test_tasks_back_to_back_share_a_slot_which_is_then_given_back(kube, pods, proxy):
+def test_tasks_back_to_back_share_a_slot_which_is_then_given_back(kube, pods, module_proxy):
     began = time.monotonic()
     block(kube, "gate", pods, pool="single")
     for number in range(20):
@@ -89,7 +82,7 @@ def test_tasks_back_to_back_share_a_slot_which_is_then_given_back(kube, pods, pr
     cancel(kube, "gate")
     assert finished(kube, "next-19")["phase"] == "Succeeded"
     eventually(lambda: kube.instances("single", "idle"))
-    assert len(proxy.seen(began, verb="write", resource="pods", name=pods[1]["metadata"]["name"])) <= 4
+    assert len(module_proxy.seen(began, verb="write", resource="pods", name=pods[1]["metadata"]["name"])) <= 4
 
 
 def test_an_exec_reports_its_streams_and_code(kube):
@@ -184,10 +177,10 @@ def test_execs_leave_no_files_or_processes(kube, pods):
     eventually(lambda: len(processes(kube, pod)), equals=len(["the heading", "rooms", "ps"]))
 
 
-def test_an_exec_whose_connection_breaks_is_found_again(kube, pods, proxy):
+def test_an_exec_whose_connection_breaks_is_found_again(kube, pods, module_proxy):
     kube.create(task("severed", handler="sh", args=["until [ -e /dev/shm/mend ]; do sleep 0.07; done; echo whole"]))
     eventually(lambda: "sleep 0.07" in processes(kube, pods[0]["metadata"]["name"]))
-    proxy.drop_connections()
+    module_proxy.drop_connections()
     shell(kube, "mend", "touch /dev/shm/mend")
     assert {"result": "whole\n", "attempts": 1}.items() <= finished(kube, "severed").items()
 
@@ -275,14 +268,14 @@ def test_priority_goes_first_and_500_tasks_do_not_hold_back_anothers_one(kube, p
     eventually(lambda: controller.metric("berth_tasks"), equals=0)
 
 
-def test_a_take_whose_answer_is_lost_still_runs_once(kube, pods, proxy):
-    with proxy.lose_answers(verb="patch", resource="tasks/status", name="unsure", times=1) as lost:
+def test_a_take_whose_answer_is_lost_still_runs_once(kube, pods, module_proxy):
+    with module_proxy.lose_answers(verb="patch", resource="tasks/status", name="unsure", times=1) as lost:
         assert run_task(kube, "unsure")["phase"] == "Succeeded"
     assert lost.hits == 1 and len(journal(kube, pods, event="begin", task="unsure")) == 1
 
 
-def test_a_refused_take_calls_nothing_and_blocks_nobody(kube, pods, proxy):
-    with proxy.refuse(403, "Forbidden", verb="patch", resource="tasks/status", name="barred") as refusal:
+def test_a_refused_take_calls_nothing_and_blocks_nobody(kube, pods, module_proxy):
+    with module_proxy.refuse(403, "Forbidden", verb="patch", resource="tasks/status", name="barred") as refusal:
         kube.create(task("barred", pool="single"))
         eventually(lambda: refusal.hits)
         assert run_task(kube, "behind", pool="single")["phase"] == "Succeeded"

@@ -4,12 +4,9 @@ import collections
 import signal
 import time
 
-from harness import condition, consistently, dig, eventually, in_parallel, keyed_resource, rooms_pool
-from harness.fault_proxy import FaultProxy
+from harness import ALONE, condition, consistently, dig, eventually, in_parallel, keyed_resource, rooms_pool
 from harness.instances import bound, nodeless_keyed_pool, set_ready, started
 from harness.work import HANDLERS, cycle_job, finished, journal, ready_pods, run_task, status_of, task, worker_pool
-
-ALONE = "--leader-elect=false"
 
 
 def waiting_exec(name, **spec):
@@ -17,8 +14,7 @@ def waiting_exec(name, **spec):
     return task(name, handler="sh", args=[script], **spec)
 
 
-def test_1000_tasks_over_two_pools_run_at_most_once_although_the_leader_dies_twice(kube, berth, cleanup):
-    proxy = cleanup.enter_context(FaultProxy(kube))
+def test_1000_tasks_over_two_pools_run_at_most_once_although_the_leader_dies_twice(kube, berth, proxy):
     for name in ("east", "west"):
         kube.create(worker_pool(name, slots=25, tasks={"queues": [{"name": "work"}]}))
     controller = berth.controller(ALONE, kubeconfig=proxy.kubeconfig)
@@ -135,8 +131,7 @@ def test_a_restarted_container_loses_its_tasks_and_retries_run_again(kube, berth
     assert dig(kube.get("pod", pod["metadata"]["name"]), "status.containerStatuses.0.restartCount") == 1
 
 
-def test_a_leader_that_loses_its_lease_stops_calling_and_picks_its_work_up_again(kube, berth, cleanup):
-    proxy = cleanup.enter_context(FaultProxy(kube))
+def test_a_leader_that_loses_its_lease_stops_calling_and_picks_its_work_up_again(kube, berth, proxy):
     # Each key has been idle for longer than this, by its record, when the next term begins.
     kube.create(rooms_pool(gateway=None, keys={"idleTimeout": "4s"}, tasks={"handlers": HANDLERS}))
     controller = berth.controller(kubeconfig=proxy.kubeconfig)

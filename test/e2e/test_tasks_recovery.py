@@ -6,11 +6,8 @@ import time
 
 import pytest
 
-from harness import condition, consistently, dig, eventually, rooms_pool
-from harness.fault_proxy import FaultProxy
+from harness import ALONE, condition, consistently, dig, eventually, rooms_pool
 from harness.work import HANDLERS, finished, journal, ready_pods, run_task, status_of, task, worker_pool
-
-ALONE = "--leader-elect=false"
 
 
 def noted(kube, pod):
@@ -25,7 +22,7 @@ def sleepers(kube, pod):
 def test_notes_that_land_after_the_leader_has_looked_are_cleared(kube, berth):
     kube.create(worker_pool(slots=3))
     berth.controller(ALONE)
-    pod = eventually(lambda: ready_pods(kube))[0]["metadata"]["name"]
+    pod = ready_pods(kube)[0]["metadata"]["name"]
     notes = json.dumps([{"task": "gone", "uid": "1", "handler": "sh", "attempt": 1}])
     late = {"labels": {"berth.dev/has-attempts": "true"}, "annotations": {"berth.dev/attempts": notes}}
     kube.patch("pod", pod, {"metadata": late})
@@ -34,8 +31,7 @@ def test_notes_that_land_after_the_leader_has_looked_are_cleared(kube, berth):
 
 
 @pytest.mark.parametrize(("keyed", "ending"), [(False, "kill"), (True, "kill"), (False, "stop")])
-def test_the_next_leader_stops_deleted_tasks_before_it_gives_their_slots_out(kube, berth, cleanup, keyed, ending):
-    proxy = cleanup.enter_context(FaultProxy(kube))
+def test_the_next_leader_stops_deleted_tasks_before_it_gives_their_slots_out(kube, berth, proxy, keyed, ending):
     tasks = {"handlers": HANDLERS, "perInstance": 3}
     kube.create(rooms_pool("workers", gateway=None, tasks=tasks) if keyed else worker_pool(slots=3))
     key = {"key": "ключ"} if keyed else {}
@@ -72,8 +68,7 @@ def test_the_next_leader_stops_deleted_tasks_before_it_gives_their_slots_out(kub
     assert noted(kube, pod) == []
 
 
-def test_notes_that_are_slow_to_read_hold_back_only_their_own_pool(kube, berth, cleanup):
-    proxy = cleanup.enter_context(FaultProxy(kube))
+def test_notes_that_are_slow_to_read_hold_back_only_their_own_pool(kube, berth, proxy):
     kube.create(worker_pool())
     kube.create(worker_pool("other"))
     controller = berth.controller(ALONE, kubeconfig=proxy.kubeconfig)

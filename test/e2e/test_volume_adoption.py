@@ -4,13 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import condition, consistently, dig, eventually, in_parallel, keyed_resource
-from harness.fault_proxy import FaultProxy
+from harness import ALONE, condition, consistently, dig, eventually, in_parallel, keyed_resource
 from harness.instances import bound, names
 from harness.volumes import claim_of, claims_of, key_labels, new_claim, put_to_sleep, shell, spare_claims, volume_pool
 from harness.webhook import ALLOW, Webhook, deny
 
-ALONE = "--leader-elect=false"
 CLAIMS = "persistentvolumeclaims"
 
 
@@ -40,9 +38,8 @@ STEPS = {
 
 
 @pytest.mark.parametrize("step", STEPS)
-def test_kill_9_before_and_after_each_write_of_a_first_visit_leaves_one_claim(kube, berth, cleanup, step):
+def test_kill_9_before_and_after_each_write_of_a_first_visit_leaves_one_claim(kube, berth, proxy, step):
     kube.create(volume_pool())
-    proxy = cleanup.enter_context(FaultProxy(kube))
     gateway = berth.gateway()
     with ThreadPoolExecutor() as executor:
         answer = executor.submit(shell, gateway, kube, "alice", "echo kept >note")
@@ -62,9 +59,8 @@ def test_kill_9_before_and_after_each_write_of_a_first_visit_leaves_one_claim(ku
 
 
 @pytest.mark.parametrize("pod_goes", [False, True], ids=["its resource goes", "its pod goes"])
-def test_a_dead_leaders_late_adoption_gives_no_key_a_second_claim(kube, berth, cleanup, pod_goes):
+def test_a_dead_leaders_late_adoption_gives_no_key_a_second_claim(kube, berth, proxy, pod_goes):
     kube.create(volume_pool(scaling={"warm": {"min": 2}}))
-    proxy = cleanup.enter_context(FaultProxy(kube))
     dead = berth.controller(ALONE, kubeconfig=proxy.kubeconfig)
     eventually(lambda: len(kube.instances("web", "idle")), equals=2)
     with proxy.hold(verb="patch", resource=CLAIMS, times=1) as late:
@@ -86,9 +82,8 @@ def test_a_dead_leaders_late_adoption_gives_no_key_a_second_claim(kube, berth, c
     assert_tidy(kube, ["alice"])
 
 
-def test_a_claim_that_a_late_watch_has_not_shown_is_still_the_keys(kube, berth, cleanup):
+def test_a_claim_that_a_late_watch_has_not_shown_is_still_the_keys(kube, berth, proxy):
     kube.create(volume_pool(scaling={"warm": {"min": 1}}))
-    proxy = cleanup.enter_context(FaultProxy(kube))
     berth.controller(kubeconfig=proxy.kubeconfig)
     gateway = berth.gateway()
     eventually(lambda: kube.instances("web", "idle"))
@@ -100,9 +95,8 @@ def test_a_claim_that_a_late_watch_has_not_shown_is_still_the_keys(kube, berth, 
     assert_tidy(kube, ["alice"])
 
 
-def test_a_leader_that_dies_with_a_late_watch_starts_no_key_on_an_empty_claim(kube, berth, cleanup):
+def test_a_leader_that_dies_with_a_late_watch_starts_no_key_on_an_empty_claim(kube, berth, proxy):
     kube.create(volume_pool(scaling={"warm": {"min": 1}}))
-    proxy = cleanup.enter_context(FaultProxy(kube))
     dead = berth.controller(ALONE, kubeconfig=proxy.kubeconfig)
     (spare,) = eventually(lambda: names(kube.instances("web", "idle")))
     proxy.delay_watches(60, resource=CLAIMS)
@@ -116,9 +110,8 @@ def test_a_leader_that_dies_with_a_late_watch_starts_no_key_on_an_empty_claim(ku
     assert bound(kube, "alice")["volume"] == "restored"
 
 
-def test_a_claim_that_has_gone_to_another_key_unseen_is_not_mounted(kube, berth, cleanup):
+def test_a_claim_that_has_gone_to_another_key_unseen_is_not_mounted(kube, berth, proxy):
     kube.create(volume_pool(scaling={"warm": {"min": 1}}))
-    proxy = cleanup.enter_context(FaultProxy(kube))
     berth.controller(kubeconfig=proxy.kubeconfig)
     gateway = berth.gateway()
     shell(gateway, kube, "alice", "touch secret")
@@ -130,10 +123,9 @@ def test_a_claim_that_has_gone_to_another_key_unseen_is_not_mounted(kube, berth,
     assert shell(gateway, kube, "bob", "ls") == "secret"
 
 
-def test_racing_gateways_late_watches_and_lost_answers_give_each_key_one_claim(kube, berth, cleanup):
+def test_racing_gateways_late_watches_and_lost_answers_give_each_key_one_claim(kube, berth, proxy):
     keys = [f"key{n}" for n in range(5)]
     kube.create(volume_pool(scaling={"warm": {"min": 2}}))
-    proxy = cleanup.enter_context(FaultProxy(kube))
     berth.controller(kubeconfig=proxy.kubeconfig)
     gateways = [berth.gateway(), berth.gateway()]
     proxy.delay_watches(0.7, resource=CLAIMS)
@@ -146,10 +138,9 @@ def test_racing_gateways_late_watches_and_lost_answers_give_each_key_one_claim(k
     assert_tidy(kube, keys)
 
 
-def test_a_wake_whose_pod_create_commits_late_starts_no_second_pod(kube, berth, cleanup):
+def test_a_wake_whose_pod_create_commits_late_starts_no_second_pod(kube, berth, proxy):
     kube.create(new_claim("disk", key_labels("alice")))
     kube.create(volume_pool())
-    proxy = cleanup.enter_context(FaultProxy(kube))
     dead = berth.controller(ALONE, kubeconfig=proxy.kubeconfig)
     with proxy.hold(verb="create", resource="pods", times=1) as late:
         kube.create(keyed_resource("web", "alice"))

@@ -4,9 +4,8 @@ import shutil
 
 import pytest
 
-from harness import condition, dig, eventually, keyed_resource, merged, shell_template
-from harness.fault_proxy import FaultProxy
-from harness.instances import bound, names
+from harness import SLEEPER, bare_pod, condition, dig, eventually, keyed_resource, merged
+from harness.instances import add_full_quota, bound, names
 from harness.volumes import CLAIM, claim_of, claims_of, key_labels, new_claim, send, shell, spare_claims, volume_pool
 
 
@@ -99,9 +98,7 @@ def test_a_claim_that_cannot_be_used_shows_its_cause(kube, berth, cleanup, fault
 
 def test_a_quota_on_claims_stops_new_keys_and_no_other(kube, berth):
     bound_claim(kube, "disk", "alice")
-    quota = {"metadata": {"name": "disks"}, "spec": {"hard": {"persistentvolumeclaims": "1"}}}
-    kube.create({"apiVersion": "v1", "kind": "ResourceQuota", **quota})
-    eventually(lambda: dig(kube.get("quota", "disks"), "status.used.persistentvolumeclaims"), equals="1")
+    add_full_quota(kube, "disks", "persistentvolumeclaims", 1)
     kube.create(volume_pool(scaling={"maxInstances": 2}, gateway={"holdTimeout": "2s"}))
     gateway = berth.run()
     for key in ("bob", "cy"):
@@ -118,10 +115,7 @@ def test_a_quota_on_claims_stops_new_keys_and_no_other(kube, berth):
 
 def test_a_wake_that_a_quota_on_pods_refuses_says_so_and_recovers(kube, berth):
     bound_claim(kube, "disk", "alice")
-    kube.create(
-        {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "q"}, "spec": {"hard": {"pods": "0"}}}
-    )
-    eventually(lambda: dig(kube.get("quota", "q"), "status.used.pods"))
+    add_full_quota(kube, "q", "pods", 0)
     kube.create(volume_pool())
     berth.controller()
     kube.create(keyed_resource("web", "alice"))
@@ -134,23 +128,15 @@ def test_a_wake_whose_pod_name_is_taken_says_so_and_recovers(kube, berth):
     kube.create(volume_pool(scaling={"warm": {"min": 1}}))
     berth.controller()
     bound_claim(kube, "web-home", "alice")
-    kube.create(
-        {
-            "apiVersion": "v1",
-            "kind": "Pod",
-            "metadata": {"name": "web-home"},
-            "spec": shell_template("sleep 600")["spec"],
-        }
-    )
+    kube.create(bare_pod("web-home", SLEEPER))
     kube.create(keyed_resource("web", "alice"))
     eventually(lambda: "exists" in condition(kube.get("kr", "web.alice"))["message"])
     kube.delete("pod", "web-home")
     assert bound(kube, "alice")["volume"] == "web-home"
 
 
-def test_a_controller_that_may_not_see_claims_starts_no_key(kube, berth, cleanup):
+def test_a_controller_that_may_not_see_claims_starts_no_key(kube, berth, proxy):
     kube.create(volume_pool(scaling={"warm": {"min": 1}}))
-    proxy = cleanup.enter_context(FaultProxy(kube))
     proxy.refuse(403, "Forbidden", resource="persistentvolumeclaims")
     gateway = berth.run(kubeconfig=proxy.kubeconfig)
     answer = send(gateway, kube, "alice", "true")

@@ -4,7 +4,6 @@ import time
 from datetime import datetime
 
 from harness import condition, consistently, dig, eventually, keyed_resource
-from harness.fault_proxy import FaultProxy
 from harness.instances import bound, event_reasons
 from harness.volumes import claim_of, claims_of, key_labels, new_claim, put_to_sleep, shell, stamp, volume_pool
 from harness.work import task
@@ -62,12 +61,11 @@ def test_a_key_that_waits_to_wake_keeps_its_claim(kube, berth):
     assert stays(kube, "alice") and not stamp(kube.get("pvc", "alice"))
 
 
-def test_a_key_that_only_a_task_waits_for_keeps_its_claim(kube, berth, cleanup):
+def test_a_key_that_only_a_task_waits_for_keeps_its_claim(kube, berth, proxy):
     closed_long_ago(kube, "alice")
     closed_long_ago(kube, "bob")
     kube.create(retaining("1h", tasks={"handlers": [{"name": "run", "exec": {"command": ["true"]}}]}))
     kube.create(task("job", pool="web", key="alice", handler="run"))
-    proxy = cleanup.enter_context(FaultProxy(kube))
     with proxy.fail(503, verb="create", resource="keyedresources"):
         berth.controller(kubeconfig=proxy.kubeconfig)
         eventually(lambda: not claims_of(kube, "bob"))
@@ -87,10 +85,9 @@ def test_the_time_starts_again_for_a_claim_that_is_imported_again_or_for_another
     assert stays(kube, "alice") and stays(kube, "bob")
 
 
-def test_a_wake_that_a_late_watch_has_not_shown_keeps_its_claim(kube, berth, cleanup):
+def test_a_wake_that_a_late_watch_has_not_shown_keeps_its_claim(kube, berth, proxy):
     closed_long_ago(kube, "alice")
     kube.create(volume_pool())
-    proxy = cleanup.enter_context(FaultProxy(kube))
     berth.controller(kubeconfig=proxy.kubeconfig)
     eventually(lambda: condition(kube.get("pool", "web")))
     with proxy.delay_watches(5, resource="keyedresources"):
@@ -100,10 +97,9 @@ def test_a_wake_that_a_late_watch_has_not_shown_keeps_its_claim(kube, berth, cle
     assert not proxy.seen(verb="delete", resource=CLAIMS)
 
 
-def test_a_delete_that_arrives_after_the_wake_fails(kube, berth, cleanup):
+def test_a_delete_that_arrives_after_the_wake_fails(kube, berth, proxy):
     closed_long_ago(kube, "alice")
     kube.create(retaining("1h"))
-    proxy = cleanup.enter_context(FaultProxy(kube))
     with proxy.hold(verb="delete", resource=CLAIMS) as late:
         berth.controller(kubeconfig=proxy.kubeconfig)
         eventually(lambda: late.hits)

@@ -4,8 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import ApiError, condition, consistently, dig, eventually, in_parallel, keyed_resource, merged
-from harness.fault_proxy import FaultProxy
+from harness import ApiError, bare_pod, condition, consistently, dig, eventually, in_parallel, keyed_resource, merged
 from harness.instances import bound, names
 from harness.volumes import (
     CLAIM,
@@ -26,9 +25,8 @@ from harness.volumes import (
 WARM = {"warm": {"min": 1}}
 
 
-def test_a_first_visit_is_warm_and_the_next_finds_its_files(kube, berth, cleanup):
+def test_a_first_visit_is_warm_and_the_next_finds_its_files(kube, berth, proxy):
     kube.create(volume_pool(keys={"idleTimeout": "3s"}, scaling=WARM))
-    proxy = cleanup.enter_context(FaultProxy(kube))
     gateway = berth.run(kubeconfig=proxy.kubeconfig)
     (spare,) = eventually(lambda: names(kube.instances("web", "idle")))
 
@@ -68,10 +66,9 @@ def test_a_request_that_races_the_close_sees_what_the_app_wrote_on_sigterm(kube,
     assert count_runs(shell(gateway, kube, "alice", "cat .runs")) == 2
 
 
-def test_construct_runs_after_the_adoption_and_again_on_each_wake(kube, berth, cleanup):
+def test_construct_runs_after_the_adoption_and_again_on_each_wake(kube, berth, proxy):
     construct = {"exec": {"command": ["sh", "-c", "echo $BERTH_EPOCH >>/data/epochs"]}}
     kube.create(volume_pool(keys={"construct": construct}, scaling=WARM))
-    proxy = cleanup.enter_context(FaultProxy(kube))
     gateway = berth.run(kubeconfig=proxy.kubeconfig)
     with proxy.delay_writes(2, verb="patch", resource="persistentvolumeclaims", times=1) as adoption:
         first = send(gateway, kube, "alice", "true").headers["Berth-Epoch"]
@@ -106,13 +103,9 @@ def test_the_data_outlives_the_resource_the_pool_and_berth(kube, berth):
 
 def test_a_claim_that_is_labelled_by_hand_is_used(kube, berth):
     kube.create(new_claim("imported.from.elsewhere", {}))
-    writer = merged(
-        disk_template(command=["sh", "-c", "echo imported >/data/note"]), {"kind": "Pod", "apiVersion": "v1"}
-    )
+    writer = bare_pod("import", disk_template(command=["sh", "-c", "echo imported >/data/note"]))
     source = {"name": "data", "persistentVolumeClaim": {"claimName": "imported.from.elsewhere"}}
-    kube.create(
-        merged(writer, {"metadata": {"name": "import"}, "spec": {"volumes": [source], "restartPolicy": "Never"}})
-    )
+    kube.create(merged(writer, {"spec": {"volumes": [source], "restartPolicy": "Never"}}))
     kube.create(volume_pool(scaling=WARM))
     gateway = berth.run()
     eventually(lambda: dig(kube.get("pod", "import"), "status.phase"), equals="Succeeded")
@@ -204,10 +197,9 @@ def test_a_pool_that_gains_volumes_gives_no_key_a_spare_without_one(kube, berth)
     assert [bound(kube, key)["volume"] for key in ("alice", "bob")] == ["waiting", claim_of(kube, "bob")]
 
 
-def test_sleeping_keys_cost_no_traffic(kube, berth, cleanup):
+def test_sleeping_keys_cost_no_traffic(kube, berth, proxy):
     in_parallel(lambda n: kube.create(new_claim(f"c{n}", key_labels(f"k{n}"), storageClassName="")), range(50), 8)
     kube.create(volume_pool(keys={"volume": {"retainFor": "1h"}}))
-    proxy = cleanup.enter_context(FaultProxy(kube))
     berth.controller(kubeconfig=proxy.kubeconfig)
     eventually(lambda: all(map(stamp, kube.list("pvc"))))
     consistently(lambda: len(proxy.seen(verb="write", resource="persistentvolumeclaims", status=200)), equals=50)

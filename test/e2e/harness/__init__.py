@@ -15,7 +15,7 @@ A test:
 Fixtures (conftest.py):
 
     namespace, kube, berth      a fresh namespace, a Kube bound to it, and a Launcher for it
-    module_namespace, ...       the same three for a whole module, whose tests then run on one worker
+    module_kube, module_berth   the same for a whole module, whose tests then run on one worker; module_proxy too
     cluster                     the shared Cluster. Never stop its API server or compact it
     private_cluster             a function: private_cluster(etcd_progress="100ms") starts a Cluster without a node
     two_nodes                   a module's own Cluster with the nodes `node` and `node2`, to drain or cut off. The
@@ -25,6 +25,7 @@ Fixtures (conftest.py):
     proxy                       a FaultProxy in front of the API server. A rule that no request hits fails the test
     driver                      a Driver behind that proxy
     stage                       a Stage: apps inside the test, for testing a gateway alone
+    ask                         a function: ask(path) sends a request to the module's `gateway`, and gives its Peer
     cleanup                     an ExitStack that is closed after the test
 
 Modules:
@@ -32,7 +33,7 @@ Modules:
     kube      Kube: create, get, find, list, patch, replace, delete, apply, watch, events, logs, exec, kubectl
     process   Launcher: controller(), gateway(), run(). Berth: get(), post(), metric(), log, signals, restart()
     web       request(), Response, free_port(), in_parallel()
-    pools     pool(), keyed_pool(), rooms_pool(), keyed_resource() and pod templates
+    pools     pool(), keyed_pool(), rooms_pool(), keyed_resource(), pod templates and bare_pod()
     tokens    Signer: a key, a Pool's `auth` that trusts it, and its tokens
     volumes   volume_pool(), a shell on a key's volume, and the claims of keys and spares
     agent     Agent: request(), call(), stream(), sdk(). agent_image()
@@ -60,6 +61,7 @@ from .pools import (
     HTTPD,
     SLEEPER,
     UNSCHEDULABLE,
+    bare_pod,
     keyed_pool,
     keyed_resource,
     merged,
@@ -68,12 +70,14 @@ from .pools import (
     rooms_image,
     rooms_pool,
     shell_template,
+    with_container,
 )
-from .process import Berth, Launcher
+from .process import ALONE, Berth, Launcher
 from .wait import consistently, eventually
 from .web import Response, free_port, in_parallel, request
 
 __all__ = [
+    "ALONE",
     "BUSYBOX",
     "HTTPD",
     "ROOT",
@@ -86,6 +90,7 @@ __all__ = [
     "Launcher",
     "Object",
     "Response",
+    "bare_pod",
     "condition",
     "consistently",
     "dig",
@@ -101,4 +106,5 @@ __all__ = [
     "rooms_image",
     "rooms_pool",
     "shell_template",
+    "with_container",
 ]

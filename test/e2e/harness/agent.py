@@ -17,7 +17,7 @@ from typing import Any
 
 from .cluster import ROOT
 from .host_image import host_image
-from .process import BINARY, SANITIZER_REPORT
+from .process import BINARY, SANITIZER_REPORT, memory_of
 from .sdk import run_sdk
 from .wait import eventually
 from .web import Response, request
@@ -164,8 +164,8 @@ class Agent(AgentClient):
         return (self._root / "log").read_text(errors="replace")
 
     def memory(self, field: str = "VmHWM") -> int:
-        """A line of /proc/PID/status, in bytes. The default is the highest RSS so far."""
-        return int(Path(f"/proc/{self.process.pid}/status").read_text().partition(f"{field}:")[2].split()[0]) * 1024
+        """The default is the highest RSS so far."""
+        return memory_of(self.process.pid, field)
 
     def __enter__(self) -> "Agent":
         return self

@@ -9,9 +9,11 @@ from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlsplit
 
-from .kube import Kube, Object, dig
-from .pools import UNSCHEDULABLE, keyed_pool, resource_name
+from .kube import Kube, Object, condition, dig
+from .pools import SLEEPER, UNSCHEDULABLE, bare_pod, keyed_pool, resource_name
+from .process import Berth
 from .wait import eventually
+from .web import Response
 
 
 def names(items: list[Object]) -> list[str]:
@@ -87,6 +89,24 @@ def follow_log(kube: Kube, pod: str) -> Callable[..., list[Object]]:
             return stream.read().decode()
 
     return lambda **fields: _select(whole(), **fields)
+
+
+def ask_room(gateway: Berth, kube: Kube, key: str, rest: str = "") -> Response:
+    """Asks for a key of rooms_pool()."""
+    return gateway.get(f"/{kube.namespace}/rooms/{key}/{rest}")
+
+
+def start_sleeper(kube: Kube, name: str) -> None:
+    """A pod of no pool, to exec into."""
+    kube.create(bare_pod(name, SLEEPER))
+    eventually(lambda: condition(kube.get("pod", name)).get("status") == "True", timeout=120)
+
+
+def add_full_quota(kube: Kube, name: str, resource: str, count: int) -> None:
+    """A quota that the `count` objects of that resource which exist now use up."""
+    hard = {resource: str(count)}
+    kube.create({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": name}, "spec": {"hard": hard}})
+    eventually(lambda: dict(kube.get("quota", name)["status"]["used"]), equals=hard)
 
 
 def evict(kube: Kube, pod: str, dry_run: bool = False) -> None:

@@ -6,8 +6,11 @@ import socket
 import ssl
 import threading
 from collections.abc import Awaitable
+from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
+from .kube import Kube
 from .web import free_port
 
 BROKEN = (OSError, EOFError, asyncio.LimitOverrunError)
@@ -130,3 +133,12 @@ class Relay(LoopbackServer):
         far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self._target)
         with contextlib.closing(far_writer):
             await until_first(carry(reader, far_writer), carry(far_reader, writer))
+
+
+class ApiRelay(Relay):
+    """A Relay to the API server, and a `kubeconfig` in the given directory that leads through it."""
+
+    def __init__(self, kube: Kube, directory: Path) -> None:
+        super().__init__(urlsplit(kube.server).port or 443)
+        self.kubeconfig = directory / "relayed-kubeconfig"
+        self.kubeconfig.write_text(kube.kubeconfig.read_text().replace(kube.server, f"https://127.0.0.1:{self.port}"))

@@ -49,6 +49,16 @@ SLEEPER = shell_template("exec sleep inf")
 UNSCHEDULABLE = merged(SLEEPER, {"spec": {"schedulerName": "nobody"}})
 
 
+def with_container(template: Object, **changes: Any) -> Object:
+    """The template, with other fields in its only container."""
+    return merged(template, {"spec": {"containers": [template["spec"]["containers"][0] | changes]}})
+
+
+def bare_pod(name: str, template: Object, **metadata: Any) -> Object:
+    """A Pod that no pool has made."""
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, **metadata}, **template}
+
+
 def berth_object(kind: str, name: str, spec: Object) -> Object:
     return {"apiVersion": "berth.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec}
 

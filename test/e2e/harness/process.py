@@ -17,6 +17,17 @@ from .web import Response, free_port, request
 
 BINARY = Path(os.environ.get("BERTH_BINARY", ROOT / "build/sanitize/berth")).resolve()
 SANITIZER_REPORT = re.compile(r"^==\d+==\s*ERROR: \w+Sanitizer|^\S+: runtime error: ", re.MULTILINE)
+#: A controller with this flag leads at once, also after a kill.
+ALONE = "--leader-elect=false"
+#: An `env` for measuring memory. Otherwise the sanitizer keeps what is freed.
+NO_QUARANTINE = {
+    "ASAN_OPTIONS": f"{os.environ.get('ASAN_OPTIONS', '')}:quarantine_size_mb=0:thread_local_quarantine_size_kb=64"
+}
+
+
+def memory_of(pid: int, field: str) -> int:
+    """A line of /proc/PID/status, in bytes."""
+    return int(Path(f"/proc/{pid}/status").read_text().partition(f"{field}:")[2].split()[0]) * 1024
 
 
 class Berth:
@@ -83,8 +94,7 @@ class Berth:
         )
 
     def memory(self, field: str = "VmRSS") -> int:
-        """A line of /proc/PID/status, in bytes."""
-        return int(Path(f"/proc/{self.pid}/status").read_text().partition(f"{field}:")[2].split()[0]) * 1024
+        return memory_of(self.pid, field)
 
     def signal(self, number: int) -> None:
         self.process.send_signal(number)

@@ -8,7 +8,7 @@ from typing import Any
 from .agent import agent_image
 from .kube import Kube, Object
 from .pools import SLEEPER, berth_object, merged
-from .process import Berth, Launcher
+from .process import ALONE, Berth, Launcher
 from .sdk import run_sdk
 from .volumes import CLAIM
 from .web import Response, request
@@ -35,7 +35,7 @@ def sandbox_pool(name: str = "box", container: Object | None = None, volume: boo
 
 
 def start_controller(berth: Launcher, *flags: str, **options: Any) -> Berth:
-    return berth.controller(f"--agent-image={agent_image()}", "--leader-elect=false", *flags, **options)
+    return berth.controller(f"--agent-image={agent_image()}", ALONE, *flags, **options)
 
 
 def start_gateway(berth: Launcher, *flags: str, **options: Any) -> "SandboxApi":

@@ -1,17 +1,16 @@
 """Berth as pods, from the image and the manifests."""
 
-import collections
 import contextlib
 import json
 import subprocess
 import tarfile
-import threading
 
 import pytest
 
-from harness import ROOT, condition, dig, eventually, keyed_pool, request
+from harness import ROOT, condition, dig, eventually, in_parallel, keyed_pool, request
 from harness.deployed import DEPLOYMENTS, MANIFESTS, wait_for_rollout
 from harness.instances import bound
+from harness.traffic import steady_traffic
 from harness.work import cycle_job, task
 
 SHELL = {"handlers": [{"name": "shell", "exec": {"command": ["sh"]}}]}
@@ -26,30 +25,6 @@ def gateway_address(system):
 
     eventually(answers)
     return address
-
-
-@contextlib.contextmanager
-def steady_requests(address, paths):
-    """Yields a count of the answers that each path gets meanwhile, by status, instance and epoch."""
-    answers, done = collections.Counter(), threading.Event()
-
-    def send(path):
-        while not done.wait(0.05):
-            try:
-                answer = request(address, "GET", path)
-                answers[path, answer.status, answer.headers["Berth-Instance"], answer.headers["Berth-Epoch"]] += 1
-            except Exception as error:
-                answers[path, repr(error)] += 1
-
-    threads = [threading.Thread(target=send, args=[path]) for path in paths]
-    for thread in threads:
-        thread.start()
-    try:
-        yield answers
-    finally:
-        done.set()
-        for thread in threads:
-            thread.join()
 
 
 def test_the_image_holds_one_program_and_runs_as_nobody_special():
@@ -119,13 +94,18 @@ def test_replacing_both_deployments_under_load_keeps_keys_tasks_and_cycles(syste
     eventually(lambda: lines("task") == ["started"] and lines("serials")[0].isdigit())
     old_pods = {item["metadata"]["name"] for item in system.list("pods")}
 
-    with steady_requests(address, paths) as answers:
-        eventually(lambda: len(answers) >= len(paths))
+    def visit(path):
+        answer = request(address, "GET", path)
+        return path, answer.status, answer.headers["Berth-Instance"], answer.headers["Berth-Epoch"]
+
+    with steady_traffic(lambda: in_parallel(visit, paths), pause=0.05) as rounds:
+        eventually(lambda: rounds)
         system.kubectl("rollout", "restart", "deployment", *DEPLOYMENTS)
         wait_for_rollout(system)
         eventually(lambda: not old_pods & {item["metadata"]["name"] for item in system.list("pods")})
         cycles_so_far = len(lines("serials"))
         eventually(lambda: len(lines("serials")) >= cycles_so_far + 2)
+    answers = {answer for answers in rounds for answer in answers}
     assert sorted(answer[:2] for answer in answers) == [(path, 200) for path in paths], answers
 
     kube.exec(pod, "touch", "/tmp/go")
