@@ -64,6 +64,9 @@ enum trouble_kind { TROUBLES(TROUBLE_ENUM) TROUBLE_COUNT };
 #define KINDS_VOLUME (KIND(VOLUME_DELETION) | KIND(VOLUME_IMPORT))
 #define KINDS_START (KIND(ADMISSION) | KIND(SLOW_START) | KIND(BAD_TEMPLATE))
 
+/* The effects of a fault may last this long: pauses between tries, a Lease, a pod's grace. */
+#define AFTERMATH (90 * SECOND)
+
 struct trouble {
     struct list_node node;
     enum trouble_kind kind;

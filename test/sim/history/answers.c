@@ -3,8 +3,6 @@
 #include "base/text.h"
 #include "test/sim/core/trouble.h"
 
-/* The effects of a fault may last this long: pauses between tries, a Lease, a pod's grace. */
-#define AFTERMATH (90 * SECOND)
 /* Starts that fail are tried up to 5 minutes apart. */
 #define START_AFTERMATH (5 * MINUTE)
 #define HOLD_SLACK (4 * SECOND)

@@ -26,24 +26,28 @@ static struct binding *binding_of(struct check *check, const char *key, int64_t 
     return table_at(&container_of(check, struct idle_check, check)->bindings, "%lld %s", (long long)epoch, key);
 }
 
+/* The edge in G5: a gateway goes on with the old idleTimeout, or a new leader cuts its time to record short. */
+static bool may_have_missed_lowering(const struct check *check, const struct work *work, instant last, duration idle)
+{
+    const struct world *world = check->world;
+    instant lowered_at = work->pod->pool->idle_lowered_at;
+    return (lowered_at && troubled_on(world, KIND(SILENT_WATCH), host_name(work->sender), "pools", last - idle)) ||
+           (lowered_at >= last - MINUTE && troubled(world, KINDS_CONTROL, NULL, last - MINUTE));
+}
+
 /* The edges in G5: activity is lost with the process or the API server that was to record it. */
 static bool may_be_unrecorded(const struct check *check, const struct work *work, instant last, duration idle)
 {
     const struct world *world = check->world;
-    if (troubled(world, KIND(LOST_NODE) | KIND(CUT_CONNECTION), NULL, work->sent_at))
+    /* The app may work on after Berth has lost the connection, or given up on the call. */
+    if (troubled(world, KIND(LOST_NODE) | KIND(CUT_CONNECTION), work->pod->name, work->sent_at))
         return true;
-    /* A gateway that cannot see a lowered idleTimeout goes on with the old one. */
-    if (work->kind == WORK_REQUEST && troubled(world, KIND(POOL_EDIT), work->pod->pool->node.key, 0) &&
-        troubled_on(world, KIND(SILENT_WATCH), host_name(work->sender), "pools", last - idle))
-        return true;
-    if (work->kind == WORK_REQUEST)
-        return troubled_on(world, KINDS_CONTROL & ~(KIND(SIGTERM) | KIND(COMPACTION)), host_name(work->sender),
-                           "keyedresources", last - idle) ||
-               (troubled(world, KIND(POOL_EDIT), work->pod->pool->node.key, last - MINUTE) &&
-                troubled(world, KINDS_CONTROL, NULL, last - MINUTE));
-    /* The app may work on after Berth has given up on the call. */
-    return troubled(world, KINDS_CONTROL | KINDS_CALL | KIND(TASK_DELETION) | KIND(CYCLE_DELETION), NULL,
-                    MIN(work->sent_at, last - idle));
+    if (work->kind != WORK_REQUEST)
+        return troubled(world, KINDS_CONTROL | KINDS_CALL | KIND(TASK_DELETION) | KIND(CYCLE_DELETION), NULL,
+                        MIN(work->sent_at, last - idle));
+    return troubled_on(world, KINDS_CONTROL & ~(KIND(SIGTERM) | KIND(COMPACTION)), host_name(work->sender),
+                       "keyedresources", last - idle) ||
+           may_have_missed_lowering(check, work, last, idle);
 }
 
 static void changed(struct check *check, const struct api_change *change, const struct api_object *object)
@@ -57,7 +61,7 @@ static void changed(struct check *check, const struct api_change *change, const 
     const char *pool = stored_text(object, "spec", "pool");
     AUTO_FREE char *key = text_format("%s/%s", pool, stored_text(object, "spec", "key"));
     struct binding *binding = binding_of(check, key, stored_number(change->before, "status", "epoch"));
-    duration idle = records_pool(check->records, pool)->shortest_idle;
+    duration idle = records_limits_for(check->records, records_pool(check->records, pool), change).idle_timeout;
     binding->closed_at = world->now;
     tally(world, IDLE_CLOSES);
     list_for_each(activity, &binding->activities, struct activity, node) {

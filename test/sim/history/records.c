@@ -1,7 +1,17 @@
 #include "test/sim/history/records.h"
 
 #include "base/text.h"
+#include "test/sim/core/host.h"
 #include "test/sim/core/trouble.h"
+
+/* Without a fault, an edit reaches a process, and a write leaves it, within this. */
+#define EDIT_TRAVELS SECOND
+
+struct past_limits {
+    struct list_node node;
+    struct pool_limits limits;
+    instant until;
+};
 
 static void release_objects(void *context)
 {
@@ -53,20 +63,33 @@ static void review_room(struct records *records, struct pool_record *pool)
         count += pod->pool == pool && !pod->deleted_at;
         has_room |= pod->pool == pool && pod->has_room;
     }
-    bool full = !has_room && count >= json_integer(pool_spec(pool, "scaling", "maxInstances"), 0);
+    bool full = !has_room && count >= pool->limits.max_instances;
     pool->full_until = full ? NEVER : MIN(pool->full_until, records->world->now);
+}
+
+static void note_limits(struct world *world, struct pool_record *pool, const struct api_object *object)
+{
+    struct pool_limits limits = {stored_duration(object, "spec", "keys", "idleTimeout"),
+                                 stored_number(object, "spec", "scaling", "maxInstances")};
+    if (pool->object) {
+        struct past_limits *past = world_new(world, struct past_limits);
+        *past = (struct past_limits){.limits = pool->limits, .until = world->now};
+        list_append(&pool->past_limits, &past->node);
+    }
+    if (limits.idle_timeout < pool->limits.idle_timeout)
+        pool->idle_lowered_at = world->now;
+    pool->limits = limits;
 }
 
 static void pool_changed(struct records *records, const struct api_change *change, const struct api_object *object)
 {
     struct pool_record *pool = records_pool(records, object->name);
+    if (!change->author)
+        note_limits(records->world, pool, object);
     keep_version(&pool->object, object);
     pool->present = change->after && !stored_deleting(object);
     if (!change->before)
         pool->created_at = records->world->now;
-    pool->most_instances = MAX(pool->most_instances, json_integer(pool_spec(pool, "scaling", "maxInstances"), 0));
-    duration idle = duration_or_zero(pool_spec(pool, "keys", "idleTimeout"));
-    pool->shortest_idle = pool->shortest_idle ? MIN(pool->shortest_idle, idle) : idle;
     if (!change->author)
         review_room(records, pool);
     if (change->author ||
@@ -193,6 +216,31 @@ void records_work_ended(struct records *records, struct work *work, bool succeed
     work->over = true;
     work->succeeded = succeeded;
     list_remove(&work->node);
+}
+
+bool records_view_may_be_old(const struct records *records, const struct api_change *change)
+{
+    const struct author *author = change->author;
+    uint64_t kinds = KINDS_API | KIND(FREEZE);
+    instant since = author->sent_at - AFTERMATH;
+    /* Either the watch is late, or the write is a repeat of an old one. */
+    return troubled_on(records->world, kinds, host_name(author->host), "pools", since) ||
+           troubled_on(records->world, kinds, host_name(author->host), change->kind->plural, since);
+}
+
+struct pool_limits records_limits_for(const struct records *records, const struct pool_record *pool,
+                                      const struct api_change *change)
+{
+    const struct author *author = change->author;
+    instant known_until = records_view_may_be_old(records, change) ? 0 : author->sent_at - EDIT_TRAVELS;
+    struct pool_limits limits = pool->limits;
+    list_for_each(past, &pool->past_limits, struct past_limits, node) {
+        if (past->until < known_until)
+            continue;
+        limits.idle_timeout = MIN(limits.idle_timeout, past->limits.idle_timeout);
+        limits.max_instances = MAX(limits.max_instances, past->limits.max_instances);
+    }
+    return limits;
 }
 
 duration records_skew(const struct records *records)

@@ -7,14 +7,21 @@
 
 #define CLAIMS "persistentvolumeclaims"
 
+/* What users edit in a Pool, besides its template. */
+struct pool_limits {
+    duration idle_timeout;
+    int64_t max_instances;
+};
+
 /* No two namespaces of a run have a Pool of the same name. */
 struct pool_record {
     struct map_node node;            /* its key is the name */
     const struct api_object *object; /* the last version, also after a deletion */
     bool present;
     instant created_at;
-    int64_t most_instances; /* these two are the most lenient that it has had */
-    duration shortest_idle;
+    struct pool_limits limits;
+    struct list past_limits;
+    instant idle_lowered_at;
     instant full_until; /* when it last had no room and could not grow; NEVER while that lasts */
     instant expired_at; /* when a key last closed at maxLifetime */
     instant erased_at;  /* when a key's volume was last being deleted */
@@ -88,6 +95,11 @@ void records_work_left(struct records *records, struct work *work);
 void records_work_ended(struct records *records, struct work *work, bool succeeded);
 
 #define pool_spec(pool, ...) stored_at((pool)->object, "spec", __VA_ARGS__)
+/* Whether a fault may have kept the author of this change from acting on the Pools as they are. */
+bool records_view_may_be_old(const struct records *records, const struct api_change *change);
+/* The most lenient of the limits by which its author may have decided on this change. */
+struct pool_limits records_limits_for(const struct records *records, const struct pool_record *pool,
+                                      const struct api_change *change);
 /* How far apart two of Berth's clocks may be in this run. */
 duration records_skew(const struct records *records);
 bool stored_draining(const struct api_object *pod);

@@ -33,9 +33,11 @@ static const char *owner_of(const struct api_object *pod)
     return json_string(json_at(json_first(json_at(pod->metadata, "ownerReferences")), "uid"), "");
 }
 
-static void pod_created(struct check *check, const struct api_object *created, const struct author *author)
+static void pod_created(struct check *check, const struct api_change *change)
 {
     struct world *world = check->world;
+    const struct api_object *created = change->after;
+    const struct author *author = change->author;
     /* The edge in G3: the leader could not count a create that was on its way when its term began. */
     bool term_may_be_new =
         world->now > author->sent_at + LEAST_TERM_GAP &&
@@ -59,7 +61,7 @@ static void pod_created(struct check *check, const struct api_object *created, c
         rolling |= pod->outdated_at != 0;
     }
     bool replacing = troubled(world, KIND(DRAIN) | KIND(LOST_NODE) | KINDS_CALL, NULL, oldest);
-    int64_t allowed = pool->most_instances + (rolling ? 2 : replacing);
+    int64_t allowed = records_limits_for(check->records, pool, change).max_instances + (rolling ? 2 : replacing);
     if (count > allowed)
         violate(world, "G3", "%s makes %d pods in a pool that may have %d", created->name, (int)count, (int)allowed);
 }
@@ -85,7 +87,7 @@ static void check_room(struct check *check, const struct api_object *object, con
 static void changed(struct check *check, const struct api_change *change, const struct api_object *object)
 {
     if (stored_is(object, "pods") && !change->before)
-        pod_created(check, object, change->author);
+        pod_created(check, change);
     else if (stored_is(object, "keyedresources") && !change->before)
         resource_created(check, object);
     else if (stored_is(object, "keyedresources") && stored_phase_is(object, "Ready") &&
