@@ -33,6 +33,12 @@ struct api_change {
     const void *author; /* as given with the request */
 };
 
+/* The new version, or the last one if it was removed. */
+static inline const struct api_object *api_change_object(const struct api_change *change)
+{
+    return change->after ? change->after : change->before;
+}
+
 /* Copies a draft that has its name, UID and version. The caller holds the one reference. */
 const struct api_object *api_object_new(const struct api_kind *kind, const cJSON *draft, bool defaulted_on_read);
 /* Both take NULL. */

@@ -146,20 +146,14 @@ const struct api_object *api_server_get(const struct api_server *server, const c
     return api_storage_get(server->storage, kind_of(server, plural), namespace, name);
 }
 
-void api_server_walk(const struct api_server *server, const char *plural, const char *namespace, api_visitor *visit,
-                     void *context)
+void api_server_walk(const struct api_server *server, const char *plural, api_visitor *visit, void *context)
 {
-    struct api_range range = {kind_of(server, plural), namespace, .version = api_server_version(server)};
+    struct api_range range = {kind_of(server, plural), .version = api_storage_version(server->storage)};
     api_storage_walk(server->storage, range, visit, context);
 }
 
-int64_t api_server_version(const struct api_server *server)
-{
-    return api_storage_version(server->storage);
-}
-
-void api_server_compact(struct api_server *server, int64_t version)
+void api_server_compact(struct api_server *server)
 {
     assert(!server->handling);
-    api_storage_compact(server->storage, version);
+    api_storage_compact(server->storage);
 }

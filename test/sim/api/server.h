@@ -62,13 +62,10 @@ struct api_observer {
 
 void api_server_observe(struct api_server *server, struct api_observer *observer);
 
-/* Direct reads of the latest state. A NULL namespace is for a cluster-scoped kind, or walks over all namespaces. */
+/* Direct reads of the latest state. A NULL namespace is for a cluster-scoped kind. */
 const struct api_object *api_server_get(const struct api_server *server, const char *plural, const char *namespace,
                                         const char *name);
-void api_server_walk(const struct api_server *server, const char *plural, const char *namespace, api_visitor *visit,
-                     void *context);
-int64_t api_server_version(const struct api_server *server);
+void api_server_walk(const struct api_server *server, const char *plural, api_visitor *visit, void *context);
 
-/* Watches and continue tokens from before this version get 410 from now on. Open watches go on. It frees old versions.
- */
-void api_server_compact(struct api_server *server, int64_t version);
+/* Watches and continue tokens from before now get 410, and old versions are freed. Open watches go on. */
+void api_server_compact(struct api_server *server);

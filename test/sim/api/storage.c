@@ -45,7 +45,7 @@ struct api_storage *api_storage_new(size_t kind_count, api_change_callback *comm
 
 void api_storage_free(struct api_storage *storage)
 {
-    api_storage_compact(storage, storage->version);
+    api_storage_compact(storage);
     for (struct kind_table *table = storage->tables; table < storage->tables + storage->kind_count; table++) {
         for (size_t i = 0; i < table->count; i++) {
             api_object_release(table->keys[i]->current);
@@ -179,11 +179,9 @@ void api_storage_replay(const struct api_storage *storage, const struct api_kind
         callback(context, &container_of(node, struct logged_change, in_kind)->change);
 }
 
-static void compact_table(struct kind_table *table, int64_t version)
+static void compact_table(struct kind_table *table)
 {
     list_for_each(logged, &table->changes, struct logged_change, in_kind) {
-        if (logged->change.version > version)
-            break;
         list_remove(&logged->in_kind);
         list_remove(&logged->in_key);
         api_object_release(logged->change.before);
@@ -192,7 +190,7 @@ static void compact_table(struct kind_table *table, int64_t version)
     }
     size_t kept = 0;
     for (size_t i = 0; i < table->count; i++) {
-        if (table->keys[i]->current || table->keys[i]->changes.length)
+        if (table->keys[i]->current)
             table->keys[kept++] = table->keys[i];
         else
             free(table->keys[i]);
@@ -200,9 +198,9 @@ static void compact_table(struct kind_table *table, int64_t version)
     table->count = kept;
 }
 
-void api_storage_compact(struct api_storage *storage, int64_t version)
+void api_storage_compact(struct api_storage *storage)
 {
-    storage->oldest = MAX(storage->oldest, MIN(version, storage->version));
+    storage->oldest = storage->version;
     for (size_t i = 0; i < storage->kind_count; i++)
-        compact_table(&storage->tables[i], storage->oldest);
+        compact_table(&storage->tables[i]);
 }

@@ -43,5 +43,5 @@ void api_storage_walk(const struct api_storage *storage, struct api_range range,
 /* The changes to a kind after a version, oldest first. */
 void api_storage_replay(const struct api_storage *storage, const struct api_kind *kind, int64_t after,
                         api_change_callback *callback, void *context);
-/* Forgets every change up to and including that version. */
-void api_storage_compact(struct api_storage *storage, int64_t version);
+/* Forgets every change so far. */
+void api_storage_compact(struct api_storage *storage);

@@ -49,8 +49,9 @@ static const struct api_object *commit_if_changed(const struct api_call *call, c
 }
 
 /* Returns 0 if the body names the object that the path names. */
-static int check_identity(const struct api_call *call, const cJSON *draft)
+static int decode(const struct api_call *call, cJSON *draft)
 {
+    api_strategy_decode(call, draft);
     const char *name = metadata_text(draft, "name");
     if (!text_equal(metadata_text(draft, "namespace"), call->namespace))
         return api_status_failure(call->out, 400, "BadRequest",
@@ -74,8 +75,7 @@ static int create(const struct api_call *call, cJSON *draft)
 int api_create(const struct api_call *call)
 {
     cJSON *draft = draft_copy(call->arena, call->body);
-    api_strategy_decode(call, draft);
-    int refusal = check_identity(call, draft);
+    int refusal = decode(call, draft);
     if (refusal)
         return refusal;
     if (metadata_text(draft, "resourceVersion"))
@@ -136,8 +136,7 @@ static int refuse_in_storage(const struct api_call *call, const char *field, con
 int api_update(const struct api_call *call)
 {
     cJSON *draft = draft_copy(call->arena, call->body);
-    api_strategy_decode(call, draft);
-    int refusal = check_identity(call, draft);
+    int refusal = decode(call, draft);
     if (refusal)
         return refusal;
     const struct api_object *old = find(call, call->name);
@@ -156,8 +155,7 @@ int api_patch(const struct api_call *call)
         return api_status_not_found(call->out, by_plural(call, call->name));
     cJSON *draft = draft_copy(call->arena, old->json);
     draft_merge(call->arena, draft, call->body);
-    api_strategy_decode(call, draft);
-    int refusal = check_identity(call, draft);
+    int refusal = decode(call, draft);
     return refusal ? refusal : replace(call, draft, old);
 }
 

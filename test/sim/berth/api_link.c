@@ -120,7 +120,7 @@ static void pump(void *context)
     while (api_watch_read(transfer->watch, &events))
         continue;
     const struct trouble *late = events.length ? strikes(transfer, TROUBLE_LATE_WATCH, 100) : NULL;
-    struct parcel parcel = {transfer, 0, world_keep(world, buffer_take(&events)), api_watch_ended(transfer->watch)};
+    struct parcel parcel = {transfer, 0, world_take(world, &events), api_watch_ended(transfer->watch)};
     if (text_has_prefix(parcel.body, "{\"type\":\"ERROR\""))
         tally(world, EXPIRED_WATCHES);
     if (parcel.ends)
@@ -177,7 +177,7 @@ static void arrive(void *context)
     struct buffer out = {0};
     int status = refuse(transfer, &out);
     status = status ? status : ask_server(transfer, &out);
-    struct parcel parcel = {transfer, status, world_keep(link->world, buffer_take(&out)), !transfer->watch};
+    struct parcel parcel = {transfer, status, world_take(link->world, &out), !transfer->watch};
     if (status >= 400)
         trace(link->world, name, "gets %d for %s %s", status, transfer->request.method, transfer->request.target);
     if (transfer->crashes) {

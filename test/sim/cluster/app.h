@@ -3,6 +3,9 @@
 
 #include "test/sim/history/history.h"
 
+/* The exit code after SIGKILL. */
+#define KILLED 137
+
 struct app;
 struct app_job;
 

@@ -82,7 +82,7 @@ static void on_change(struct api_observer *observer, const struct api_change *ch
 {
     struct cluster *cluster = container_of(observer, struct cluster, observer);
     struct world *world = cluster->world;
-    const struct api_object *object = change->after ? change->after : change->before;
+    const struct api_object *object = api_change_object(change);
     if (!change->kind->is_pod)
         return;
     struct pod_record *pod = records_pod(history_records(cluster->options.history), object->uid);

@@ -14,19 +14,14 @@ struct collector {
 static const char *const dependents[] = {"pods", "keyedresources", "networkpolicies", "poddisruptionbudgets",
                                          "controllerrevisions"};
 
-static const cJSON *owner_of(const struct api_object *object)
-{
-    return json_first(json_at(object->metadata, "ownerReferences"));
-}
-
 static bool has_lost_its_owner(const struct world *world, const struct api_object *object)
 {
-    const cJSON *owner = owner_of(object);
+    const cJSON *owner = stored_owner(object);
     if (!owner)
         return false;
     const struct api_object *pool =
         api_server_get(world->api, "pools", object->namespace, json_string(json_at(owner, "name"), ""));
-    return !pool || stored_deleting(pool) || !text_equal(pool->uid, json_string(json_at(owner, "uid"), ""));
+    return !pool || stored_deleting(pool) || !text_equal(pool->uid, stored_owner_uid(object));
 }
 
 static bool is_blocked(const struct world *world, const struct api_object *pool)
@@ -34,8 +29,8 @@ static bool is_blocked(const struct world *world, const struct api_object *pool)
     for (size_t i = 0; i < ARRAY_LENGTH(dependents); i++) {
         AUTO_SNAPSHOT struct snapshot all = store_list(world, dependents[i]);
         snapshot_for_each(object, all) {
-            if (json_is_true(json_at(owner_of(object), "blockOwnerDeletion")) &&
-                text_equal(json_string(json_at(owner_of(object), "uid"), ""), pool->uid))
+            if (json_is_true(json_at(stored_owner(object), "blockOwnerDeletion")) &&
+                text_equal(stored_owner_uid(object), pool->uid))
                 return true;
         }
     }
@@ -64,7 +59,7 @@ static void sweep(void *context)
 static void on_change(struct api_observer *observer, const struct api_change *change)
 {
     struct collector *collector = container_of(observer, struct collector, observer);
-    const struct api_object *object = change->after ? change->after : change->before;
+    const struct api_object *object = api_change_object(change);
     bool pool_goes = stored_is(object, "pools") && (!change->after || stored_deleting(object));
     collector->has_work |= pool_goes;
     if (!collector->has_work || collector->due || !(pool_goes || has_lost_its_owner(collector->world, object)))

@@ -6,7 +6,6 @@
 #include "test/sim/core/trouble.h"
 
 #define CRASH_BACKOFF (10 * SECOND)
-#define KILLED 137
 
 struct pod_worker {
     struct pod_worker_options options;

@@ -5,8 +5,6 @@
 
 #include <strings.h>
 
-#define KILLED 137
-
 /* The places of the wrapper's arguments. */
 enum { WORD_MODE = 4, WORD_UID, WORD_ID, WORD_KEEP, WORD_OLD, WORD_GRACE, WORD_SECONDS, WORD_VARIABLES = 14 };
 

@@ -44,7 +44,7 @@ static bool collect(void *context, const struct api_object *object)
 struct snapshot store_list(const struct world *world, const char *plural)
 {
     struct snapshot snapshot = {memory_new(const struct api_object *), 0};
-    api_server_walk(world->api, plural, NULL, collect, &snapshot);
+    api_server_walk(world->api, plural, collect, &snapshot);
     return snapshot;
 }
 
@@ -53,30 +53,4 @@ void snapshot_free(struct snapshot *snapshot)
     snapshot_for_each(object, *snapshot)
         api_object_release(object);
     free(snapshot->objects);
-}
-
-bool stored_is(const struct api_object *object, const char *plural)
-{
-    return text_equal(object->kind->plural, plural);
-}
-
-bool stored_deleting(const struct api_object *object)
-{
-    return object && json_at(object->metadata, "deletionTimestamp");
-}
-
-duration duration_or_zero(const cJSON *json)
-{
-    duration length = 0;
-    json_duration(json, &length);
-    return length;
-}
-
-const char *stored_condition(const struct api_object *object, const char *type, const char *member)
-{
-    json_for_each(condition, stored_at(object, "status", "conditions")) {
-        if (text_equal(json_string(json_at(condition, "type"), ""), type))
-            return json_string(json_at(condition, member), "");
-    }
-    return "";
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "test/sim/api/server.h"
+#include "test/sim/core/stored.h"
 #include "test/sim/core/world.h"
 
 /* The `author` of a request that Berth sent. Any other has none. */
@@ -29,15 +30,3 @@ void snapshot_free(struct snapshot *snapshot);
 #define snapshot_for_each(object, snapshot) \
     for (const struct api_object **object##_at = (snapshot).objects, *(object); \
          object##_at < (snapshot).objects + (snapshot).count && ((object) = *object##_at); object##_at++)
-
-bool stored_is(const struct api_object *object, const char *plural);
-bool stored_deleting(const struct api_object *object);
-
-/* These take NULL for the object. What is missing reads as "" or 0. */
-#define stored_at(object, ...) json_at((object) ? (object)->json : NULL, __VA_ARGS__)
-#define stored_text(object, ...) json_string(stored_at(object, __VA_ARGS__), "")
-#define stored_number(object, ...) json_integer(stored_at(object, __VA_ARGS__), 0)
-#define stored_duration(object, ...) duration_or_zero(stored_at(object, __VA_ARGS__))
-duration duration_or_zero(const cJSON *json);
-/* A member of the object's condition of that type. */
-const char *stored_condition(const struct api_object *object, const char *type, const char *member);

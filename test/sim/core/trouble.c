@@ -51,7 +51,8 @@ static bool covers(const char *own, const char *asked)
     return !own || !asked || text_equal(own, asked);
 }
 
-struct trouble *trouble_on(const struct world *world, enum trouble_kind kind, const char *subject, const char *detail)
+static struct trouble *trouble_on(const struct world *world, enum trouble_kind kind, const char *subject,
+                                  const char *detail)
 {
     list_for_each(trouble, &world->troubles->of_kind[kind], struct trouble, node) {
         if (world->now < trouble->until && covers(trouble->subject, subject) && covers(trouble->detail, detail))

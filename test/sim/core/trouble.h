@@ -87,9 +87,7 @@ struct trouble *trouble_begin(struct world *world, enum trouble_kind kind, const
                               duration length);
 /* One that has taken effect by itself. */
 struct trouble *trouble_note(struct world *world, enum trouble_kind kind, const char *subject, duration length);
-/* The trouble that is on for this subject and detail, or NULL. */
-struct trouble *trouble_on(const struct world *world, enum trouble_kind kind, const char *subject, const char *detail);
-/* Like trouble_on, but only so often. The caller must then misbehave. */
+/* The trouble that is on for this subject and detail, so often, or else NULL. The caller must then misbehave. */
 struct trouble *trouble_strikes(struct world *world, enum trouble_kind kind, const char *subject, const char *detail,
                                 int percent);
 /* Whether one of these kinds has taken effect and lasted until `since` or later. A NULL subject is any. */

@@ -40,6 +40,11 @@ void *world_keep(struct world *world, void *memory)
     return memory;
 }
 
+const char *world_take(struct world *world, struct buffer *text)
+{
+    return world_keep(world, buffer_take(text));
+}
+
 const char *world_copy(struct world *world, const char *text)
 {
     return world_keep(world, text_copy(text));
@@ -52,7 +57,7 @@ const char *world_format(struct world *world, const char *format, ...)
     va_start(arguments, format);
     buffer_vprintf(&text, format, arguments);
     va_end(arguments);
-    return world_keep(world, buffer_take(&text));
+    return world_take(world, &text);
 }
 
 instant world_wall(const struct world *world)

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/list.h"
 #include "base/time.h"
 #include "test/sim/core/tally.h"
@@ -38,7 +39,8 @@ void world_defer(struct world *world, void (*clean)(void *context), void *contex
 /* Frees the memory when the world ends, and returns it. */
 void *world_keep(struct world *world, void *memory);
 #define world_new(world, type) ((type *)world_keep(world, memory_new(type)))
-/* Both are kept. NULL gives NULL. */
+/* Their results are kept. A copy of NULL is NULL, and a buffer that is taken is left empty. */
+const char *world_take(struct world *world, struct buffer *text);
 const char *world_copy(struct world *world, const char *text);
 PRINTF_LIKE(2) const char *world_format(struct world *world, const char *format, ...);
 

@@ -10,11 +10,10 @@
 #define KINDS_REPLACEMENT \
     (KIND(ROLLOUT) | KIND(BAD_TEMPLATE) | KIND(POOL_DELETION) | KIND(KEY_DELETION) | KIND(VOLUME_DELETION))
 
-/* Without `close` or with a volume, a key waits until its last pod's app has stopped, which can take its whole grace.
- */
+/* Without `close` or with a volume, a key waits until its last pod's app has stopped, which can take its grace. */
 static bool waited_for_an_app(struct records *records, const struct pool_record *pool, const struct answer *answer)
 {
-    duration hold = duration_or_zero(pool_spec(pool, "gateway", "holdTimeout"));
+    duration hold = pool_duration(pool, "gateway", "holdTimeout");
     map_for_each(pod, &records->pods.map, struct pod_record, node) {
         instant until = pod->life ? records->world->now : pod->stopped_at;
         /* A cycle's call there puts the deletion off. */
@@ -32,7 +31,7 @@ static bool may_be_cut(struct records *records, const struct pool_record *pool, 
     /* A pool without keys ends a long stream when it shrinks and drainTimeout passes. */
     bool deadline = pool_spec(pool, "keys") ? pool->expired_at >= answer->asked_at - SECOND
                                             : records->world->now - answer->asked_at + records_skew(records) >=
-                                                  duration_or_zero(pool_spec(pool, "scaling", "drainTimeout"));
+                                                  pool_duration(pool, "scaling", "drainTimeout");
     return deadline || troubled(records->world, anywhere, NULL, since) ||
            troubled(records->world, KINDS_CONTROL, pool_spec(pool, "keys", "close") ? NULL : answer->gateway, since);
 }
@@ -79,8 +78,7 @@ bool answers_judge(struct records *records, const struct answer *answer)
     int id = answer->script.id;
     tally(world, REQUESTS);
     /* A GET may be made twice. */
-    duration limit =
-        duration_or_zero(pool_spec(pool, "gateway", "holdTimeout")) + 2 * answer->script.takes + HOLD_SLACK;
+    duration limit = pool_duration(pool, "gateway", "holdTimeout") + 2 * answer->script.takes + HOLD_SLACK;
     if (world->now > answer->asked_at + limit &&
         !troubled(world, KIND(FREEZE) | KINDS_POD | KIND(CUT_CONNECTION), NULL, answer->asked_at))
         violate(world, "G8", "the request %d took %s", id, duration_format(world->now - answer->asked_at).text);

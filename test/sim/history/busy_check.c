@@ -15,8 +15,8 @@ static bool has_lasted(const struct check *check, const struct pod_record *pod, 
 
 static bool is_past_a_deadline(const struct check *check, const struct pod_record *pod)
 {
-    duration busy = duration_or_zero(pool_spec(pod->pool, "rollout", "busyDeadline"));
-    duration cordon = duration_or_zero(pool_spec(pod->pool, "disruption", "deadline"));
+    duration busy = pool_duration(pod->pool, "rollout", "busyDeadline");
+    duration cordon = pool_duration(pod->pool, "disruption", "deadline");
     /* The start of a rollout is stored in whole seconds, and several edits may share one. */
     return (busy && pod->outdated_at &&
             check->world->now + SECOND + records_skew(check->records) >= pod->outdated_at + busy) ||
@@ -35,8 +35,7 @@ static bool is_broken(const struct check *check, const struct pod_record *pod)
 
 static void check_requests(struct check *check, const struct pod_record *pod)
 {
-    if (has_lasted(check, pod, "berth.dev/draining-since",
-                   duration_or_zero(pool_spec(pod->pool, "scaling", "drainTimeout"))))
+    if (has_lasted(check, pod, "berth.dev/draining-since", pool_duration(pod->pool, "scaling", "drainTimeout")))
         return;
     list_for_each(work, &pod->open, struct work, node) {
         if (work->kind != WORK_REQUEST || work->left_at)

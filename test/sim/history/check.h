@@ -29,4 +29,5 @@ struct check *claim_check_new(struct records *records);    /* G4, for pods that 
 struct check *idle_check_new(struct records *records);     /* G5 */
 struct check *task_check_new(struct records *records);     /* G3 and G6, for Tasks */
 struct check *delivery_check_new(struct records *records); /* G1, for requests */
+struct check *pace_check_new(struct records *records);     /* G8, for keys */
 struct check *volume_check_new(struct records *records);   /* G11 */

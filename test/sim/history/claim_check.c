@@ -31,10 +31,10 @@ static void check_claims(struct check *check, const struct api_change *change)
 /* When the time for open requests is up, as keys.md tells it. */
 static instant requests_end_at(const struct pod_record *pod)
 {
-    duration patience = duration_or_zero(pool_spec(pod->pool, "scaling", "drainTimeout")) / 2;
+    duration patience = pool_duration(pod->pool, "scaling", "drainTimeout") / 2;
     instant end = pod->drained_at ? pod->drained_at + patience : NEVER;
     patience = pool_spec(pod->pool, "keys", "close")
-                   ? duration_or_zero(pool_spec(pod->pool, "keys", "closeWindow")) / 2
+                   ? pool_duration(pod->pool, "keys", "closeWindow") / 2
                    : stored_number(pod->object, "metadata", "deletionGracePeriodSeconds") * SECOND;
     /* The time of a deletion is stored in whole seconds. */
     return pod->deleted_at ? MIN(end, pod->deleted_at + patience - SECOND) : end;

@@ -3,7 +3,12 @@
 #include "test/sim/history/check.h"
 #include "test/sim/history/timeline.h"
 
-#define CHECK_COUNT 10
+static struct check *(*const makers[])(struct records *) = {
+    owner_check_new, delivery_check_new, tenant_check_new, surplus_check_new, cycle_check_new,  busy_check_new,
+    idle_check_new,  task_check_new,     claim_check_new,  pace_check_new,    volume_check_new,
+};
+
+#define CHECK_COUNT ARRAY_LENGTH(makers)
 
 struct history {
     struct records records;
@@ -20,7 +25,7 @@ static void on_change(struct api_observer *observer, const struct api_change *ch
 {
     struct history *history = container_of(observer, struct history, observer);
     const struct author *author = change->author;
-    const struct api_object *object = change->after ? change->after : change->before;
+    const struct api_object *object = api_change_object(change);
     timeline_change(history->records.world, change, object);
     records_change(&history->records, change);
     if (author && history->records.leader && author->host != history->records.leader &&
@@ -31,10 +36,6 @@ static void on_change(struct api_observer *observer, const struct api_change *ch
 
 struct history *history_new(struct world *world)
 {
-    static struct check *(*const makers[CHECK_COUNT])(struct records *) = {
-        owner_check_new, delivery_check_new, tenant_check_new, surplus_check_new, cycle_check_new,
-        busy_check_new,  idle_check_new,     task_check_new,   claim_check_new,   volume_check_new,
-    };
     struct history *history = world_new(world, struct history);
     records_init(&history->records, world);
     for (size_t i = 0; i < CHECK_COUNT; i++) {
@@ -80,7 +81,7 @@ void history_dialled(struct history *history, struct pod_record *pod, struct hos
 void history_work_began(struct history *history, struct work *work)
 {
     timeline_work(history->records.world, work, "begins");
-    records_work_began(&history->records, work);
+    records_work_began(work);
     tell(history, began, work);
 }
 

@@ -1,5 +1,4 @@
-/* G5: a key closes as idle no sooner than idleTimeout after the last work that its app saw, and gets none afterwards.
- */
+/* G5: a key closes as idle no sooner than idleTimeout after its app's last work for it, and gets none afterwards. */
 #include "test/sim/history/check.h"
 
 /* An app hears of the end of a request a moment after the gateway has. */
@@ -59,7 +58,7 @@ static void changed(struct check *check, const struct api_change *change, const 
         return;
     struct world *world = check->world;
     const char *pool = stored_text(object, "spec", "pool");
-    AUTO_FREE char *key = text_format("%s/%s", pool, stored_text(object, "spec", "key"));
+    AUTO_FREE char *key = stored_pool_and_key(object);
     struct binding *binding = binding_of(check, key, stored_number(change->before, "status", "epoch"));
     duration idle = records_limits_for(check->records, records_pool(check->records, pool), change).idle_timeout;
     binding->closed_at = world->now;

@@ -51,7 +51,7 @@ static bool holds(const struct tenure *tenure)
 
 static bool may_have_failed_over(const struct check *check, const struct pod_record *pod)
 {
-    duration after = duration_or_zero(pool_spec(pod->pool, "keys", "failoverAfter"));
+    duration after = pool_duration(pod->pool, "keys", "failoverAfter");
     duration unready = MAX(pod->longest_unready, pod->unready_since ? check->world->now - pod->unready_since : 0);
     /* The status has whole seconds, and shows a change up to a second late. A late cache may miss the recovery. */
     return after && unready &&
@@ -136,8 +136,7 @@ static struct tenure *tenure_in_status(struct check *check, const struct api_obj
 {
     if (!stored_phase_is(resource, "Ready"))
         return NULL;
-    AUTO_FREE char *key =
-        text_format("%s/%s", stored_text(resource, "spec", "pool"), stored_text(resource, "spec", "key"));
+    AUTO_FREE char *key = stored_pool_and_key(resource);
     return tenure_of(check, key, records_pod(check->records, stored_text(resource, "status", "instanceUID")));
 }
 

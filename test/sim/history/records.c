@@ -128,7 +128,7 @@ static void pod_changed(struct records *records, const struct api_change *change
     struct pod_record *pod = records_pod(records, object->uid);
     keep_version(&pod->object, object);
     if (!change->before) {
-        pod->pool = records_pool(records, json_string(json_at(object->labels, "berth.dev/pool"), ""));
+        pod->pool = records_pool(records, stored_pool_label(object));
         pod->name = world_copy(records->world, object->name);
         pod->created_at = records->world->now;
         const cJSON *wanted = json_at(pool_spec(pod->pool, "template", "spec", "containers")->child, "image");
@@ -160,13 +160,12 @@ static void volume_changed(struct records *records, const struct api_change *cha
     if (!volume->deleted_at)
         volume->deleted_at = records->world->now;
     if (*stored_key_hash(object))
-        records_pool(records, stored_text(object, "metadata", "labels", "berth.dev/pool"))->erased_at =
-            records->world->now;
+        records_pool(records, stored_pool_label(object))->erased_at = records->world->now;
 }
 
 void records_change(struct records *records, const struct api_change *change)
 {
-    const struct api_object *object = change->after ? change->after : change->before;
+    const struct api_object *object = api_change_object(change);
     const struct author *author = change->author;
     if (stored_is(object, "pools")) {
         pool_changed(records, change, object);
@@ -198,9 +197,8 @@ void records_app_stopped(struct records *records, struct pod_record *pod, bool c
         pod->crashed_at = records->world->now;
 }
 
-void records_work_began(struct records *records, struct work *work)
+void records_work_began(struct work *work)
 {
-    work->began_at = records->world->now;
     list_append(&work->pod->open, &work->node);
 }
 
@@ -246,27 +244,6 @@ struct pool_limits records_limits_for(const struct records *records, const struc
 duration records_skew(const struct records *records)
 {
     return troubled(records->world, KIND(SKEW), NULL, 0) ? 2 * SKEW_LIMIT : 0;
-}
-
-bool stored_draining(const struct api_object *pod)
-{
-    return text_equal(stored_text(pod, "metadata", "labels", "berth.dev/state"), "draining");
-}
-
-const char *stored_claim_name(const struct api_object *pod)
-{
-    return json_string(json_at(json_first(stored_at(pod, "spec", "volumes")), "persistentVolumeClaim", "claimName"),
-                       "");
-}
-
-const char *stored_key_hash(const struct api_object *claim)
-{
-    return stored_text(claim, "metadata", "labels", "berth.dev/key-hash");
-}
-
-bool stored_phase_is(const struct api_object *object, const char *phase)
-{
-    return text_equal(stored_text(object, "status", "phase"), phase);
 }
 
 size_t records_count_on(const struct records *records, const struct pod_record *pod, const char *plural,

@@ -5,8 +5,6 @@
 #include "test/sim/core/table.h"
 #include "test/sim/history/script.h"
 
-#define CLAIMS "persistentvolumeclaims"
-
 /* What users edit in a Pool, besides its template. */
 struct pool_limits {
     duration idle_timeout;
@@ -71,7 +69,6 @@ struct work {
 
     /* The records fill in the rest. */
     struct list_node node;
-    instant began_at;
     instant left_at; /* when it ended, or its caller hung up */
     bool over, succeeded;
 };
@@ -90,11 +87,12 @@ struct volume_record *records_volume(struct records *records, const char *uid);
 void records_change(struct records *records, const struct api_change *change);
 void records_app_began(struct records *records, struct pod_record *pod);
 void records_app_stopped(struct records *records, struct pod_record *pod, bool crashed);
-void records_work_began(struct records *records, struct work *work);
+void records_work_began(struct work *work);
 void records_work_left(struct records *records, struct work *work);
 void records_work_ended(struct records *records, struct work *work, bool succeeded);
 
 #define pool_spec(pool, ...) stored_at((pool)->object, "spec", __VA_ARGS__)
+#define pool_duration(pool, ...) duration_or_zero(pool_spec(pool, __VA_ARGS__))
 /* Whether a fault may have kept the author of this change from acting on the Pools as they are. */
 bool records_view_may_be_old(const struct records *records, const struct api_change *change);
 /* The most lenient of the limits by which its author may have decided on this change. */
@@ -102,12 +100,6 @@ struct pool_limits records_limits_for(const struct records *records, const struc
                                       const struct api_change *change);
 /* How far apart two of Berth's clocks may be in this run. */
 duration records_skew(const struct records *records);
-bool stored_draining(const struct api_object *pod);
-/* The PersistentVolumeClaim in a pod's spec, or "". */
-const char *stored_claim_name(const struct api_object *pod);
-/* The hash in a claim's label, or "". */
-const char *stored_key_hash(const struct api_object *claim);
-bool stored_phase_is(const struct api_object *object, const char *phase);
 /* The KeyedResources or Tasks that are in that phase on the pod. */
 size_t records_count_on(const struct records *records, const struct pod_record *pod, const char *plural,
                         const char *phase);

@@ -35,7 +35,7 @@ const char *standing_unfinished_task(const struct records *records)
 {
     AUTO_SNAPSHOT struct snapshot tasks = store_list(records->world, "tasks");
     snapshot_for_each(task, tasks) {
-        if (!stored_phase_is(task, "Succeeded") && !stored_phase_is(task, "Failed"))
+        if (!stored_finished(task))
             return task->name;
     }
     return NULL;
@@ -81,8 +81,7 @@ static bool volumes_are_tidy(struct records *records, struct error *obstacle)
     struct world *world = records->world;
     AUTO_SNAPSHOT struct snapshot claims = store_list(world, CLAIMS);
     snapshot_for_each(claim, claims) {
-        const struct pool_record *pool =
-            records_pool(records, stored_text(claim, "metadata", "labels", "berth.dev/pool"));
+        const struct pool_record *pool = records_pool(records, stored_pool_label(claim));
         if (!*stored_key_hash(claim) && !api_server_get(world->api, "pods", claim->namespace, claim->name))
             return error_set(obstacle, "the spare's claim %s is left over", claim->name);
         if (*stored_key_hash(claim) && pool_spec(pool, "keys", "volume", "retainFor"))

@@ -1,36 +1,22 @@
-/* G3 and G8: no pool has more pods than it may, no pod more keys or Tasks, and no key is created without a pause. */
+/* G3: no pool has more pods than it may, and no pod more keys or Tasks. */
 #include "test/sim/history/check.h"
 
 /* One process can lose the Lease and win it again in little more than this. */
 #define LEAST_TERM_GAP SECOND
-/* A key that is created more often than this has no pause between its tries. */
-#define CREATE_LIMIT 60
-#define CREATE_WINDOW (10 * SECOND)
 
 struct arrival {
     struct map_node node;
     bool late;
 };
 
-struct creations {
-    struct map_node node;
-    instant since;
-    int count;
-};
-
 struct surplus_check {
     struct check check;
-    struct table arrivals, creations;
+    struct table arrivals;
 };
 
 static struct arrival *arrival_of(struct check *check, const struct api_object *pod)
 {
     return table_at(&container_of(check, struct surplus_check, check)->arrivals, "%s", pod->uid);
-}
-
-static const char *owner_of(const struct api_object *pod)
-{
-    return json_string(json_at(json_first(json_at(pod->metadata, "ownerReferences")), "uid"), "");
 }
 
 static void pod_created(struct check *check, const struct api_change *change)
@@ -53,8 +39,8 @@ static void pod_created(struct check *check, const struct api_change *change)
     bool rolling = false;
     snapshot_for_each(object, pods) {
         const struct pod_record *pod = records_pod(check->records, object->uid);
-        if (!text_equal(owner_of(object), owner_of(created)) || pod->deleted_at || arrival_of(check, object)->late ||
-            stored_phase_is(object, "Failed") || stored_phase_is(object, "Succeeded"))
+        if (!text_equal(stored_owner_uid(object), stored_owner_uid(created)) || pod->deleted_at ||
+            arrival_of(check, object)->late || stored_finished(object))
             continue;
         count++;
         oldest = MIN(oldest, pod->created_at);
@@ -64,16 +50,6 @@ static void pod_created(struct check *check, const struct api_change *change)
     int64_t allowed = records_limits_for(check->records, pool, change).max_instances + (rolling ? 2 : replacing);
     if (count > allowed)
         violate(world, "G3", "%s makes %d pods in a pool that may have %d", created->name, (int)count, (int)allowed);
-}
-
-static void resource_created(struct check *check, const struct api_object *resource)
-{
-    struct creations *creations =
-        table_at(&container_of(check, struct surplus_check, check)->creations, "%s", resource->key);
-    if (check->world->now >= creations->since + CREATE_WINDOW)
-        *creations = (struct creations){creations->node, check->world->now};
-    if (++creations->count > CREATE_LIMIT)
-        violate(check->world, "G8", "%s is created again and again without a pause", resource->name);
 }
 
 static void check_room(struct check *check, const struct api_object *object, const char *phase, const char *section)
@@ -88,8 +64,6 @@ static void changed(struct check *check, const struct api_change *change, const 
 {
     if (stored_is(object, "pods") && !change->before)
         pod_created(check, change);
-    else if (stored_is(object, "keyedresources") && !change->before)
-        resource_created(check, object);
     else if (stored_is(object, "keyedresources") && stored_phase_is(object, "Ready") &&
              !stored_phase_is(change->before, "Ready"))
         check_room(check, object, "Ready", "keys");
@@ -104,6 +78,5 @@ struct check *surplus_check_new(struct records *records)
     struct surplus_check *check = world_new(records->world, struct surplus_check);
     check->check.changed = changed;
     table_init(&check->arrivals, records->world, sizeof(struct arrival));
-    table_init(&check->creations, records->world, sizeof(struct creations));
     return &check->check;
 }

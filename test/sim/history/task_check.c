@@ -68,16 +68,11 @@ static const char *find_untruth(struct check *check, const struct api_object *ta
     return may_be_lost(check, attempt) ? NULL : "nothing has happened that could lose it";
 }
 
-static bool is_final(const struct api_object *task)
-{
-    return stored_phase_is(task, "Succeeded") || stored_phase_is(task, "Failed");
-}
-
 static void check_removal(struct check *check, const struct api_object *task)
 {
     instant due =
         json_time(stored_at(task, "status", "finishedAt")) + stored_duration(task, "spec", "ttlAfterFinished");
-    if (!is_final(task) || world_wall(check->world) + records_skew(check->records) < due)
+    if (!stored_finished(task) || world_wall(check->world) + records_skew(check->records) < due)
         violate(check->world, "G6", "Berth deletes the Task %s before its time", task->name);
 }
 
@@ -93,7 +88,7 @@ static void changed(struct check *check, const struct api_change *change, const 
     int64_t number = stored_number(task, "status", "attempts");
     int64_t number_before = stored_number(change->before, "status", "attempts");
     const char *phase = stored_text(task, "status", "phase");
-    if (is_final(change->before) && (!stored_phase_is(change->before, phase) || number != number_before))
+    if (stored_finished(change->before) && (!stored_phase_is(change->before, phase) || number != number_before))
         violate(check->world, "G6", "the finished Task %s becomes %s", task->name, phase);
     if (number > stored_number(task, "spec", "retries") + 1)
         violate(check->world, "G3", "the Task %s gets more attempts than its retries allow", task->name);

@@ -63,17 +63,12 @@ static void began(struct check *check, const struct work *work)
     home->volume = volume;
 }
 
-static const char *pool_of(const struct api_object *claim)
-{
-    return stored_text(claim, "metadata", "labels", "berth.dev/pool");
-}
-
 static void check_adoption(struct check *check, const struct api_object *adopted)
 {
     AUTO_SNAPSHOT struct snapshot claims = store_list(check->world, CLAIMS);
     snapshot_for_each(other, claims) {
         if (other == adopted || !text_equal(stored_key_hash(other), stored_key_hash(adopted)) ||
-            !text_equal(pool_of(other), pool_of(adopted)))
+            !text_equal(stored_pool_label(other), stored_pool_label(adopted)))
             continue;
         const struct volume_record *rival = records_volume(check->records, other->uid);
         disk_of(check, records_volume(check->records, adopted->uid))->rival = rival;
@@ -85,8 +80,8 @@ static void check_adoption(struct check *check, const struct api_object *adopted
 static void check_deletion(struct check *check, const struct api_object *claim)
 {
     const struct disk *disk = disk_of(check, records_volume(check->records, claim->uid));
-    const struct pool_record *pool = records_pool(check->records, pool_of(claim));
-    duration retention = duration_or_zero(pool_spec(pool, "keys", "volume", "retainFor"));
+    const struct pool_record *pool = records_pool(check->records, stored_pool_label(claim));
+    duration retention = pool_duration(pool, "keys", "volume", "retainFor");
     if (!disk->key && !*stored_key_hash(claim))
         return;
     const struct pod_record *last = disk->worked_on;

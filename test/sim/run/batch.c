@@ -1,6 +1,7 @@
 #include "test/sim/run/batch.h"
 
 #include "base/text.h"
+#include "test/sim/run/totals.h"
 
 #include <inttypes.h>
 #include <sys/mman.h>
@@ -18,10 +19,9 @@ struct slot {
     struct run_result result;
 };
 
-struct totals {
+struct verdicts {
     uint64_t passed, failed;
-    struct run_result sums;
-    struct run_result seeds; /* how many seeds reached each */
+    struct totals totals;
 };
 
 struct seed_range {
@@ -48,16 +48,8 @@ bool batch_seeds_valid(const char *seeds)
     return false;
 }
 
-static void add(uint64_t *sums, uint64_t *seeds, const uint64_t *counts, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        sums[i] += counts[i];
-        seeds[i] += counts[i] > 0;
-    }
-}
-
 /* Waits for a run to end, and returns its slot. NULL if none is running. */
-static struct slot *reap(struct slot *slots, struct totals *totals)
+static struct slot *reap(struct slot *slots, struct verdicts *verdicts)
 {
     int status;
     pid_t process = wait(&status);
@@ -68,13 +60,12 @@ static struct slot *reap(struct slot *slots, struct totals *totals)
         slot++;
     slot->process = 0;
     const struct run_result *result = &slot->result;
-    add(totals->sums.tallies, totals->seeds.tallies, result->tallies, TALLY_COUNT);
-    add(totals->sums.troubles, totals->seeds.troubles, result->troubles, TROUBLE_COUNT);
+    totals_add(&verdicts->totals, result);
     if (!status && !*result->violation) {
-        totals->passed++;
+        verdicts->passed++;
         return slot;
     }
-    totals->failed++;
+    verdicts->failed++;
     printf("seed %" PRIu64 " failed: %s\n", slot->seed,
            *result->violation    ? result->violation
            : WIFSIGNALED(status) ? strsignal(WTERMSIG(status))
@@ -100,52 +91,32 @@ static void launch(struct slot *slot, uint64_t seed, const struct run_options *o
     exit(EXIT_SUCCESS);
 }
 
-/* Returns how many were never reached. */
-static uint64_t print_row(const char *name, uint64_t sum, uint64_t seeds, uint64_t runs)
-{
-    printf("%-42s %12" PRIu64 " %10.2f %8" PRIu64 "\n", name, sum, (double)sum / (double)runs, seeds);
-    return !sum;
-}
-
-#define TALLY_TEXT(name, text) text,
-
-static uint64_t print_counts(const struct totals *totals)
-{
-    static const char *const names[] = {TALLIES(TALLY_TEXT)};
-    uint64_t runs = totals->passed + totals->failed;
-    uint64_t unreached = 0;
-    printf("%-42s %12s %10s %8s\n", "what happened", "times", "a seed", "seeds");
-    for (int i = 0; i < TALLY_COUNT; i++)
-        unreached += print_row(names[i], totals->sums.tallies[i], totals->seeds.tallies[i], runs);
-    printf("\n%-42s %12s %10s %8s\n", "faults that took effect", "times", "a seed", "seeds");
-    for (int i = 0; i < TROUBLE_COUNT; i++)
-        unreached +=
-            print_row(trouble_name((enum trouble_kind)i), totals->sums.troubles[i], totals->seeds.troubles[i], runs);
-    return unreached;
-}
-
 bool batch_run(const char *seeds, struct batch_options batch, const struct run_options *options)
 {
     size_t size = (size_t)batch.jobs * sizeof(struct slot);
     struct slot *slots = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    struct totals totals = {0};
+    struct verdicts verdicts = {0};
     struct slice list = slice_of(seeds);
     int launched = 0;
     for (struct seed_range range; list.length && take_range(&list, &range);) {
-        for (int64_t seed = range.first; seed <= range.last && !(batch.fail_fast && totals.failed); seed++)
-            launch(launched < batch.jobs ? &slots[launched++] : reap(slots, &totals), (uint64_t)seed, options);
+        for (int64_t seed = range.first; seed <= range.last; seed++) {
+            struct slot *slot = launched < batch.jobs ? &slots[launched++] : reap(slots, &verdicts);
+            if (batch.fail_fast && verdicts.failed)
+                break;
+            launch(slot, (uint64_t)seed, options);
+        }
     }
-    while (reap(slots, &totals))
+    while (reap(slots, &verdicts))
         continue;
-    if (totals.passed + totals.failed == 1)
+    if (verdicts.passed + verdicts.failed == 1)
         printf("the dice end at %016" PRIx64 "\n", slots->result.dice);
     munmap(slots, size);
 
-    if (!options->trace && !options->objects && !(batch.fail_fast && totals.failed) && print_counts(&totals) &&
-        batch.demand_coverage) {
+    if (!options->trace && !options->objects && !(batch.fail_fast && verdicts.failed) &&
+        totals_print(&verdicts.totals) && batch.demand_coverage) {
         puts("failed: these seeds have not reached everything above");
-        totals.failed++;
+        verdicts.failed++;
     }
-    printf("%" PRIu64 " passed, %" PRIu64 " failed\n", totals.passed, totals.failed);
-    return !totals.failed;
+    printf("%" PRIu64 " passed, %" PRIu64 " failed\n", verdicts.passed, verdicts.failed);
+    return !verdicts.failed;
 }

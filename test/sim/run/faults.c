@@ -41,7 +41,7 @@ static void trouble_api(const struct faults *faults, enum trouble_kind kind)
     const char *plural = selective && chance(world, 55) ? pick(world, plurals) : NULL;
     trouble_begin(world, kind, subject, plural, momentary ? 1 : roll_low(world, SECOND, MINUTE));
     if (kind == TROUBLE_COMPACTION)
-        api_server_compact(world->api, api_server_version(world->api));
+        api_server_compact(world->api);
     for (int i = 0; i < faults->cast->replica_count; i++)
         replica_disturb_watches(faults->cast->replicas[i]);
 }

@@ -50,7 +50,7 @@ static void separate(struct buffer *out)
 static void on_changed(struct api_observer *observer, const struct api_change *change)
 {
     struct api_driver *driver = container_of(observer, struct api_driver, observer);
-    const struct api_object *subject = change->after ? change->after : change->before;
+    const struct api_object *subject = api_change_object(change);
     assert(api_server_get(driver->server, change->kind->plural, subject->namespace, subject->name) == change->after);
     separate(&driver->changes);
     buffer_printf(&driver->changes, "{\"version\":%" PRId64 ",\"author\":%s,\"before\":%s,\"after\":%s}",
@@ -119,14 +119,14 @@ static void obey(struct api_driver *driver, const cJSON *command)
     } else if (text_equal(action, "advance")) {
         virtual_process_advance(driver->process, json_integer(json_at(command, "seconds"), 0) * SECOND);
     } else if (text_equal(action, "compact")) {
-        api_server_compact(driver->server, api_server_version(driver->server));
+        api_server_compact(driver->server);
     } else if (text_equal(action, "changes")) {
         buffer_printf(&driver->out, "\"changes\":[%s]", buffer_slice(&driver->changes).data);
         buffer_free(&driver->changes);
     } else {
         assert(text_equal(action, "walk"));
         buffer_append_text(&driver->out, "\"objects\":[");
-        api_server_walk(driver->server, text_at(command, "plural"), NULL, print_tree, &driver->out);
+        api_server_walk(driver->server, text_at(command, "plural"), print_tree, &driver->out);
         buffer_append_text(&driver->out, "]");
     }
 }

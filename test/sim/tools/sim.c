@@ -10,7 +10,7 @@
 
 int main(UNUSED int argument_count, char **arguments)
 {
-    const char *seeds = "1-300", *crds = "manifests/crds";
+    const char *seeds = "1-300";
     bool trace = false, objects = false;
     struct batch_options batch = {(int)sysconf(_SC_NPROCESSORS_ONLN)};
     const struct flag flags[] = {
@@ -21,13 +21,12 @@ int main(UNUSED int argument_count, char **arguments)
         {"jobs", "how many seeds run at once", .count = &batch.jobs},
         {"fail-fast", "start no seed after one has failed", .on = &batch.fail_fast},
         {"coverage", "fail unless each fault and each rare state is reached", .on = &batch.demand_coverage},
-        {"crds", "the folder of the CRDs", .text = &crds},
     };
     struct error error;
     struct api_catalog *catalog = NULL;
     if (!flags_parse(flags, ARRAY_LENGTH(flags), arguments + 1, &error) ||
         !(batch_seeds_valid(seeds) || error_set(&error, "'%s' is not a list of seeds, such as 1-100,512", seeds)) ||
-        !(catalog = crds_load(crds, &error))) {
+        !(catalog = crds_load("manifests/crds", &error))) {
         fprintf(stderr, "sim: %s\n", error.message);
         flags_print_help(flags, ARRAY_LENGTH(flags), stderr);
         return 2;

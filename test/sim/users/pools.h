@@ -1,25 +1,11 @@
 /* The Pools of a run, and the platform engineer who edits them. */
 #pragma once
 
+#include "test/sim/users/pool_plan.h"
 #include "test/sim/users/users.h"
 
-/* Only pools.c changes it. */
-struct pool_plan {
-    struct world *world;
-    const char *name, *namespace;
-    int keys_per_instance; /* 0 without keys */
-    int key_count;         /* how many keys its users have */
-    bool has_gateway, has_tasks, has_volumes;
-    int max_instances;
-    duration idle_timeout;
-    int version; /* of the image */
-    bool bad, away;
-    const char *pod, *scaling, *keys, *rest; /* the parts of the spec that never change */
-};
-
-/* Each creates the Pool. */
+/* Each makes a plan, and creates its Pool. */
 struct pool_plan *pools_invent(struct world *world, int number);
-/* One with keys, a gateway and ready spares, and nothing else. */
 struct pool_plan *pools_plain(struct world *world, const char *name, int keys_per_instance);
 
 /* Some of them are no DNS labels. */

@@ -18,7 +18,7 @@ static const struct api_object *claim_of(const struct pool_plan *pool, const cha
 {
     AUTO_SNAPSHOT struct snapshot claims = store_list(pool->world, CLAIMS);
     snapshot_for_each(claim, claims) {
-        if (text_equal(stored_text(claim, "metadata", "labels", "berth.dev/pool"), pool->name) &&
+        if (text_equal(stored_pool_label(claim), pool->name) &&
             text_equal(stored_text(claim, "metadata", "annotations", "berth.dev/key"), key))
             return claim;
     }

@@ -1,5 +1,4 @@
-/* What a platform engineer does to keys' volumes. Each records its fault, and does nothing in a pool without volumes.
- */
+/* What a platform engineer does to keys' volumes. Each records its fault, and does nothing in a pool with none. */
 #pragma once
 
 #include "test/sim/users/pools.h"
