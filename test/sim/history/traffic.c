@@ -6,8 +6,9 @@
 
 #define LEASE_PACE (2 * SECOND)
 #define REPORT_PACE (10 * SECOND)
-/* All the watches of all processes, each of which the server ends every five to ten minutes. */
+/* All the watches of all processes, none of which the server ends sooner than SHORTEST_WATCH. */
 #define WATCH_LIMIT 40
+#define SHORTEST_WATCH (3 * MINUTE)
 /* A gateway also reports when the last pods go, which takes no call of the controller. */
 #define MOST_EXTRA_REPORTS 3
 #define REPORTS_OF_A_POD 2
@@ -79,7 +80,7 @@ void traffic_check_heartbeats(const struct traffic *traffic, size_t gateways)
     map_for_each(pod, &traffic->records->pods.map, struct pod_record, node)
         most_extra += pod->stopped_at >= traffic->noise_at ? REPORTS_OF_A_POD : 0;
     if (llabs(traffic->renewals - length / LEASE_PACE) > 1 || extra_reports < -1 || extra_reports > most_extra ||
-        traffic->watches > WATCH_LIMIT)
+        traffic->watches > WATCH_LIMIT * (1 + length / SHORTEST_WATCH))
         violate(traffic->records->world, "G7", "%s at rest had %d renewals, %d reports and %d watches",
                 duration_format(length).text, (int)traffic->renewals, (int)traffic->reports, (int)traffic->watches);
 }
