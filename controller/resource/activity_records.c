@@ -14,7 +14,7 @@ struct activity_records {
     struct informer *cache;
     struct informer_subscription subscription;
     struct reconciler *reconciler;
-    instant started_at, complete_until, wait_began_at; /* wall */
+    instant started_at, pools_known_until, complete_until, wait_began_at; /* wall */
     struct freshness_wait *wait;
     struct buffer works; /* of `struct work *` */
 };
@@ -43,23 +43,15 @@ static bool are_out_of_use(const struct activity_records *records)
 
 instant activity_records_complete_until(const struct activity_records *records)
 {
-    return are_out_of_use(records) ? NEVER : records->complete_until;
+    return are_out_of_use(records) ? records->pools_known_until : records->complete_until;
 }
 
 /* A key that has expired since the wait began asks again. */
-static void on_fresh(void *context, const char *failure)
+static void resume(struct activity_records *records, const char *cause)
 {
-    struct activity_records *records = context;
     AUTO_BUFFER struct buffer works = records->works;
     records->works = (struct buffer){0};
     records->wait = NULL;
-    if (!failure)
-        records->complete_until = records->wait_began_at;
-    const char *refusal = informer_refusal(records->cache);
-    AUTO_FREE char *cause = failure && !are_out_of_use(records)
-                                ? text_format("cannot read ActivityRecords, so the key is not closed as idle: %s",
-                                              refusal ? refusal : failure)
-                                : NULL;
     for (size_t at = 0; at < works.length; at += sizeof(struct work *)) {
         struct work *work;
         memcpy(&work, works.data + at, sizeof(struct work *));
@@ -70,13 +62,37 @@ static void on_fresh(void *context, const char *failure)
     }
 }
 
+static void on_records_fresh(void *context, const char *failure)
+{
+    struct activity_records *records = context;
+    if (!failure)
+        records->complete_until = records->wait_began_at;
+    const char *refusal = informer_refusal(records->cache);
+    AUTO_FREE char *cause = failure && !are_out_of_use(records)
+                                ? text_format("cannot read ActivityRecords, so the key is not closed as idle: %s",
+                                              refusal ? refusal : failure)
+                                : NULL;
+    resume(records, cause);
+}
+
+static void on_pools_fresh(void *context, const char *failure)
+{
+    struct activity_records *records = context;
+    if (!failure)
+        records->pools_known_until = records->wait_began_at;
+    if (failure || are_out_of_use(records))
+        resume(records, failure);
+    else
+        records->wait = freshness_wait_now(records->cache, FRESHNESS_DEADLINE, on_records_fresh, records);
+}
+
 void activity_records_refresh(struct activity_records *records, struct work *work)
 {
     buffer_append(&records->works, &work, sizeof(struct work *));
     if (records->wait)
         return;
     records->wait_began_at = clock_wall(records->runtime->process);
-    records->wait = freshness_wait_now(records->cache, FRESHNESS_DEADLINE, on_fresh, records);
+    records->wait = freshness_wait_now(records->runtime->caches.pools, FRESHNESS_DEADLINE, on_pools_fresh, records);
 }
 
 static void reconcile(void *context, const char *key, struct work *work)

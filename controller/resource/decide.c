@@ -160,11 +160,14 @@ static instant expires_at(const struct resource_view *view)
     return resource->idle_timeout ? expiry : MAX(expiry, view->idle_grace_until);
 }
 
-/* For a key that seems to have expired. Gateways put only keys that have been bound into their batches. */
-static bool may_be_in_unseen_batch(const struct resource_view *view)
+/*
+ * For a key that seems to have expired: a batch or a raised idleTimeout may be missing from the caches. Either matters
+ * only for a key that gateways have served.
+ */
+static bool expiry_is_unconfirmed(const struct resource_view *view)
 {
     return view->resource->status.epoch && view->pool && view->pool->gateway.present &&
-           view->batches_known_until < expires_at(view);
+           view->known_until < expires_at(view);
 }
 
 static bool is_woken(const struct resource_view *view)
@@ -232,7 +235,7 @@ static struct resource_step step_when_pending(const struct resource_view *view, 
         return step_report(view, REASON_INVALID, unroutable);
     bool unwanted = resource->abandoned && resource->delete_when_idle && !view->held;
     if (now >= expires_at(view) || unwanted)
-        return may_be_in_unseen_batch(view) ? step(RESOURCE_CONFIRM_IDLE) : step_let_go(view);
+        return expiry_is_unconfirmed(view) ? step(RESOURCE_CONFIRM_IDLE) : step_let_go(view);
     struct resource_step next =
         unroutable ? step_report(view, REASON_INVALID, unroutable) : step_when_placeable(view, now);
     next.idle_at = expires_at(view);
@@ -277,7 +280,7 @@ static struct resource_step step_until_idle(const struct resource_view *view, in
                                             const char *message)
 {
     if (now >= expires_at(view))
-        return may_be_in_unseen_batch(view)
+        return expiry_is_unconfirmed(view)
                    ? step(RESOURCE_CONFIRM_IDLE)
                    : step_close(view, now, "Idle", "its instance was not ready, and it was not asked for again");
     struct resource_step next = view->resource->status.phase == RESOURCE_READY
@@ -308,7 +311,7 @@ static struct resource_step step_when_constructing(const struct resource_view *v
 static struct resource_step step_when_idle(const struct resource_view *view, instant now)
 {
     struct resource_status status = view->resource->status;
-    if (may_be_in_unseen_batch(view))
+    if (expiry_is_unconfirmed(view))
         return step(RESOURCE_CONFIRM_IDLE);
     if (view->pool->keys.idle_check.kind == HANDLER_NONE || view->idle_check == ANSWER_YES)
         return step_close(view, now, "Idle", "idleTimeout has passed without activity");

@@ -53,7 +53,7 @@ struct resource_view {
     bool held;                    /* by a Task or a CycleJob */
     instant held_until;           /* when the last hold ended */
     struct activity batched;      /* the latest that gateways have recorded in batches */
-    instant batches_known_until;  /* every batch that was written before this is counted there */
+    instant known_until;          /* the view has every batch and every edit of the Pool from before this */
     bool flush;                   /* the term is ending: record that activity now */
     enum answer constructed;      /* for the binding's epoch */
     const char *construct_failure;

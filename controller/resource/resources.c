@@ -145,7 +145,7 @@ static void observe(struct resource_pass *pass)
     view->held = pass->activity.held;
     view->held_until = pass->activity.held_until;
     view->batched = activity_records_find(resources->records, view->resource->object.uid);
-    view->batches_known_until = activity_records_complete_until(resources->records);
+    view->known_until = activity_records_complete_until(resources->records);
     view->flush = resources->flushing;
     observe_absence(pass);
     key_calls_observe(resources->calls, pass->binding, view);

@@ -13,6 +13,7 @@ from harness import (
     UNSCHEDULABLE,
     bare_pod,
     condition,
+    consistently,
     dig,
     eventually,
     keyed_pool,
@@ -313,6 +314,19 @@ def test_lowering_the_idle_timeout_closes_no_key_with_an_open_stream(kube, berth
             gateway.resume()
     assert [int(stream.result().headers["Berth-Epoch"]) for stream in streams] == epochs
     eventually(lambda: kube.list("kr"), equals=[])
+
+
+def test_a_leader_whose_watch_misses_a_raised_idle_timeout_closes_no_key_by_the_old_one(kube, berth, proxy):
+    kube.create(rooms_pool(keys={"idleTimeout": "2s"}, scaling={"minInstances": 1}))
+    berth.controller(kubeconfig=proxy.kubeconfig)
+    eventually(lambda: kube.instances("rooms", "idle"))
+    proxy.stall_watches(resource="pools")
+    # A conflict over the Pool's status would show the leader that its cache is behind.
+    proxy.hold(verb="patch", resource="pools/status")
+    kube.patch("pool", "rooms", {"spec": {"keys": {"idleTimeout": "1h"}}})
+    epoch = int(berth.gateway().get(f"/{kube.namespace}/rooms/alice/").headers["Berth-Epoch"])
+    assert bound(kube, "alice", "rooms")["epoch"] == epoch
+    consistently(lambda: kube.get("kr", "rooms.alice")["status"]["phase"], equals="Ready", duration=6)
 
 
 def test_hanging_writes_for_one_pools_tasks_hold_up_no_other_pools(kube, berth, proxy):

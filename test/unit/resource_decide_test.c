@@ -106,7 +106,7 @@ static const struct resource_case {
     {"but only after a look for batches that began then",
      9000,
      {READY},
-     {.pool = &plain, .binding = &recorded, .batches_known_until = NOW - 1},
+     {.pool = &plain, .binding = &recorded, .known_until = NOW - 1},
      {RESOURCE_CONFIRM_IDLE}},
     {"a batch keeps its expiry under a lower idleTimeout",
      1,
@@ -262,7 +262,7 @@ TEST(resources_step_as_the_table_says)
         struct resource resource = {.last_active = row->last_active, .status = row->status};
         struct resource_view view = row->view;
         view.resource = &resource;
-        view.batches_known_until = view.batches_known_until ? view.batches_known_until : NOW;
+        view.known_until = view.known_until ? view.known_until : NOW;
         struct resource_step step = resource_decide(&view, NOW);
         const struct resource_step *wanted = &row->step;
         bool writes = step.action == RESOURCE_WRITE_STATUS;
