@@ -1,22 +1,55 @@
 /* `exec`: wakes a key, runs a command in its pod, and records activity until that ends. */
 #include "kube/exec/exec.h"
+#include "base/random.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/keyboard.h"
 #include "cli/commands/lookup.h"
 #include "cli/commands/waking.h"
 #include "cli/decide/key_steps.h"
 #include "cli/session/console.h"
+#include "cli/text/input_guard.h"
 
 #include <errno.h>
 #include <unistd.h>
+
+#define PROBE_LIMIT (10 * SECOND)
+#define STALL_WORTH_A_NOTE (2 * SECOND)
+
+struct shell_probe {
+    struct session *session;
+    bool passed, done;
+};
 
 struct remote_command {
     struct session *session;
     struct kube_exec *exec; /* NULL once it has ended */
     struct keyboard *keyboard;
+    struct input_guard *guard; /* or NULL */
+    bool may_hang;             /* it needs a guard and has none, and the user has not been told */
     int exit_code;
     bool done;
 };
+
+static void on_probed(void *context, const struct kube_exec_result *result)
+{
+    struct shell_probe *probe = context;
+    probe->passed = result->outcome == KUBE_EXEC_EXITED && result->exit_code == 0;
+    session_finish(probe->session, &probe->done);
+}
+
+/* Any other cause of a failure will show in the command's own exec. */
+static bool can_guard(struct session *session, const char *pod, const char *container)
+{
+    struct shell_probe probe = {session};
+    struct kube_exec *exec =
+        kube_exec_start(session_client(session),
+                        &(struct kube_exec_request){session_namespace(session), pod, container, input_guard_probe(),
+                                                    .context = &probe, .done = on_probed});
+    session_wait(session, &probe.done, PROBE_LIMIT);
+    if (!probe.done)
+        kube_exec_cancel(exec);
+    return probe.passed;
+}
 
 /* The terminal must be back to normal before anything else is printed. */
 static void finish(struct remote_command *command)
@@ -31,6 +64,12 @@ static void finish(struct remote_command *command)
 static void on_output(void *context, enum kube_exec_stream stream, struct slice bytes)
 {
     struct remote_command *command = context;
+    AUTO_BUFFER struct buffer filtered = {0};
+    if (command->guard && stream == KUBE_EXEC_STDERR) {
+        if (input_guard_filter(command->guard, bytes, &filtered))
+            keyboard_end_input(command->keyboard);
+        bytes = buffer_slice(&filtered);
+    }
     if (console_pass(stream == KUBE_EXEC_STDOUT ? STDOUT_FILENO : STDERR_FILENO, bytes))
         return;
     int cause = errno;
@@ -48,6 +87,15 @@ static void on_done(void *context, const struct kube_exec_result *result)
                      result->message);
 }
 
+static void note_stall(struct remote_command *command)
+{
+    if (command->done || !command->may_hang || keyboard_stalled_for(command->keyboard) < STALL_WORTH_A_NOTE)
+        return;
+    command->may_hang = false;
+    console_note("waiting: for the command to read its input. If it has ended, only Ctrl-C ends this wait, because the "
+                 "container has no sh and cat to discard the rest");
+}
+
 /* The last renewal comes after the end, so that the idle time counts from there. */
 static void hold_key(struct remote_command *command, const struct pool *pool, const struct resource *resource)
 {
@@ -59,6 +107,7 @@ static void hold_key(struct remote_command *command, const struct pool *pool, co
             finish(command);
             command->exit_code = 128 + session_signal(session);
         }
+        note_stall(command);
         last = command->done;
         struct error error;
         if (!waking_renew(session, resource, &error) && !warned) {
@@ -86,22 +135,23 @@ int command_exec(struct session *session, const struct command_line *line)
     if (line->terminal && !terminal)
         console_note("standard input is no terminal, so the command gets none");
 
+    bool interactive = line->input || line->terminal;
+    bool piped = interactive && !isatty(STDIN_FILENO);
+    bool guarded = piped && can_guard(session, resource->status.instance, container);
+    struct input_guard guard;
+    input_guard_init(&guard, random_number(loop_process(session_loop(session))));
+    AUTO_FREE const char **wrapped = guarded ? input_guard_wrap(&guard, line->rest) : NULL;
+
     session_set_timeout(session, 0);
     session_catch_signals(session);
-    struct remote_command command = {session};
+    struct remote_command command = {session, .guard = guarded ? &guard : NULL, .may_hang = piped && !guarded};
     struct kube_exec_request request = {
-        session_namespace(session),
-        resource->status.instance,
-        container,
-        line->rest,
-        .context = &command,
-        .output = on_output,
-        .done = on_done,
-        .interactive = line->input || line->terminal,
+        session_namespace(session), resource->status.instance, container,       guarded ? wrapped : line->rest,
+        .context = &command,        .output = on_output,       .done = on_done, .interactive = interactive,
         .terminal = terminal,
     };
     command.exec = kube_exec_start(session_client(session), &request);
-    if (request.interactive)
+    if (interactive)
         command.keyboard = keyboard_attach(session_loop(session), command.exec, terminal);
     hold_key(&command, pool, resource);
     return command.exit_code;

@@ -18,20 +18,38 @@ struct keyboard {
     uv_poll_t poll;
     uv_signal_t resized;
     struct termios saved;
-    bool polled, raw;
+    instant read_at; /* monotonic */
+    bool polled, raw, ended;
     int open_handles;
 };
+
+void keyboard_end_input(struct keyboard *keyboard)
+{
+    if (keyboard->ended)
+        return;
+    keyboard->ended = true;
+    timer_stop(&keyboard->timer);
+    if (keyboard->polled)
+        uv_poll_stop(&keyboard->poll);
+    kube_exec_end_input(keyboard->exec);
+}
+
+duration keyboard_stalled_for(const struct keyboard *keyboard)
+{
+    return kube_exec_unsent(keyboard->exec) ? clock_monotonic(keyboard->timer.process) - keyboard->read_at : 0;
+}
 
 static void read_some(struct keyboard *keyboard)
 {
     char bytes[CHUNK];
     ssize_t count = read(STDIN_FILENO, bytes, sizeof bytes);
+    keyboard->read_at = clock_monotonic(keyboard->timer.process);
     if (count > 0)
         kube_exec_write(keyboard->exec, (struct slice){bytes, (size_t)count});
     if (count > 0 || (count < 0 && (errno == EINTR || errno == EAGAIN)))
         timer_start(&keyboard->timer, 0);
     else
-        kube_exec_end_input(keyboard->exec);
+        keyboard_end_input(keyboard);
 }
 
 static void on_readable(uv_poll_t *poll, UNUSED int status, UNUSED int events)

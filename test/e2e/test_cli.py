@@ -116,10 +116,11 @@ def cli(kube, gateway, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def shared(kube, cli):
-    """Many keys on one pod of two containers. Returns the pod's name."""
+    """Many keys on one pod of three containers. Returns the pod's name."""
     app = shell_template("seq 5; touch /tmp/log; exec tail -f /tmp/log")["spec"]["containers"][0]
     side = merged(shell_template("echo beside; exec sleep inf")["spec"]["containers"][0], {"name": "side"})
-    template = merged(SLEEPER, {"spec": {"containers": [app, side]}})
+    no_shell = {"name": "plain", "command": ["/bin/sleep", "inf"], "env": [{"name": "PATH", "value": "/nowhere"}]}
+    template = merged(SLEEPER, {"spec": {"containers": [app, side, merged(side, no_shell)]}})
     scaling = {"minInstances": 1, "maxInstances": 1}
     kube.create(keyed_pool("shared", template, reuse=True, keys={"perInstance": 50}, scaling=scaling, tasks=TASKS))
     output = cli("wake", "shared", BOB)
@@ -186,6 +187,29 @@ def test_exec_passes_streams_and_the_exit_code(cli, shared, tmp_path):
         counting = cli.start("exec", "-i", "shared", BOB, "--", "wc", "-c", stdin=file)
         assert cli.finish(counting)[0] == f"{len(data)}\n"
     assert "did not start" in cli.fails("exec", "shared", BOB, "--", "no-such-program")
+
+
+def test_exec_ends_with_a_command_that_leaves_its_input_unread(cli, shared, tmp_path):
+    (tmp_path / "large").write_bytes(bytes(32 << 20))
+    for source, script, code, printed in [
+        ("/dev/zero", "printf 'err\\001' >&2; head -c 100000 | wc -c; sleep 0.3; exit 7", 7, ("100000\n", "err\x01")),
+        (tmp_path / "large", "sleep 0.3; kill -9 $$", 137, ("", "")),
+    ]:
+        with open(source) as file:
+            process = cli.start("exec", "shared", BOB, "-i", "--", "sh", "-c", script, stdin=file)
+            assert cli.finish(process, code) == printed
+    assert "no-such-program" in cli.fails("exec", "shared", BOB, "-i", "--", "no-such-program", code=127)
+
+
+def test_exec_passes_input_without_a_shell_and_tells_of_a_stall(kube, cli, shared, cleanup):
+    kube.create(keyed_resource("shared", "brief", idleTimeout="3s"))
+    command = "exec", "shared", "brief", "-i", "-c", "plain", "--"
+    assert cli(*command, "/bin/cat", stdin=b"through") == "through"
+    process = cli.start(*command, "/bin/sleep", "1000", stdin=cleanup.enter_context(open("/dev/zero")))
+    cleanup.callback(process.kill)
+    read_until(process.stderr.fileno(), b"for the command to read its input")
+    process.send_signal(signal.SIGINT)
+    cli.finish(process, code=130)
 
 
 def test_exec_gives_a_terminal_and_puts_the_users_own_back(cli, shared, cleanup):

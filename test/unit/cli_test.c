@@ -5,6 +5,7 @@
 #include "cli/decide/pool_verdict.h"
 #include "cli/text/columns.h"
 #include "cli/text/display.h"
+#include "cli/text/input_guard.h"
 #include "cli/token/signing.h"
 #include "test/unit/unit.h"
 
@@ -45,6 +46,21 @@ TEST(columns_line_up_by_width_on_the_screen)
     assert_string_equal(out.data, "KEY      AGE   WHY\n"
                                   "日本語   2m    a\\x0ab\n"
                                   "x        -     7\n");
+}
+
+TEST(the_guards_mark_is_taken_out_wherever_it_is_split)
+{
+    static const char text[] = "a\001berth\001\001berth-00000000000000ffb\001c";
+    for (size_t split = 0; split < sizeof text; split++) {
+        struct input_guard guard;
+        input_guard_init(&guard, 0xff);
+        AUTO_BUFFER struct buffer out = {0};
+        bool early = input_guard_filter(&guard, (struct slice){text, split}, &out);
+        bool late = input_guard_filter(&guard, slice_of(text + split), &out);
+        assert_int_equal(early, split >= strlen(text) - 3);
+        assert_int_equal(late, !early);
+        assert_string_equal(out.data, "a\001berth\001b\001c");
+    }
 }
 
 /* Splits `text` at its spaces, in place. */
@@ -225,6 +241,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(words_are_safe_for_a_terminal_and_a_shell),
         cmocka_unit_test(columns_line_up_by_width_on_the_screen),
+        cmocka_unit_test(the_guards_mark_is_taken_out_wherever_it_is_split),
         cmocka_unit_test(flags_are_spelt_as_for_kubectl),
         cmocka_unit_test(a_wrong_command_line_is_explained),
         cmocka_unit_test(a_key_wakes_as_for_a_request),
