@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/lookup.h"
+#include "cli/commands/payload.h"
 #include "cli/decide/key_steps.h"
 #include "cli/decide/pool_verdict.h"
 #include "cli/session/console.h"
@@ -11,18 +12,19 @@
 
 #include <errno.h>
 #include <limits.h>
-#include <poll.h>
 #include <unistd.h>
 
-#define PAYLOAD_LIMIT ((size_t)256 * 1024)
-#define CHUNK 16384
 #define CANCEL_PATIENCE (30 * SECOND)
+#define CANCEL_PAUSE (SECOND / 2)
 /* Reasons of a queued Task that only an edit of the Pool clears. */
 #define MISFITS "UnknownPool,PoolRunsNoTasks,UnknownHandler,ArgsNotAllowed,KeyRequired,KeyNotAllowed"
 
 struct task_run {
     struct session *session;
     const struct command_line *line;
+    const char *name;
+    struct error create_failure;
+    bool seen; /* it is known to have been made */
     bool cancelled, deleted;
     cJSON *status; /* once it has finished */
 };
@@ -71,42 +73,10 @@ static bool key_can_run(struct session *session, const struct pool *pool, const 
                                 : "the sandbox is paused. `kubectl berth wake` resumes it");
 }
 
-static bool await_input(struct session *session, bool *told, struct error *error)
+static cJSON *task_json(const struct task_run *run, struct slice payload)
 {
-    while (poll(&(struct pollfd){STDIN_FILENO, POLLIN}, 1, (int)MIN(session_time_left(session), 2 * SECOND)) == 0) {
-        if (!session_time_left(session))
-            return error_set(error, "timed out: standard input has not ended");
-        if (!*told)
-            console_note("waiting: for the end of standard input, which is the payload. </dev/null sends none");
-        *told = true;
-    }
-    return true;
-}
-
-static bool read_payload(struct session *session, struct buffer *payload, struct error *error)
-{
-    bool told = false;
-    for (bool more = !isatty(STDIN_FILENO); more;) {
-        if (!await_input(session, &told, error))
-            return false;
-        ssize_t count = read(STDIN_FILENO, buffer_reserve(payload, CHUNK), CHUNK);
-        if (count < 0 && errno != EINTR && errno != EAGAIN)
-            return error_set(error, "cannot read standard input: %s", strerror(errno));
-        buffer_commit(payload, (size_t)MAX(count, 0));
-        if (payload->length > PAYLOAD_LIMIT)
-            return error_set(error, "standard input is longer than 256 KiB, which is a payload's limit");
-        more = count != 0;
-    }
-    struct slice text = buffer_slice(payload);
-    return (utf8_valid(text) && !memchr(text.data, 0, text.length)) ||
-           error_set(error, "a payload is UTF-8 text without NUL, and standard input is not. Encode it with base64");
-}
-
-/* The name is made here, so that a request that is repeated makes no second Task. */
-static bool create(struct session *session, const struct command_line *line, const char *name, struct slice payload,
-                   struct error *error)
-{
-    AUTO_JSON cJSON *body = object_new_json(&task_type, session_namespace(session), name);
+    const struct command_line *line = run->line;
+    cJSON *body = object_new_json(&task_type, session_namespace(run->session), run->name);
     cJSON *spec = json_member(body, "spec");
     json_set_string(spec, "pool", line->pool);
     json_set_string(spec, "key", line->key);
@@ -114,11 +84,7 @@ static bool create(struct session *session, const struct command_line *line, con
     json_set_string(spec, "payload", payload.length ? payload.data : NULL);
     for (const char *const *argument = line->rest; *argument; argument++)
         cJSON_AddItemToArray(json_list(spec, "args"), cJSON_CreateString(*argument));
-    enum kube_outcome outcome =
-        session_send(session, (struct kube_request){KUBE_CREATE, &task_type, .body = body}, NULL, error);
-    if (outcome == KUBE_UNAVAILABLE)
-        error_set(error, "the Task %s may or may not have been made: %s", name, error->message);
-    return outcome == KUBE_OK || outcome == KUBE_ALREADY_EXISTS;
+    return body;
 }
 
 /* Whether a queued Task has no prospect of starting. Then `words` has the cause. */
@@ -142,10 +108,11 @@ static enum follow_verdict judge(void *context, const void *object, const cJSON 
     struct task_run *run = context;
     const struct task *task = object;
     if (!task) {
-        run->deleted = true;
-        error_set(words, "it was deleted before it finished");
+        run->deleted = run->seen;
+        error_set(words, "%s", run->seen ? "it was deleted before it finished" : run->create_failure.message);
         return FOLLOW_FAILED;
     }
+    run->seen = true;
     const struct task_status *status = &task->status;
     if (task_finished(task)) {
         run->status = cJSON_Duplicate(json_at(json, "status"), true);
@@ -190,20 +157,50 @@ static int report_outcome(const char *name, const cJSON *status)
     return code > 0 && code <= UCHAR_MAX ? code : EXIT_FAILURE;
 }
 
-/* Nobody waits for the Task any more, so it must not run later. A further signal ends this too. */
-static void cancel(struct task_run *run, const struct follow *follow)
+static bool await_end(struct task_run *run, struct error *error)
 {
-    struct error error;
+    return follow_object(run->session, &(struct follow){&task_type, run->name, SECOND, judge, run}, error);
+}
+
+/* A create without an answer may still arrive. A Task that is cancelled from the start then holds its name. */
+static enum kube_outcome send_cancel(const struct task_run *run, struct error *error)
+{
+    enum kube_outcome outcome = KUBE_ALREADY_EXISTS;
+    AUTO_JSON cJSON *stand_in = run->seen ? NULL : task_json(run, SLICE(""));
+    if (stand_in) {
+        json_set(json_member(stand_in, "spec"), "cancel", cJSON_CreateTrue());
+        outcome =
+            session_send(run->session, (struct kube_request){KUBE_CREATE, &task_type, .body = stand_in}, NULL, error);
+    }
+    if (outcome == KUBE_OK || outcome == KUBE_UNAVAILABLE)
+        return outcome;
     AUTO_JSON cJSON *patch = cJSON_CreateObject();
     json_set(json_member(patch, "spec"), "cancel", cJSON_CreateTrue());
-    session_set_timeout(run->session, CANCEL_PATIENCE);
-    console_note("cancelling the Task %s", follow->name);
-    struct kube_request request = {KUBE_MERGE_PATCH, &task_type, .name = follow->name, .body = patch};
-    run->cancelled = session_send(run->session, request, NULL, &error) == KUBE_OK;
+    struct error cause;
+    struct kube_request request = {KUBE_MERGE_PATCH, &task_type, .name = run->name, .body = patch};
+    enum kube_outcome patched = session_send(run->session, request, NULL, &cause);
+    /* If there is none to cancel, what counts is why its name could not be taken. */
+    if (patched != KUBE_OK && (patched != KUBE_NOT_FOUND || outcome == KUBE_ALREADY_EXISTS))
+        *error = cause;
+    return patched;
+}
+
+/* Nobody waits for the Task any more, so it must not run later. A further signal ends this too. */
+static void cancel(struct task_run *run)
+{
+    struct session *session = run->session;
+    struct error error;
+    enum kube_outcome outcome;
+    session_set_timeout(session, CANCEL_PATIENCE);
+    console_note("cancelling the Task %s", run->name);
+    while ((outcome = send_cancel(run, &error)) == KUBE_UNAVAILABLE && session_time_left(session) &&
+           !session_signal(session))
+        session_wait(session, &(bool){false}, CANCEL_PAUSE);
+    run->cancelled = outcome == KUBE_OK;
     if (!run->cancelled)
-        console_note("error: the Task %s was not cancelled, and may still run: %s", follow->name, error.message);
-    else if (!follow_object(run->session, follow, &error))
-        console_note("the Task %s is cancelled, but has not stopped yet", follow->name);
+        console_note("error: the Task %s was not cancelled, and may still run: %s", run->name, error.message);
+    else if (!await_end(run, &error))
+        console_note("the Task %s is cancelled, but has not stopped yet", run->name);
 }
 
 int command_run(struct session *session, const struct command_line *line)
@@ -212,22 +209,25 @@ int command_run(struct session *session, const struct command_line *line)
     AUTO_BUFFER struct buffer payload = {0};
     AUTO_OBJECT const struct pool *pool = lookup_valid_pool(session, line->pool, &error);
     if (!pool || !pool_takes(pool, line, &error) || !key_can_run(session, pool, line->key, &error) ||
-        !read_payload(session, &payload, &error))
+        !payload_read(session, &payload, &error))
         return console_fail(&error);
+    /* The name is made here, so that a request that is repeated makes no second Task. */
     AUTO_FREE char *name = text_format("%.50s-%012llx", line->pool,
                                        (unsigned long long)random_number(loop_process(session_loop(session))) >> 16);
+    struct task_run run = {session, line, name};
+    AUTO_JSON cJSON *body = task_json(&run, buffer_slice(&payload));
     session_catch_signals(session);
-    if (!create(session, line, name, buffer_slice(&payload), &error))
-        return console_fail(&error);
-    struct task_run run = {session, line};
-    struct follow follow = {&task_type, name, SECOND, judge, &run};
+    enum creation creation = session_create(session, &task_type, body, &run.create_failure);
+    if (creation == CREATION_FAILED)
+        return console_fail(&run.create_failure);
+    run.seen = creation == CREATION_MADE;
     int gave_up = 0;
-    if (!follow_object(session, &follow, &error)) {
+    if (session_signal(session) || !await_end(&run, &error)) {
         gave_up = session_signal(session) ? 128 + session_signal(session) : EXIT_FAILURE;
         if (!session_signal(session))
             console_note("error: the Task %s: %s", name, error.message);
         if (!run.deleted)
-            cancel(&run, &follow);
+            cancel(&run);
     }
     AUTO_JSON cJSON *status = run.status;
     if (!print_output(status))

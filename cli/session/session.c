@@ -36,7 +36,7 @@ struct pending_answer {
     cJSON **json;
     struct error *error;
     enum kube_outcome outcome;
-    bool done;
+    bool done, repeated;
 };
 
 struct wait_alarm {
@@ -178,6 +178,7 @@ static void on_answer(void *context, const struct kube_response *response)
 {
     struct pending_answer *pending = context;
     pending->outcome = response->outcome;
+    pending->repeated = response->repeated;
     if (response->outcome != KUBE_OK) {
         session_explain(pending->session, response, pending->error);
     } else if (pending->json && !(*pending->json = json_parse(response->body))) {
@@ -200,14 +201,38 @@ static duration patience_of(const struct session *session)
     return MAX(MIN(session_time_left(session), PATIENCE), LEAST_PATIENCE);
 }
 
+static struct kube_call *send_request(struct pending_answer *pending, struct kube_request request)
+{
+    request.namespace = pending->session->namespace;
+    request.patience = patience_of(pending->session);
+    return kube_send(pending->session->client, &request, on_answer, pending);
+}
+
 enum kube_outcome session_send(struct session *session, struct kube_request request, cJSON **answer,
                                struct error *error)
 {
     struct pending_answer pending = {session, .json = answer, .error = error};
-    request.namespace = session->namespace;
-    request.patience = patience_of(session);
-    kube_send(session->client, &request, on_answer, &pending);
-    return await_answer(&pending);
+    send_request(&pending, request);
+    if (await_answer(&pending) == KUBE_UNAVAILABLE && pending.repeated && request.verb != KUBE_GET)
+        error_set(error, "%s. The change may have been made all the same", error->message);
+    return pending.outcome;
+}
+
+enum creation session_create(struct session *session, const struct object_type *type, const cJSON *body,
+                             struct error *error)
+{
+    struct pending_answer pending = {session, .error = error};
+    struct kube_call *call = send_request(&pending, (struct kube_request){KUBE_CREATE, type, .body = body});
+    session_wait(session, &pending.done, NEVER);
+    if (!pending.done) {
+        kube_call_cancel(call);
+        error_set(error, "interrupted");
+        return CREATION_UNKNOWN;
+    }
+    if (pending.outcome == KUBE_OK || pending.outcome == KUBE_ALREADY_EXISTS)
+        return CREATION_MADE;
+    /* A refusal, as by a quota, says nothing of an earlier try. */
+    return pending.repeated ? CREATION_UNKNOWN : CREATION_FAILED;
 }
 
 const void *session_get(struct session *session, const struct object_type *type, const char *name,

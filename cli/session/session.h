@@ -42,6 +42,15 @@ void session_finish(struct session *session, bool *done);
 /* Sends a request in the session's namespace. Only KUBE_OK sets `*answer`, which may be NULL; all else sets `error`. */
 enum kube_outcome session_send(struct session *session, struct kube_request request, cJSON **answer,
                                struct error *error);
+
+enum creation { CREATION_MADE, CREATION_FAILED, CREATION_UNKNOWN };
+
+/*
+ * Creates an object under a name that nobody else uses. A caught signal ends the wait. After CREATION_UNKNOWN the
+ * object may exist, or may appear later. All but CREATION_MADE set `error`.
+ */
+enum creation session_create(struct session *session, const struct object_type *type, const cJSON *body,
+                             struct error *error);
 /* For the caller to release. NULL with the cause, and with its outcome unless `outcome` is NULL. */
 const void *session_get(struct session *session, const struct object_type *type, const char *name,
                         enum kube_outcome *outcome, struct error *error);

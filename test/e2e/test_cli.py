@@ -50,7 +50,7 @@ class Plugin:
     """The context's namespace is the module's."""
 
     def __init__(self, kube, directory):
-        self.directory = directory
+        self.directory, self.namespace = directory, kube.namespace
         self.config = yaml.safe_load(kube.kubeconfig.read_text())
         self.config["contexts"][0]["context"]["namespace"] = kube.namespace
         self.environment = {
@@ -287,6 +287,42 @@ def test_ctrl_c_cancels_the_task(kube, cli, shared, cleanup):
     process.send_signal(signal.SIGINT)
     assert cli.finish(process, code=130)[0] == "partial\n"
     assert task_of(kube, "quit")["status"]["reason"] == "Cancelled"
+
+
+def run_through(cli, proxy, key, script, *flags):
+    flags = "--kubeconfig", proxy.kubeconfig, "-n", cli.namespace, "--key", key, "--handler=sh", *flags
+    return cli.start("run", "shared", *flags, "--", script, stdin=subprocess.DEVNULL)
+
+
+def is_live_create(request):
+    return request.verb == "create" and not request.json["spec"].get("cancel")
+
+
+def test_run_follows_a_task_whose_create_got_no_answer(cli, shared, proxy):
+    proxy.fail(committed=True, verb="create", times=1)
+    proxy.refuse(403, "Forbidden", "exceeded quota", where=lambda _: len(proxy.seen(verb="create")) > 1, verb="create")
+    assert cli.finish(run_through(cli, proxy, "lost", "echo ran; exit 4"), code=4)[0] == "ran\n"
+
+
+@pytest.mark.parametrize("ending", ["timeout", "signal"])
+@pytest.mark.parametrize("fault", ["hold", "hold_answers"])
+def test_run_leaves_no_work_behind_when_it_gives_up_on_a_create(kube, cli, shared, proxy, cleanup, fault, ending):
+    key = f"{fault}-{ending}"
+    with getattr(proxy, fault)(where=is_live_create) as held:
+        process = run_through(cli, proxy, key, "sleep 1000", *(["--timeout=1s"] if ending == "timeout" else []))
+        cleanup.callback(process.kill)
+        eventually(lambda: held.hits)
+        if ending == "signal":
+            process.send_signal(signal.SIGINT)
+        cli.finish(process, code=130 if ending == "signal" else 1)
+    eventually(lambda: all(request.status for request in held.requests))
+    assert dig(task_of(kube, key), "status.reason") == "Cancelled"
+
+
+def test_run_outlasts_a_server_that_is_away_when_it_cancels(kube, cli, shared, proxy):
+    proxy.throttle(retry_after=20, verb="patch", times=1)
+    cli.finish(run_through(cli, proxy, "away", "sleep 1000", "--timeout=100ms"), code=1)
+    assert dig(task_of(kube, "away"), "status.reason") == "Cancelled"
 
 
 def test_waits_show_their_cause_and_time_out(kube, cli):
