@@ -11,9 +11,12 @@
 
 #define EXIT_USAGE 2
 
-static int refuse(const struct usage *usage, const struct error *error)
+static int refuse(const struct usage *usage, const struct command_line *line, const struct error *error)
 {
     console_fail(error);
+    /* The line has a command and a pool, and what came next may have been taken for a flag. */
+    if (usage && usage_needs_key(usage) && line->words[1] && !line->words[2] && !line->key)
+        console_note("Write a key that begins with a dash as --key=KEY.");
     console_note("See `kubectl berth %s%s--help`.", usage ? usage_name(usage) : "", usage ? " " : "");
     return EXIT_USAGE;
 }
@@ -35,7 +38,7 @@ static int dispatch(char *const *arguments)
     struct command_line line;
     struct error error;
     if (!command_line_parse(&line, arguments, &error))
-        return refuse(line.words[0] ? usage_find(line.words, &(struct error){0}) : NULL, &error);
+        return refuse(line.words[0] ? usage_find(line.words, &(struct error){0}) : NULL, &line, &error);
     const char *const *words = line.words + text_equal(line.words[0], "help");
     const struct usage *usage = *words ? usage_find(words, &error) : NULL;
     bool is_known = usage || !*words || text_list_has("rollout,version,help", *words);
@@ -47,7 +50,7 @@ static int dispatch(char *const *arguments)
         console_result("kubectl-berth " BERTH_VERSION);
         return EXIT_SUCCESS;
     }
-    return usage && usage_apply(usage, &line, &error) ? run(usage, &line) : refuse(usage, &error);
+    return usage && usage_apply(usage, &line, &error) ? run(usage, &line) : refuse(usage, &line, &error);
 }
 
 /* A socket would otherwise take the number of a standard stream that the caller has closed. */

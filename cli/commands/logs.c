@@ -52,11 +52,6 @@ static bool has_pod(const struct resource *resource, const char *key, struct err
 int command_logs(struct session *session, const struct command_line *line)
 {
     struct error error;
-    int64_t tail = -1;
-    if (line->tail && (!text_to_integer(line->tail, &tail) || tail < -1)) {
-        error_set(&error, "--tail takes a number of lines, not \"%s\"", line->tail);
-        return console_fail(&error);
-    }
     AUTO_OBJECT const struct pool *pool = lookup_pool(session, line->pool, &error);
     AUTO_OBJECT const struct resource *resource = NULL;
     if (!pool || !lookup_key(session, pool, line->key, &resource, &error) || !has_pod(resource, line->key, &error))
@@ -72,8 +67,8 @@ int command_logs(struct session *session, const struct command_line *line)
     buffer_append_text(&query, "container=");
     percent_encode(&query, slice_of(container));
     buffer_printf(&query, "%s%s", line->follow ? "&follow=true" : "", line->previous ? "&previous=true" : "");
-    if (tail >= 0)
-        buffer_printf(&query, "&tailLines=%lld", (long long)tail);
+    if (line->tail_lines >= 0)
+        buffer_printf(&query, "&tailLines=%lld", (long long)line->tail_lines);
     struct log_stream stream = {session};
     struct kube_request request = {KUBE_GET, &pod_type, session_namespace(session), pod, "log", query.data};
     struct kube_streaming streaming = {MAX(session_time_left(session), SECOND), NEVER, .receive = on_bytes};

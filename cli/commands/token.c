@@ -52,19 +52,10 @@ static char *sign(struct session *session, const struct command_line *line, EVP_
     return signing_make_token(key, claims, error);
 }
 
-static bool flags_fit(const struct command_line *line, struct error *error)
-{
-    if (!line->private_key)
-        return error_set(error, "--private-key is missing");
-    if (line->subject && !key_valid(slice_of(line->subject), error))
-        return error_set(error, "--subject must be 1 to %d bytes of UTF-8 without control characters", KEY_MAX_LENGTH);
-    return line->lifetime || error_set(error, "--duration must be above zero, because every token expires");
-}
-
 int command_token(struct session *session, const struct command_line *line)
 {
     struct error error;
-    EVP_PKEY *key = flags_fit(line, &error) ? read_key(line->private_key, &error) : NULL;
+    EVP_PKEY *key = read_key(line->private_key, &error);
     AUTO_FREE char *token = key ? sign(session, line, key, &error) : NULL;
     EVP_PKEY_free(key);
     if (!token)

@@ -99,14 +99,22 @@ static const char *without_kind(const char *pool)
     return slash && text_list_has("pool,pools,pool.berth.dev,pools.berth.dev", kind) ? slash + 1 : pool;
 }
 
+/* `--` makes operands of what looks like a flag, unless the command passes those words on. */
+static const char *next_operand(const struct usage *usage, struct command_line *line, const char *const **word)
+{
+    if (**word)
+        return *(*word)++;
+    return usage->rest == ABSENT && *line->rest ? *line->rest++ : NULL;
+}
+
 static bool take_operands(const struct usage *usage, struct command_line *line, struct error *error)
 {
     const char *const *word = line->words + (strchr(usage->name, ' ') ? 2 : 1);
-    if (*word)
-        line->pool = without_kind(*word++);
-    if (*word && usage->key != ABSENT && !line->key)
-        line->key = *word++;
-    const char *extra = *word ? *word : usage->rest == ABSENT ? *line->rest : NULL;
+    const char *pool = next_operand(usage, line, &word);
+    line->pool = pool ? without_kind(pool) : NULL;
+    if (usage->key != ABSENT && !line->key)
+        line->key = next_operand(usage, line, &word);
+    const char *extra = next_operand(usage, line, &word);
     const char *missing = usage->pool == REQUIRED && !line->pool    ? "POOL"
                           : usage->key == REQUIRED && !line->key    ? "KEY"
                           : usage->rest == REQUIRED && !*line->rest ? "-- COMMAND"
@@ -114,6 +122,22 @@ static bool take_operands(const struct usage *usage, struct command_line *line, 
     if (extra)
         return error_set(error, "unexpected argument \"%s\": the form is %s %s", extra, usage->name, usage->operands);
     return !missing || error_set(error, "%s is missing: the form is %s %s", missing, usage->name, usage->operands);
+}
+
+static bool values_fit(const struct usage *usage, const struct command_line *line, struct error *error)
+{
+    if (line->pool && !text_is_dns_label(slice_of(line->pool)))
+        return error_set(error, "\"%s\" cannot be a pool: a name has lower-case letters, digits and dashes",
+                         line->pool);
+    if (line->namespace && *line->namespace && !text_is_dns_label(slice_of(line->namespace)))
+        return error_set(error, "\"%s\" cannot be a namespace", line->namespace);
+    if (text_list_has(usage->flags, "private-key") && !line->private_key)
+        return error_set(error, "--private-key is missing");
+    if (line->subject && !key_valid(slice_of(line->subject), error))
+        return error_set(error, "--subject must be 1 to %d bytes of UTF-8 without control characters", KEY_MAX_LENGTH);
+    if (!line->lifetime)
+        return error_set(error, "--duration must be above zero, because every token and every sandbox expires");
+    return !line->key || key_valid(slice_of(line->key), error);
 }
 
 bool usage_apply(const struct usage *usage, struct command_line *line, struct error *error)
@@ -124,19 +148,17 @@ bool usage_apply(const struct usage *usage, struct command_line *line, struct er
         return error_set(error, "%s does not take --%s", usage->name, other);
     if (!command_line_has_flag(line, "timeout"))
         line->timeout = usage->timeout;
-    if (!take_operands(usage, line, error))
-        return false;
-    if (line->pool && !text_is_dns_label(slice_of(line->pool)))
-        return error_set(error, "\"%s\" cannot be a pool: a name has lower-case letters, digits and dashes",
-                         line->pool);
-    if (line->namespace && *line->namespace && !text_is_dns_label(slice_of(line->namespace)))
-        return error_set(error, "\"%s\" cannot be a namespace", line->namespace);
-    return !line->key || key_valid(slice_of(line->key), error);
+    return take_operands(usage, line, error) && values_fit(usage, line, error);
 }
 
 command_function *usage_function(const struct usage *usage)
 {
     return usage->function;
+}
+
+bool usage_needs_key(const struct usage *usage)
+{
+    return usage->key == REQUIRED;
 }
 
 const char *usage_name(const struct usage *usage)

@@ -1,9 +1,7 @@
-/* Makes the writes that key_steps.h asks for, and is the command `wake`. */
+/* Makes the writes that key_steps.h asks for. */
 #include "cli/commands/waking.h"
 
 #include "base/text.h"
-#include "cli/commands/commands.h"
-#include "cli/commands/lookup.h"
 #include "cli/decide/key_steps.h"
 #include "cli/session/console.h"
 #include "cli/session/follow.h"
@@ -107,18 +105,4 @@ bool waking_renew(struct session *session, const struct resource *bound, struct 
                                resource_renewal_json(resource, wake_activity(resource, session_now(session))), error);
     }
     return outcome == KUBE_OK || outcome == KUBE_NOT_FOUND;
-}
-
-int command_wake(struct session *session, const struct command_line *line)
-{
-    struct error error;
-    AUTO_OBJECT const struct pool *pool = lookup_keyed_pool(session, line->pool, &error);
-    struct wake_wish wish = {.explicit = true,
-                             .lifetime = command_line_has_flag(line, "duration") ? line->lifetime : 0};
-    AUTO_OBJECT const struct resource *resource = pool ? waking_await(session, pool, line->key, wish, &error) : NULL;
-    if (!resource)
-        return console_fail(&error);
-    AUTO_FREE char *word = display_word(line->key);
-    console_result("%s is ready on %s", word, resource->status.instance);
-    return EXIT_SUCCESS;
 }

@@ -91,7 +91,7 @@ static bool take_letters(struct command_line *line, const char *letters, char *c
 
 bool command_line_parse(struct command_line *line, char *const *arguments, struct error *error)
 {
-    *line = (struct command_line){.lifetime = HOUR};
+    *line = (struct command_line){.tail_lines = -1, .lifetime = HOUR};
     size_t count = 0;
     while (*arguments && !text_equal(*arguments, "--")) {
         const char *text = *arguments++;
@@ -108,6 +108,8 @@ bool command_line_parse(struct command_line *line, char *const *arguments, struc
         }
     }
     line->rest = (const char *const *)(*arguments ? arguments + 1 : arguments);
+    if (line->tail && (!text_to_integer(line->tail, &line->tail_lines) || line->tail_lines < -1))
+        return error_set(error, "--tail takes a number of lines, not \"%s\"", line->tail);
     return true;
 }
 

@@ -19,6 +19,7 @@ struct command_line {
     const char *namespace, *context, *kubeconfig;
     const char *pool, *key; /* left to whoever knows the command, unless --key is given */
     const char *container, *tail, *handler, *private_key, *subject;
+    int64_t tail_lines; /* what `tail` says; -1 for all */
     duration timeout, lifetime;
     int output, to_revision;
     bool help, follow, previous, input, terminal, force, offline;

@@ -145,6 +145,8 @@ def task_of(kube, key):
 def test_keys_have_their_real_names_in_a_form_that_a_shell_reads_back(cli, shared):
     odd = "-it's \u202egpj.exe"
     cli("wake", "shared", f"--key={odd}")
+    cli("logs", "shared", "--", odd)
+    assert "as --key=KEY" in cli.fails("logs", "shared", odd, code=2)
     rows = {row["key"]: row for row in cli.json("keys", "shared")}
     assert (rows[BOB]["state"], rows[BOB]["pod"], rows[odd]["pod"]) == ("Ready", shared, shared)
     header, first, *others = cli("keys", "shared").splitlines()
@@ -205,7 +207,8 @@ def test_exec_passes_input_without_a_shell_and_tells_of_a_stall(kube, cli, share
     kube.create(keyed_resource("shared", "brief", idleTimeout="3s"))
     command = "exec", "shared", "brief", "-i", "-c", "plain", "--"
     assert cli(*command, "/bin/cat", stdin=b"through") == "through"
-    process = cli.start(*command, "/bin/sleep", "1000", stdin=cleanup.enter_context(open("/dev/zero")))
+    with open("/dev/zero") as endless:
+        process = cli.start(*command, "/bin/sleep", "1000", stdin=endless)
     cleanup.callback(process.kill)
     read_until(process.stderr.fileno(), b"for the command to read its input")
     process.send_signal(signal.SIGINT)

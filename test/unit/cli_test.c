@@ -108,6 +108,11 @@ TEST(a_wrong_command_line_is_explained)
         {"wake a b --timout=5s", "unknown flag --timout"},
         {"exec a b ls", "the form is exec POOL KEY -- COMMAND"},
         {"exec a b --", "-- COMMAND is missing"},
+        {"wake a b --duration 0", "--duration must be above zero"},
+        {"wake a -- -b c", "unexpected argument \"c\""},
+        {"logs a b --tail few", "--tail takes a number"},
+        {"token a b", "--private-key is missing"},
+        {"token a b --private-key f --subject=", "--subject must be"},
         {"rollout a", "rollout takes status, history"},
     };
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
