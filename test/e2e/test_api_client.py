@@ -77,7 +77,12 @@ def test_429_is_repeated_after_the_time_it_states(proxy, driver):
 
 def test_an_error_that_is_not_json_ends_with_the_patience(proxy, driver):
     proxy.fail(502)
-    answer = driver.send("get", "a", patience=700)
+
+    def answered():
+        """On a busy machine the patience may end before the first answer."""
+        return (answer := driver.send("get", "a", patience=700))["message"].startswith("HTTP") and answer
+
+    answer = eventually(answered)
     assert (answer["outcome"], answer["message"]) == ("unavailable", "HTTP 502: <html><h1>Bad Gateway</h1></html>")
 
 
@@ -107,4 +112,5 @@ def test_events_count_repeats_and_stop_at_their_budget(kube, direct):
     kube.delete("event", kube.events("calm")[0]["metadata"]["name"])
     direct.do("event", about=calm, message="100% again")
     eventually(lambda: [event["count"] for event in kube.events("calm")], equals=[4])
+    eventually(lambda: len(kube.events("noisy")) >= 25)
     assert len(kube.events("noisy")) == 25

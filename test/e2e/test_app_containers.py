@@ -102,7 +102,8 @@ def test_a_key_whose_http_construct_went_unanswered_is_never_bound_elsewhere_whi
     add_fault(kube.get("pod", pod), "call=construct&key=slow&hang=1&times=1")
     kube.create(keyed_resource("rooms", "slow"))
     assert bound(kube, "slow", "rooms")["instance"] == pod
-    assert [line["status"] for line in app_log(kube, pod, event="end", call="construct", key="slow")] == [0, 200]
+    ends = {"event": "end", "call": "construct", "key": "slow"}
+    eventually(lambda: [line["status"] for line in app_log(kube, pod, **ends)], equals=[0, 200])
 
     # Its place stays its own after it has closed, for the next leader too.
     kube.delete("kr", "rooms.slow")

@@ -73,9 +73,7 @@ def test_a_burst_of_keys_and_tasks_fails_none_at_a_stock_python_server(kube, ber
     eventually(lambda: phases(kube, "kr"), equals=["Ready"] * count)
     kube.delete_all("kr")
     eventually(lambda: app.calls.count("close") >= count)
-    eventually(
-        lambda: controller.metric("berth_handler_calls_total", outcome="Succeeded"), equals=3 * count, timeout=10
-    )
+    eventually(lambda: controller.metric("berth_handler_calls_total", outcome="Succeeded"), equals=3 * count)
     assert controller.metric("berth_handler_calls_total") == len(app.calls) == 3 * count
 
 

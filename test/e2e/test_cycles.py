@@ -11,7 +11,7 @@ import pytest
 
 from harness import condition, consistently, eventually, rooms_pool
 from harness.instances import event_reasons
-from harness.work import HANDLERS, add_fault, cycle_job, journal, ready_pods, status_of, worker_pool
+from harness.work import HANDLERS, add_fault, cycle_job, journal, ready_pods, status_of, wait_for_lines, worker_pool
 
 
 @pytest.fixture(scope="module")
@@ -46,11 +46,7 @@ def first_cycle(kube, name):
 
 
 def wait_for_calls(kube, pods, count, **fields):
-    def ended():
-        lines = journal(kube, pods, event="end", **fields)
-        return lines if len(lines) >= count else None
-
-    return eventually(ended, f"{count} calls with {fields}")
+    return wait_for_lines(kube, pods, count, event="end", **fields)
 
 
 def assert_paced(lines, delay):

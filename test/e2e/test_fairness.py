@@ -145,7 +145,7 @@ def test_a_pool_tells_what_a_webhook_did_to_its_pod_and_recovers(kube, berth, cl
         webhook.review = if_bad(deny(f"code {code}", code))
         kube.patch("pool", "web", {"spec": {"scaling": {"minInstances": size}}})  # a new spec ends the backoff
         eventually(lambda code=code: ready_message(kube).endswith(f"denied the request: code {code}"))
-    assert any("denied the request: code 500" in event["message"] for event in eventually(lambda: kube.events("web")))
+    eventually(lambda: any("denied the request: code 500" in event["message"] for event in kube.events("web")))
     assert "credentials" not in controller.log
 
     webhook.review = if_bad(HANG)

@@ -46,10 +46,11 @@ def test_a_key_is_served_before_its_status_and_the_next_leader_keeps_that_bindin
 
 def test_keys_that_are_served_before_their_status_do_not_count_as_pending(kube, berth, proxy):
     plain_pool(kube, maxPending=2)
-    proxy.refuse(403, **STATUS)
+    refusals = proxy.refuse(403, **STATUS)
     berth.controller(kubeconfig=proxy.kubeconfig)
     gateway = berth.gateway()
     assert [visit(gateway, kube, key)[0] for key in "abcd"] == [200] * 4
+    eventually(lambda: refusals.hits)
 
 
 def test_a_key_with_a_construct_handler_waits_for_its_status(kube, berth, proxy):
@@ -57,8 +58,10 @@ def test_a_key_with_a_construct_handler_waits_for_its_status(kube, berth, proxy)
     berth.controller(kubeconfig=proxy.kubeconfig)
     gateway = berth.gateway()
     eventually(lambda: kube.instances("rooms", "idle"))
-    with proxy.refuse(403, **STATUS):
-        assert visit(gateway, kube, "ann")[0] == 504 and kube.instances("rooms", "busy")
+    with proxy.refuse(403, **STATUS) as refusals:
+        assert visit(gateway, kube, "ann")[0] == 504
+        eventually(lambda: refusals.hits and kube.instances("rooms", "busy"))
+        assert visit(gateway, kube, "ann")[0] == 504, "also for a request that surely came after the claim"
 
 
 def test_a_request_that_came_before_the_status_finishes_when_its_pod_is_evicted(kube, berth, proxy):

@@ -128,6 +128,8 @@ def test_each_call_is_authorised_and_berths_errors_are_statuses(stage, gateway, 
     def metadata(room, key):
         return [("room", room), ("authorization", f"Bearer {signer.token(f'{namespace}/guarded', key)}")]
 
+    # The gateway may take longer than the hold to see the binding.
+    eventually(lambda: not one.future(b"", metadata=metadata("lobby", "lobby")).exception())
     assert one(b"hello", metadata=metadata("lobby", "lobby")) == b"hello"
     errors = [
         failure(one, b""),

@@ -273,7 +273,7 @@ def test_the_least_loaded_instance_is_chosen_and_a_draining_one_is_reported(stag
     assert slow.response().status == 200
     eventually(lambda: stage.report()["draining"], equals=[])
     assert {gateway.get(path).headers["Berth-Instance"] for _ in range(5)} == {free.name}
-    assert in_flight(gateway) == 0
+    eventually(lambda: in_flight(gateway), equals=0)
 
 
 def test_load_is_reported_for_each_instance_of_a_pool_that_limits_it(stage, ask):

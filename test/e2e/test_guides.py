@@ -179,6 +179,7 @@ def test_scale_to_zero(follow, kube):
 def test_ci_runners(follow, kube):
     reader = follow("ci-runners")
     reader.read_through("Run a job from a script")
+    assert reader.names
     eventually(lambda: not any(kube.find("pod", real) for _, real in reader.names))
 
     script = "cat >/dev/null\n" + "echo a line that a shell has not yet read when cat starts\n" * 60 + "exit 1\n"

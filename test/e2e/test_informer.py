@@ -125,7 +125,8 @@ def test_the_requester_stops_with_its_last_reader(kube, proxy, driver, ending):
 def test_a_silent_watch_is_replaced_by_its_deadline(kube, proxy, driver):
     driver.inform(timeout=1000)
     eventually(lambda: proxy.seen(verb="watch"))
-    stalled = proxy.stall_watches()
+    # No watch may be open at this moment, so the next that has anything to say goes silent.
+    stalled = proxy.delay_watches(600, times=1)
     kube.create(config_map("a"))
     eventually(driver.objects, equals=on_server(kube))
     assert stalled.hits and len(proxy.seen(verb="list")) == 1

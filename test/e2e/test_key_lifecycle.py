@@ -48,8 +48,9 @@ def test_a_declared_key_is_released_when_idle_and_woken_by_activity(shared):
     kube.create(keyed_resource("rooms", "kept", payload="a topic", idleTimeout="2s"))
     eventually(lambda: phase(kube, "kept", "rooms"), equals="Released")
     first = kube.get("kr", "rooms.kept")["status"]["epoch"]
-    assert calls(kube, pod, "kept") == [("construct", first, 200), ("idle-check", first, 200), ("close", first, 200)]
-    assert "kept" not in [claim["key"] for claim in claims(kube.get("pod", pod))]
+    wanted = [(call, first, 200) for call in ("construct", "idle-check", "close")]
+    eventually(lambda: calls(kube, pod, "kept"), equals=wanted)
+    eventually(lambda: "kept" not in [claim["key"] for claim in claims(kube.get("pod", pod))])
 
     answer = ask_room(gateway, kube, "kept")
     assert answer.json()["topic"] == "a topic"
@@ -66,7 +67,8 @@ def test_large_payloads_stay_out_of_the_caches_and_reach_construct_whole(kube, b
     payload = "é" * 60_000 + "\0and more"
     kube.create(keyed_resource("rooms", "large", payload=payload))
     pod = bound(kube, "large", "rooms")["instance"]
-    assert [line["bytes"] for line in app_log(kube, pod, event="begin", key="large")] == [len(payload.encode())]
+    (construct,) = eventually(lambda: app_log(kube, pod, event="begin", key="large"))
+    assert construct["bytes"] == len(payload.encode())
     before = process.memory()
     for n in range(80):
         kube.create(keyed_resource("absent", f"key{n}", payload="x" * 250_000))
@@ -89,7 +91,7 @@ def test_a_payload_that_cannot_be_read_holds_its_key_up_and_fails_no_construct(k
         assert answer.result().status == 200
     epoch = waiting["status"]["epoch"]
     assert int(answer.result().headers["Berth-Epoch"]) == epoch
-    assert calls(kube, waiting["status"]["instance"], "large") == [("construct", epoch, 200)]
+    eventually(lambda: calls(kube, waiting["status"]["instance"], "large"), equals=[("construct", epoch, 200)])
 
 
 def test_a_key_lives_for_as_long_as_its_idle_check_refuses(shared):
@@ -101,14 +103,15 @@ def test_a_key_lives_for_as_long_as_its_idle_check_refuses(shared):
     assert bound(kube, "working", "rooms")["epoch"] == epoch
     assert gateway.request("DELETE", f"/{kube.namespace}/rooms/working/busy").status == 200
     eventually(lambda: not kube.find("kr", "rooms.working"))
-    assert calls(kube, pod, "working")[-2:] == [("idle-check", epoch, 200), ("close", epoch, 200)]
+    eventually(lambda: calls(kube, pod, "working")[-2:], equals=[("idle-check", epoch, 200), ("close", epoch, 200)])
 
 
 def test_an_unanswered_idle_check_keeps_a_key_three_times(shared):
     kube, _, pod = shared
     kube.create(keyed_resource("rooms", "idle-check-drop", idleTimeout="2s"))
     eventually(lambda: phase(kube, "idle-check-drop", "rooms"), equals="Released")
-    assert [call for call, _, _ in calls(kube, pod, "idle-check-drop")] == ["construct", *["idle-check"] * 4, "close"]
+    wanted = ["construct", *["idle-check"] * 4, "close"]
+    eventually(lambda: [call for call, _, _ in calls(kube, pod, "idle-check-drop")], equals=wanted)
 
 
 def test_a_failing_or_hanging_construct_is_reported_closed_and_delays_no_other_key(shared):
@@ -181,7 +184,7 @@ def test_an_evicted_pod_gets_its_close_calls_and_its_keys_move(kube, berth):
     evict(kube, pod)
     for key, headers in before.items():
         eventually(lambda key=key: bound(kube, key, "rooms")["instance"] != pod)
-        assert calls(kube, pod, key)[-1] == ("close", int(headers["Berth-Epoch"]), 200)
+        eventually(lambda key=key: calls(kube, pod, key)[-1], equals=("close", int(headers["Berth-Epoch"]), 200))
         assert ask_room(gateway, kube, key).status == 200
     kube.delete("pod", pod, grace=1)
 

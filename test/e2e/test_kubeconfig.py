@@ -1,6 +1,7 @@
 """Kubeconfig files and credentials. kubectl is the reference: both must become the same user, or both refuse."""
 
 import base64
+import contextlib
 import json
 import os
 import socket
@@ -15,6 +16,7 @@ import yaml
 from harness import eventually
 from harness.driver import PROGRAM, Driver
 from harness.fault_proxy import FaultProxy
+from harness.http1 import App
 from harness.instances import start_sleeper
 from harness.loopback import Relay
 
@@ -258,7 +260,7 @@ def test_a_server_that_is_not_the_stated_one_is_refused(home, fields):
     file = home.write(cluster_with("server: $server", *fields))
     assert "x509" in home.kubectl(f"--kubeconfig={file}")
     with Driver("", file) as driver:
-        assert "certificate" in who(driver, patience=1000)
+        eventually(lambda: "certificate" in who(driver, patience=1000))
 
 
 def test_proxy_variables_apply_unless_the_file_names_a_proxy(home):
@@ -273,7 +275,14 @@ def test_proxy_variables_apply_unless_the_file_names_a_proxy(home):
     assert name_of(home.berth(home.write(config()), HTTPS_PROXY=closed, ALL_PROXY=closed)) == "alice"
 
 
-def test_a_plain_server_under_a_path_gets_no_credentials(home, module_kube):
+def test_a_plain_server_gets_no_credentials(home, cleanup):
+    server = cleanup.enter_context(contextlib.closing(App()))
+    with Driver("", home.write(cluster_with(f"server: http://127.0.0.1:{server.port}"))) as driver:
+        driver.all(WHO_AM_I)
+    assert [call.headers["Authorization"] for call in server.calls] == [None]
+
+
+def test_a_plain_server_may_lie_under_a_path(home, module_kube):
     flags = [f"--kubeconfig={module_kube.kubeconfig}", "--port=0", "--api-prefix=/k8s/one/"]
     with subprocess.Popen(["kubectl", "proxy", *flags], stdout=subprocess.PIPE, text=True) as proxy:
         try:

@@ -160,7 +160,7 @@ def test_two_nodes_serve_fail_apart_and_leave_nothing(cluster, launcher):
 
         private.cut_node2()
         assert [page(address) for address in addresses["node2"]] == [None, None]
-        assert [page(address) for address in addresses["node"]] == ["node", "node"]
+        eventually(lambda: [page(address) for address in addresses["node"]], equals=["node", "node"])
         private.restore_node2()
         check_nodes_are_connected(kube, addresses)
         cgroups = (private.state / "cgroups").read_text().splitlines()

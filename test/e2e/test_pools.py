@@ -130,7 +130,7 @@ def test_the_pool_and_the_waiting_key_name_the_cause(kube, berth, cause):
         eventually(lambda: [event for event in kube.events("web") if words in event["message"]])
         assert sum(words in line for line in kube.kubectl("get", "berth").stdout.splitlines()) == 2
     assert len({event["object"]["metadata"]["uid"] for event in events}) <= 1
-    assert controller.metric("berth_pool_ready", pool="web") == 0
+    assert controller.metrics()[f'berth_pool_ready{{namespace="{kube.namespace}",pool="web"}}'] == 0
 
 
 def test_pods_that_keep_failing_are_replaced_with_backoff(kube, berth):

@@ -35,7 +35,7 @@ def test_a_key_is_never_bound_anew_under_the_owner_that_the_collector_is_about_t
         eventually(lambda: all(dig(item, "metadata.ownerReferences.0.uid") != old for item in kube.list("kr")))
         assert epochs() == second
     doomed = [event["object"] for event in events if dig(event, "object.metadata.ownerReferences.0.uid") == old]
-    assert {dig(item, "status.instance") for item in doomed} <= {None, *pods}
+    assert doomed and {dig(item, "status.instance") for item in doomed} <= {None, *pods}
 
 
 @pytest.mark.parametrize("controller_runs", [True, False])
@@ -65,7 +65,7 @@ def test_restored_pods_are_removed_before_their_keys_are_bound_again(kube, berth
         controller.start()
     after = bound(kube, "alice", "rooms")
     assert after["epoch"] > before["epoch"]
-    (construct,) = app_log(kube, after["instance"], event="begin", call="construct")
+    (construct,) = eventually(lambda: app_log(kube, after["instance"], event="begin", call="construct"))
     assert [line["event"] for line in log()] == ["start", "stop"] and log()[-1]["time"] <= construct["time"]
     eventually(lambda: not set(names(backup["pod"])) & set(names(kube.list("pods"))))
     owner = kube.get("pool", "rooms")["metadata"]["uid"]

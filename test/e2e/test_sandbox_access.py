@@ -153,6 +153,7 @@ def test_code_in_a_sandbox_opens_no_other_agent_and_cannot_speak_for_the_gateway
     assert dead.status == 502 and "agent does not accept" in dead.text
 
     module_kube.exec(pod, "sh", "-c", "nc -ll -p 49983 -e /work/answer >/dev/null 2>&1 &")
+    eventually(lambda: ":49983" in module_kube.exec(pod, "netstat", "-ltn"))
     forged = api.data(
         hostile, "GET", "/files?path=x", Authorization="Bearer of-a-proxy", X_API_Key=api.key, Cookie="c=1"
     )

@@ -196,6 +196,7 @@ def test_an_invalid_template_says_so_and_its_sandboxes_have_not_ended(api, modul
     box, runaway = in_parallel(lab.create, ["private"] * 2)
     module_kube.patch("pool", "private", {"spec": {"template": {"spec": {"volumes": [{"name": "berth-agent"}]}}}})
     eventually(lambda: "which Berth adds" in condition(module_kube.get("pool", "private")).get("message", ""))
+    api.process.catch_up_on_pools(api.namespace)
     assert refusal(lab.on(box, "GET"))[0] == 503 and lab.on(runaway, "DELETE").status == 204
     module_kube.patch("pool", "private", {"spec": {"template": {"spec": {"volumes": None}}}})
     eventually(lambda: lab.data(box, "GET", "/health").status, equals=204)

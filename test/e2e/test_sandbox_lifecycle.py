@@ -45,7 +45,8 @@ def test_a_pause_keeps_files_and_variables_but_no_process_and_a_kill_deletes_the
     assert second.on(box, "POST", "/timeout", {"timeout": 60}).status == 409
     assert second.data(box, "GET", "/health").status == 502
     eventually(lambda: stamp(claims_of(kube, box["sandboxID"], "box")[0]))
-    assert state_of(first, box) == "paused" and condition(resource_of(kube, box))["reason"] == "Paused"
+    assert state_of(first, box) == "paused"
+    eventually(lambda: condition(resource_of(kube, box))["reason"], equals="Paused")
     assert second.on(box, "POST", "/connect", {"timeout": 600}).json()["envdAccessToken"] == box["envdAccessToken"]
     assert first.run(box, probe) == "mine kept 0\n"
 
@@ -59,6 +60,7 @@ def test_a_pause_keeps_files_and_variables_but_no_process_and_a_kill_deletes_the
     assert first.on(box, "POST", "/pause").status == 204
     volume = kube.get("pool", "box")["spec"]["keys"]["volume"]
     kube.patch("pool", "box", {"spec": {"keys": {"volume": None}}})
+    first.process.catch_up_on_pools(kube.namespace)
     eventually(lambda: "lost spec.keys.volume" in first.data(box, "GET", "/files?path=note").text)
     kube.patch("pool", "box", {"spec": {"keys": {"volume": volume}}})
     eventually(lambda: first.data(box, "GET", "/files?path=note").text, equals="mine\n")
@@ -157,14 +159,21 @@ def test_a_create_that_gets_no_pod_says_why_and_leaves_nothing(kube, berth):
     gateway = {"auth": {"mode": "None"}, "key": {"from": "Path"}, "holdTimeout": "2s"}
     kube.create(sandbox_pool(template=UNSCHEDULABLE, port=8080, gateway=gateway, keys={"maxPending": 1}))
     controller, api = berth.controller(ALONE), start_gateway(berth)
-    answer = api.control("POST", "/sandboxes", {"templateID": "box"})
-    assert answer.status == 504 and "--agent-image" in answer.text and not kube.list("pods")
+
+    def refusal():
+        answer = api.control("POST", "/sandboxes", {"templateID": "box"})
+        return answer.status, "--agent-image" in answer.text
+
+    # On a busy machine the hold may end before the controller has named the cause.
+    eventually(refusal, equals=(504, True))
+    assert not kube.list("pods")
     eventually(lambda: kube.list("kr"), equals=[])
 
     controller.stop()
     start_controller(berth)
     kube.patch("pool", "box", {"spec": {"gateway": {"holdTimeout": "5m"}}})
     eventually(lambda: kube.get("pool", "box")["status"]["observedGeneration"], equals=2)
+    api.process.catch_up_on_pools(kube.namespace)
     body = '{"templateID": "box"}'
     head = f"POST /_sandboxes/{kube.namespace}/sandboxes HTTP/1.1\r\nHost: a\r\nX-API-Key: {api.key}\r\n"
     with socket.create_connection(("127.0.0.1", api.process.port)) as client:

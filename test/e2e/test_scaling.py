@@ -145,7 +145,5 @@ def test_applying_the_same_pool_again_under_load_changes_nothing(kube, berth):
             kube.apply(manifest)
     (pod,) = kube.list("pods")
     assert dig(pod, "status.containerStatuses.0.restartCount") == 0
-    assert (
-        len({(answer.status, answer.headers["Berth-Instance"], answer.headers["Berth-Epoch"]) for answer in answers})
-        == 1
-    )
+    served = {(answer.status, answer.headers["Berth-Instance"], answer.headers["Berth-Epoch"]) for answer in answers}
+    assert served == {(200, pod["metadata"]["name"], answers[0].headers["Berth-Epoch"])}

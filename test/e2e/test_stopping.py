@@ -44,8 +44,10 @@ def test_every_key_is_closed_before_an_app_that_exits_on_sigterm_gets_it(kube, b
     eventually(lambda: "Killing" in event_reasons(kube, pod) or time.monotonic() > latest)
     controller.resume()
     eventually(lambda: not claims(kube.find("pod", pod)))
-    kube.delete("pod", pod, grace=1)
+    # The kubelet sleeps through the whole window, even if the grace period is cut, so the test ends the app.
+    kube.exec(pod, "kill", "1", check=False)
     closed = [line["key"] for line in log(event="end", call="close", status=200)]
+    kube.delete("pod", pod, grace=0)
     assert sorted(closed + [line["saved"] for line in log() if "saved" in line]) == sorted(KEYS)
     assert ask_room(gateway, kube, KEYS[0]).status == (200 if ending == "eviction" else 404)
 
@@ -80,7 +82,7 @@ def test_close_follows_a_keys_own_requests_and_tasks_and_waits_for_no_other_key(
     with ThreadPoolExecutor() as threads:
         asking = threads.submit(ask_room, gateway, kube, "asking", "?delay=4000")
         endless = threads.submit(ask_room, gateway, kube, "endless", "?hang=1")
-        eventually(lambda: len([line for line in app_log(kube, pod, call="request") if line.get("query")]), equals=2)
+        eventually(lambda: len(app_log(kube, pod, event="begin", call="request")), equals=4 + 2)
         evict(kube, pod)
     assert (asking.result().status, endless.result().status, finished(kube, "job")["phase"]) == (200, 502, "Succeeded")
     ends = [(line["key"], line["call"]) for line in log(event="end", status=200)][8:]

@@ -58,7 +58,10 @@ def test_work_goes_on_where_it_stopped(kube, berth, file):
     assert (answer.text.strip(), int(answer.headers["Berth-Epoch"])) == (binding["instance"], binding["epoch"])
     assert finished(kube, "waiting")["result"] == "resumed\n"
     eventually(lambda: gateway.get(f"{prefix}/serials").status, equals=200)
-    assert int(gateway.get(f"{prefix}/serials").text.split()[0]) > by_kind["CycleJob"]["status"]["serial"]
+    assert (
+        int(eventually(lambda: gateway.get(f"{prefix}/serials").text.split())[0])
+        > by_kind["CycleJob"]["status"]["serial"]
+    )
     assert gateway.get(f"{prefix}/done").status == 404, "a finished Task ran again"
     eventually(lambda: kube.list("pods", labels="berth.dev/has-attempts"), equals=[])
 

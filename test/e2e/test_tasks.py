@@ -7,7 +7,7 @@ import time
 import pytest
 
 from harness import condition, consistently, dig, eventually, in_parallel, keyed_resource, resource_name, rooms_pool
-from harness.work import HANDLERS, finished, journal, ready_pods, run_task, status_of, task, worker_pool
+from harness.work import HANDLERS, finished, journal, ready_pods, run_task, status_of, task, wait_for_lines, worker_pool
 
 AWKWARD = "-n 'a' \"b\" $(touch /dev/shm/spliced) `id` $HOME \\ %41 a/../b * ключ 鍵 🗝"
 LARGEST = (AWKWARD + "\r\n\0\t").encode() * (262144 // len((AWKWARD + "\r\n\0\t").encode()))
@@ -108,7 +108,7 @@ def test_the_largest_payload_and_any_argument_arrive_byte_for_byte(kube, pods):
         assert status["result"].split()[0] == digest
     status = run_task(kube, "large-http", payload=LARGEST.decode())
     assert LARGEST.decode().replace("\0", "\ufffd").endswith(status["result"]) and len(status["result"]) > 8000
-    assert journal(kube, pods, event="begin", task="large-http")[0]["bytes"] == len(LARGEST)
+    assert wait_for_lines(kube, pods, event="begin", task="large-http")[0]["bytes"] == len(LARGEST)
     args = [AWKWARD, "", "$(BERTH_TASK)", "two\nlines", "--", "é" * 4000]
     status = run_task(kube, "args", handler="print", args=args)
     assert status["result"] == "".join(f"[{word}]" for word in ["", "args", *args])
@@ -138,7 +138,7 @@ def test_a_dropped_connection_is_not_called_again_without_retries(kube, pods):
     status = run_task(kube, "retried", payload="?attempt=1&drop=1", retries=5)
     assert (status["phase"], status["attempts"], status.get("reason")) == ("Succeeded", 2, None)
     assert len(journal(kube, pods, event="begin", task="dropped")) == 1
-    first, second = journal(kube, pods, event="begin", task="retried")
+    first, second = wait_for_lines(kube, pods, 2, event="begin", task="retried")
     assert (first["attempt"], second["attempt"]) == (1, 2) and second["time"] - first["time"] >= 1000
 
 
@@ -271,7 +271,7 @@ def test_priority_goes_first_and_500_tasks_do_not_hold_back_anothers_one(kube, p
 def test_a_take_whose_answer_is_lost_still_runs_once(kube, pods, module_proxy):
     with module_proxy.lose_answers(verb="patch", resource="tasks/status", name="unsure", times=1) as lost:
         assert run_task(kube, "unsure")["phase"] == "Succeeded"
-    assert lost.hits == 1 and len(journal(kube, pods, event="begin", task="unsure")) == 1
+    assert lost.hits == 1 and len(wait_for_lines(kube, pods, event="begin", task="unsure")) == 1
 
 
 def test_a_refused_take_calls_nothing_and_blocks_nobody(kube, pods, module_proxy):
@@ -337,7 +337,7 @@ def test_a_task_wakes_its_key_and_keeps_it_awake(kube):
     kube.create(task("short", payload=AWKWARD, **spec))
     statuses = [finished(kube, "long"), finished(kube, "short")]
     eventually(lambda: kube.find("kr", resource_name("rooms", AWKWARD)), equals=None)
-    lines = journal(kube, kube.instances("rooms"), key=AWKWARD)
+    lines = wait_for_lines(kube, kube.instances("rooms"), 8, key=AWKWARD)
     assert [line["call"] for line in lines] == ["construct"] * 2 + ["task"] * 4 + ["close"] * 2
     assert [line["event"] for line in lines] == ["begin", "end"] * 4, "tasks.perInstance is 1"
     assert {line["epoch"] for line in lines} == {status["epoch"] for status in statuses}

@@ -128,7 +128,9 @@ def test_a_restarted_container_loses_its_tasks_and_retries_run_again(kube, berth
     assert run_task(kube, "crash", payload="?crash=1")["reason"] == "OutcomeLost"
     assert finished(kube, "polled")["phase"] == "Failed"
     assert {"phase": "Succeeded", "attempts": 2}.items() <= finished(kube, "exec").items()
-    assert dig(kube.get("pod", pod["metadata"]["name"]), "status.containerStatuses.0.restartCount") == 1
+    eventually(
+        lambda: dig(kube.get("pod", pod["metadata"]["name"]), "status.containerStatuses.0.restartCount"), equals=1
+    )
 
 
 def test_a_leader_that_loses_its_lease_stops_calling_and_picks_its_work_up_again(kube, berth, proxy):

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from harness import ALONE, condition, consistently, dig, eventually, rooms_pool
-from harness.work import HANDLERS, finished, journal, ready_pods, run_task, status_of, task, worker_pool
+from harness.work import HANDLERS, finished, journal, ready_pods, run_task, status_of, task, wait_for_lines, worker_pool
 
 
 def noted(kube, pod):
@@ -147,7 +147,8 @@ def test_a_restored_task_stays_finished_and_a_copy_runs(kube, berth):
         assert outcome(status) == outcome(item["status"])
         assert condition({"status": status}, item["status"]["conditions"][0]["type"] if name != "older" else "Complete")
     assert finished(kube, "copy")["result"] == "hello"
-    assert [line["task"] for line in journal(kube, pods, event="begin", call="task")] == ["answered", "copy"]
+    calls = wait_for_lines(kube, pods, 2, event="begin", call="task")
+    assert [line["task"] for line in calls] == ["answered", "copy"]
     assert kube.exec(pods[0]["metadata"]["name"], "cat", "/tmp/runs") == "ran\n" * 3
     eventually(lambda: '"copy"' in kube.get("btask", "copy")["metadata"]["annotations"]["berth.dev/outcome"])
     assert controller.metric("berth_tasks_finished_total") == 1

@@ -89,7 +89,7 @@ def test_a_claim_that_cannot_be_used_shows_its_cause(kube, berth, cleanup, fault
     assert answer.status == status and words in answer.json()["message"]
 
     eventually(lambda: kube.instances("web", "idle"))
-    assert shell(gateway, kube, "bob", "echo served") == "served"
+    eventually(lambda: shell(gateway, kube, "bob", "echo served"), equals="served")  # it may outlast the short hold
     eventually(lambda: condition(kube.get("pool", "web"))["reason"], equals="Ready")
     assert set(names(claims_of(kube, "alice"))) <= {"disk", "copy"}
     cure()

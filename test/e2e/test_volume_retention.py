@@ -58,7 +58,8 @@ def test_a_key_that_waits_to_wake_keeps_its_claim(kube, berth):
     berth.controller()
     eventually(lambda: not claims_of(kube, "bob"))
     eventually(lambda: condition(kube.get("kr", "web.alice"))["reason"], equals="PoolFull")
-    assert stays(kube, "alice") and not stamp(kube.get("pvc", "alice"))
+    eventually(lambda: not stamp(kube.get("pvc", "alice")))
+    assert stays(kube, "alice")
 
 
 def test_a_key_that_only_a_task_waits_for_keeps_its_claim(kube, berth, proxy):
@@ -66,9 +67,9 @@ def test_a_key_that_only_a_task_waits_for_keeps_its_claim(kube, berth, proxy):
     closed_long_ago(kube, "bob")
     kube.create(retaining("1h", tasks={"handlers": [{"name": "run", "exec": {"command": ["true"]}}]}))
     kube.create(task("job", pool="web", key="alice", handler="run"))
-    with proxy.fail(503, verb="create", resource="keyedresources"):
+    with proxy.fail(503, verb="create", resource="keyedresources") as failures:
         berth.controller(kubeconfig=proxy.kubeconfig)
-        eventually(lambda: not claims_of(kube, "bob"))
+        eventually(lambda: failures.hits and not claims_of(kube, "bob"))
     assert bound(kube, "alice")["volume"] == "alice"
 
 

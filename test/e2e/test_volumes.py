@@ -26,7 +26,7 @@ WARM = {"warm": {"min": 1}}
 
 
 def test_a_first_visit_is_warm_and_the_next_finds_its_files(kube, berth, proxy):
-    kube.create(volume_pool(keys={"idleTimeout": "3s"}, scaling=WARM))
+    kube.create(volume_pool(scaling=WARM))
     gateway = berth.run(kubeconfig=proxy.kubeconfig)
     (spare,) = eventually(lambda: names(kube.instances("web", "idle")))
 
@@ -41,6 +41,7 @@ def test_a_first_visit_is_warm_and_the_next_finds_its_files(kube, berth, proxy):
     header, row = kube.kubectl("get", "kr").stdout.splitlines()
     assert row[header.index("VOLUME") :].split()[0] == claim["metadata"]["name"]
 
+    kube.patch("pool", "web", {"spec": {"keys": {"idleTimeout": "3s"}}})
     eventually(lambda: not kube.find("pod", spare) and not kube.list("kr"))
     assert shell(gateway, kube, "bob", "ls") == ""
     assert shell(gateway, kube, "Ann%20L%C3%A9e", "cat note") == "dear diary"
@@ -202,7 +203,12 @@ def test_sleeping_keys_cost_no_traffic(kube, berth, proxy):
     kube.create(volume_pool(keys={"volume": {"retainFor": "1h"}}))
     berth.controller(kubeconfig=proxy.kubeconfig)
     eventually(lambda: all(map(stamp, kube.list("pvc"))))
-    consistently(lambda: len(proxy.seen(verb="write", resource="persistentvolumeclaims", status=200)), equals=50)
+
+    def writes():
+        return len(proxy.seen(verb="write", resource="persistentvolumeclaims", status=200))
+
+    eventually(lambda: writes() >= 50)
+    consistently(writes, equals=50)
 
 
 @pytest.mark.parametrize(

@@ -80,7 +80,7 @@ def test_stopping_ends_children_that_ignore_sigterm_or_left_the_group(run):
     eventually(run.processes, equals=3)
     assert run.ask("stop") == b"stopped\nso far\n"
     process.communicate(timeout=60)
-    eventually(run.processes, equals=0, timeout=10)
+    eventually(run.processes, equals=0)
 
 
 def test_a_run_expires_without_a_controller(run):

@@ -20,7 +20,7 @@ from urllib.parse import urlencode, urlsplit
 
 import yaml
 
-from .wait import NotYet
+from .wait import NotYet, eventually
 
 Object = dict[str, Any]
 
@@ -66,6 +66,16 @@ def dig(value: Any, path: str, default: Any = None) -> Any:
 def condition(item: Object | None, name: str = "Ready") -> Object:
     """The object's condition of that type, or {}."""
     return next((entry for entry in dig(item, "status.conditions", []) if entry["type"] == name), {})
+
+
+def _lead_to(first: Object, events: list[Object], last: Object) -> bool:
+    """Whether the events that followed one list reach as far as a later one."""
+    if int(dig(events, "-1.object.metadata.resourceVersion", 0)) >= int(last["metadata"]["resourceVersion"]):
+        return True
+    items = {dig(item, "metadata.uid"): item for item in first["items"]}
+    items |= {dig(event, "object.metadata.uid"): event["type"] != "DELETED" and event["object"] for event in events}
+    reached = {dig(item, "metadata.resourceVersion") for item in items.values() if item}
+    return reached == {item["metadata"]["resourceVersion"] for item in last["items"]}
 
 
 class Kube:
@@ -194,8 +204,12 @@ class Kube:
 
     @contextlib.contextmanager
     def watch(self, kind: str, labels: str = "") -> Iterator[builtins.list[Object]]:
-        """Yields a list that fills with every event from now on, each {"type": "ADDED", "object": {...}}."""
-        version = self.request("GET", self.path(kind, limit=1))["metadata"]["resourceVersion"]
+        """Yields a list that fills with every event from now on, each {"type": "ADDED", "object": {...}}.
+
+        When the block has ended, the list has all that happened before its end.
+        """
+        first = self.request("GET", self.path(kind, labelSelector=labels))
+        version = first["metadata"]["resourceVersion"]
         connection = self._connect()
         connection.request("GET", self.path(kind, watch=1, resourceVersion=version, labelSelector=labels))
         stream = connection.getresponse()
@@ -211,6 +225,9 @@ class Kube:
         reader.start()
         try:
             yield events
+            if reader.is_alive():
+                last = self.request("GET", self.path(kind, labelSelector=labels))
+                eventually(lambda: not reader.is_alive() or _lead_to(first, list(events), last), "the watch's events")
         finally:
             with contextlib.suppress(OSError):
                 socket.socket.shutdown(connection.sock, socket.SHUT_RDWR)

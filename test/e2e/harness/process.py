@@ -76,6 +76,10 @@ class Berth:
     def post(self, path: str, body: bytes | str = b"", **options: Any) -> Response:
         return self.request("POST", path, body, **options)
 
+    def catch_up_on_pools(self, namespace: str) -> None:
+        """Returns when the gateway has seen every change of a Pool so far, as it must have before it answers 404."""
+        eventually(lambda: self.get(f"/{namespace}/no-such-pool/").status, equals=404)
+
     def admin(self, path: str) -> Response:
         return request(self.admin_address, "GET", path)
 

@@ -3,6 +3,7 @@
 import hashlib
 from typing import Any
 
+from .instances import names
 from .kube import Kube, Object, dig
 from .pools import BUSYBOX, PORT, _template, keyed_pool, merged
 from .process import Berth
@@ -54,8 +55,9 @@ def claims_of(kube: Kube, key: str, pool: str = "web") -> list[Object]:
 
 
 def claim_of(kube: Kube, key: str, pool: str = "web") -> str:
-    (claim,) = claims_of(kube, key, pool)
-    return str(claim["metadata"]["name"])
+    found = names(claims_of(kube, key, pool))
+    assert len(found) == 1, f"{key} has the claims {found}"
+    return found[0]
 
 
 def spare_claims(kube: Kube) -> list[Object]:
@@ -81,7 +83,7 @@ def shell(gateway: Berth, kube: Kube, key: str, script: str, pool: str = "web") 
 def put_to_sleep(kube: Kube, key: str, pool: str = "web") -> None:
     """Closes the key, and waits until its pod has gone and its claim says so."""
     kube.delete("kr", f"{pool}.{key}")
-    eventually(lambda: all(map(stamp, claims_of(kube, key, pool))), f"{key} to sleep")
+    eventually(lambda: [bool(stamp(claim)) for claim in claims_of(kube, key, pool)], f"{key} to sleep", equals=[True])
 
 
 def count_runs(log: str) -> int:

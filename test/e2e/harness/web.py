@@ -2,10 +2,12 @@
 
 import contextlib
 import http.client
+import itertools
 import json
-import secrets
+import os
+import random
 import socket
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -43,10 +45,21 @@ def request(
         return Response(answer.status, answer.headers, answer.read())
 
 
+def _own_ports() -> Iterator[int]:
+    """Below the range that outgoing connections take theirs from. No two of pytest's workers have one in common."""
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    ports = list(range(10000 + worker, 30000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))))
+    random.SystemRandom().shuffle(ports)
+    return itertools.cycle(ports)
+
+
+_PORTS = _own_ports()
+
+
 def free_port() -> int:
-    """A free loopback port, below the range that outgoing connections take theirs from."""
+    """A free loopback port, which no other test is given although it may stay unbound for a while."""
     while True:
-        port = 10000 + secrets.randbelow(20000)
+        port = next(_PORTS)
         with socket.socket() as probe, contextlib.suppress(OSError):
             probe.bind(("127.0.0.1", port))
             return port

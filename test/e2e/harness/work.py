@@ -1,7 +1,7 @@
 """Tasks, CycleJobs, pools that run them, and the example app's log."""
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from .instances import app_log
@@ -76,6 +76,17 @@ def journal(kube: Kube, pods: Iterable[Object], **fields: Any) -> list[Object]:
     """The lines of these pods' logs that have these values, by time."""
     lines = (line for pod in pods for line in app_log(kube, pod["metadata"]["name"], **fields))
     return sorted(lines, key=operator.itemgetter("time"))
+
+
+def wait_for_lines(kube: Kube, pods: Collection[Object], count: int = 1, **fields: Any) -> list[Object]:
+    """The journal, once it has at least `count` such lines. A line can reach the log after its call was answered."""
+
+    def enough() -> list[Object]:
+        lines = journal(kube, pods, **fields)
+        assert len(lines) >= count, lines
+        return lines
+
+    return eventually(enough, f"{count} lines with {fields}")
 
 
 def add_fault(pod: Object, query: str) -> None:
