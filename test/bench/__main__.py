@@ -1,3 +1,5 @@
+"""Runs the chosen rows, and prints or publishes their figures."""
+
 import argparse
 import importlib
 import pkgutil

@@ -10,10 +10,9 @@ from harness.fault_proxy import FaultProxy
 from harness.instances import started
 
 from .client import Connection
-from .fairness import App, shared_pool
-from .frame import Figure, memory_mib, row
-from .keys import ADDED_SECONDS
-from .scale import empty_cluster, until_quiet
+from .frame import Figure, row
+from .meter import memory_mib, until_quiet
+from .rig import ADDED_SECONDS, App, empty_cluster, shared_pool
 
 PER_POD = 100
 CREATORS = 32
@@ -54,8 +53,9 @@ async def create_and_keep(kube, controller, gateways, keys, idle, timeouts):
     async with asyncio.TaskGroup() as group:
         visitors = [group.create_task(keep_visiting(gateway, paths, idle / VISITS)) for gateway in gateways]
         await asyncio.gather(*(create() for _ in range(CREATORS)))
-        while await asyncio.to_thread(controller.metric, "berth_resource_transitions_total", phase="Ready") < keys:
-            await asyncio.sleep(1)
+        async with asyncio.timeout(600):
+            while await asyncio.to_thread(controller.metric, "berth_resource_transitions_total", phase="Ready") < keys:
+                await asyncio.sleep(1)
         before = await asyncio.to_thread(activity_writes, kube)
         await asyncio.sleep(idle * timeouts)
         for visitor in visitors:

@@ -22,6 +22,15 @@ class Connection:
     async def to_api(cls, kube, proxy=None):
         return await cls.to(urlsplit((proxy or kube).server).netloc, kube.tls)
 
+    @classmethod
+    async def watching(cls, kube, kind, **query):
+        """A watch that has begun. Its events come from `reader`."""
+        connection = await cls.to_api(kube)
+        connection.writer.write(f"GET {kube.path(kind, watch=1, **query)} HTTP/1.1\r\nHost: bench\r\n\r\n".encode())
+        head = await connection.reader.readuntil(b"\r\n\r\n")
+        assert head.startswith(b"HTTP/1.1 200"), head
+        return connection
+
     def close(self):
         self.writer.close()
 

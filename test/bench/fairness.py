@@ -5,29 +5,15 @@ import time
 
 from harness import Launcher, eventually, keyed_resource
 from harness.fault_proxy import FaultProxy
-from harness.instances import bound, nodeless_keyed_pool, started
-from harness.loopback import LoopbackServer
+from harness.instances import bound, started
 
 from .client import send_all
 from .frame import Figure, row
-from .scale import empty_cluster, until_quiet
+from .meter import until_quiet
+from .rig import App, empty_cluster, shared_pool
 
 FLOOD = 2000
 WRITE_SECONDS = 0.05
-
-
-class App(LoopbackServer):
-    """Stands in for pods that have no node."""
-
-    async def serve(self, reader, writer):
-        while await reader.readuntil(b"\r\n\r\n"):
-            writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
-
-
-def shared_pool(name, pods, port):
-    keys = {"perInstance": 100, "idleTimeout": "1h"}
-    scaling = {"minInstances": pods, "maxInstances": pods}
-    return nodeless_keyed_pool(name, reuse=True, port=port, keys=keys, scaling=scaling)
 
 
 def measure_flood(kube, berth, proxy, app):
@@ -57,8 +43,9 @@ def measure_flood(kube, berth, proxy, app):
             of_small = len(small_keys) if phase == "Ready" else 0
             return controller.metric("berth_resource_transitions_total", phase=phase) - of_small
 
-        times = [new_key()]
+        times, deadline = [new_key()], time.monotonic() + 600
         while reached() < FLOOD:
+            assert time.monotonic() < deadline, f"the flood's keys did not become {phase}"
             times.append(new_key())
         return times
 

@@ -9,10 +9,8 @@
 A row measures Berth and its peer in turn, `repeat` times, and gives one sample of each per turn.
 """
 
-import os
 import statistics
 from dataclasses import dataclass, field
-from pathlib import Path
 
 ROWS = {}
 
@@ -69,17 +67,6 @@ def row(name, repeat=3, long=False):
     return register
 
 
-def cpu_seconds(pid):
-    """The time that all threads of a process have run."""
-    return sum(int((task / "schedstat").read_text().split()[0]) for task in Path(f"/proc/{pid}/task").iterdir()) / 1e9
-
-
-def memory_mib(pid, field_name="VmRSS"):
-    """VmHWM is the peak."""
-    return int(Path(f"/proc/{pid}/status").read_text().partition(f"{field_name}:")[2].split()[0]) / 1024
-
-
-def hardware():
-    model = Path("/proc/cpuinfo").read_text().partition("model name")[2].partition(":")[2].partition("\n")[0].strip()
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
-    return f"{os.cpu_count()} cores of {model or 'an unnamed processor'}, {memory:.0f} GiB"
+def columns(turns):
+    """From one tuple of samples for each turn to one list of samples for each figure."""
+    return [list(samples) for samples in zip(*turns, strict=True)]

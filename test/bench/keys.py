@@ -6,44 +6,20 @@ import json
 import statistics
 import time
 
-from harness import Launcher, dig, eventually, keyed_resource, merged, rooms_pool
+from harness import Launcher, dig, eventually, keyed_resource, merged
 from harness.fault_proxy import FaultProxy
 from harness.instances import names
 
 from .client import MERGE_PATCH, Connection
-from .frame import Figure, row
+from .frame import Figure, columns, row
+from .meter import timed
+from .rig import ADDED_SECONDS, owned_by, settle, single_use_pool
 
-PROBE = {"httpGet": {"path": "/healthz", "port": 8080}, "periodSeconds": 1}
-OPEN = {"env": [{"name": "ROOMS_OPEN", "value": "1"}, {"name": "ROOMS_QUIET", "value": "1"}], "readinessProbe": PROBE}
 BURST = 30
-ADDED_SECONDS = 0.025
-
-
-def single_use_pool(name="rooms", warm=0):
-    keys = {"perInstance": 1, "construct": None, "close": None}
-    return rooms_pool(name, OPEN, reuse=False, keys=keys, scaling={"warm": {"min": warm}})
 
 
 def bare_pod(name):
     return {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, **single_use_pool()["spec"]["template"]}
-
-
-def settle(kube, warm):
-    """Waits for the spares, and for the node to be done with them and with the last turn's pods."""
-
-    def quiet():
-        pods = kube.list("pods")
-        ready = all(pod["status"].get("containerStatuses", [{}])[0].get("ready") for pod in pods)
-        return ready and len(pods) == warm and not any("deletionTimestamp" in pod["metadata"] for pod in pods)
-
-    eventually(quiet, timeout=180)
-    time.sleep(1)
-
-
-async def timed(awaitable):
-    began = time.perf_counter()
-    await awaitable
-    return (time.perf_counter() - began) * 1000
 
 
 @contextlib.contextmanager
@@ -86,7 +62,7 @@ def first_keys(cluster, repeat, added):
                 samples.append(asyncio.run(one_key(kube, peer, gateway, proxy, f"key-{turn}-{n}")))
             answers, creates, writes = zip(*samples, strict=True)
             turns.append((statistics.median(answers), statistics.median(creates), max(writes)))
-    return map(list, zip(*turns, strict=True))
+    return columns(turns)
 
 
 @row("first-key")
@@ -116,9 +92,7 @@ async def burst_through(gateway, namespace, turn):
 
 
 def as_a_gateway_makes_it(owner, key):
-    reference = {name: owner[name] for name in ("apiVersion", "kind")}
-    reference |= {"name": owner["metadata"]["name"], "uid": owner["metadata"]["uid"], "controller": True}
-    metadata = {"ownerReferences": [reference], "annotations": {"berth.dev/last-active": "2026-01-02T03:04:05.000Z"}}
+    metadata = owned_by(owner) | {"annotations": {"berth.dev/last-active": "2026-01-02T03:04:05.000Z"}}
     return merged(keyed_resource("rooms", key, whenIdle="Delete"), {"metadata": metadata})
 
 
@@ -177,20 +151,17 @@ def burst_slow(cluster, repeat):
     return bursts(cluster, repeat, ADDED_SECONDS, "the same at 25 ms more a write")
 
 
-async def until_pod_has_ip(kube, start):
-    """Runs `start`, and returns the milliseconds until a new pod's IP is in the API and until `start` has ended."""
-    watch = await Connection.to_api(kube)
+async def until_pod_has_ip(kube, start, *arguments):
+    """Calls `start`, and returns the milliseconds until a new pod's IP is in the API and until `start` has ended."""
     version = kube.request("GET", kube.path("pods", limit=1))["metadata"]["resourceVersion"]
-    watch.writer.write(
-        f"GET {kube.path('pods', watch=1, resourceVersion=version)} HTTP/1.1\r\nHost: b\r\n\r\n".encode()
-    )
-    await watch.reader.readuntil(b"\r\n\r\n")
+    watch = await Connection.watching(kube, "pods", resourceVersion=version)
 
     async def ip_appears():
         while b'"podIP":"' not in await watch.reader.readline():
             pass
 
-    times = await asyncio.gather(timed(ip_appears()), timed(start()))
+    async with asyncio.timeout(120):
+        times = await asyncio.gather(timed(ip_appears()), timed(asyncio.to_thread(start, *arguments)))
     watch.close()
     return times
 
@@ -203,13 +174,16 @@ def cold(cluster, repeat):
         kube.create(single_use_pool())
         berth.controller()
         gateway = berth.gateway()
+
+        def ask(key):
+            answer = gateway.get(f"/{kube.namespace}/rooms/{key}/")
+            assert answer.status == 200, answer.text
+
         for turn in range(repeat):
             settle(kube, turn)
-            create = lambda turn=turn: asyncio.to_thread(peer.create, bare_pod(f"bare-{turn}"))  # noqa: E731
-            bare_ips.append(asyncio.run(until_pod_has_ip(peer, create))[0])
+            bare_ips.append(asyncio.run(until_pod_has_ip(peer, peer.create, bare_pod(f"bare-{turn}")))[0])
             settle(peer, turn + 1)
-            ask = lambda turn=turn: asyncio.to_thread(gateway.get, f"/{kube.namespace}/rooms/key-{turn}/")  # noqa: E731
-            own_ip, answer = asyncio.run(until_pod_has_ip(kube, ask))
+            own_ip, answer = asyncio.run(until_pod_has_ip(kube, ask, f"key-{turn}"))
             own_ips.append(own_ip)
             answers.append(answer)
         eventually(lambda: {dig(item, "status.phase") for item in kube.list("kr")}, equals={"Ready"})

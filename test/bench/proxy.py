@@ -16,14 +16,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
 
-import jwt
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric import ec
-
 from harness import Launcher, eventually, free_port, request
+from harness.tokens import Signer
 from stage import Stage, message
 
-from .frame import Figure, cpu_seconds, memory_mib, row
+from .frame import Figure, columns, row
+from .meter import cpu_seconds, memory_mib
+from .rig import running
 
 PROXY_CORE, LOAD_CORE = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
 SECONDS = 2
@@ -84,21 +83,17 @@ def serving(program, template, core, origin=1):
         config = Path(directory, "config")
         config.write_text(template.format(port=port, origin=origin, directory=directory))
         Path(directory, "large").write_bytes(os.urandom(1 << 20))
-        with subprocess.Popen([program, "-f" if program == "haproxy" else "-c", config]) as process:
-            try:
-                os.sched_setaffinity(process.pid, {core})
-                eventually(lambda: accepts(port))
-                yield Proxy(process.pid, port)
-            finally:
-                process.kill()
+        with running(program, "-f" if program == "haproxy" else "-c", config) as process:
+            os.sched_setaffinity(process.pid, {core})
+            eventually(lambda: accepts(port))
+            yield Proxy(process.pid, port)
 
 
 @contextlib.contextmanager
 def gateway_to(cluster, origin, protocol="HTTP1"):
     """A gateway whose key `alice` is at the origin's port, in an open pool and in one that wants a token."""
-    key = ec.generate_private_key(ec.SECP256R1())
-    pem = key.public_key().public_bytes(serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo)
-    modes = {"open": {"mode": "None"}, "guarded": {"mode": "Token", "publicKeys": [{"pem": pem.decode()}]}}
+    signer = Signer()
+    modes = {"open": {"mode": "None"}, "guarded": signer.auth}
     with cluster.namespace("bench") as kube, Launcher(kube) as berth, Stage(kube) as stage:
         for name, auth in modes.items():
             stage.keyed_pool(name, gateway={"auth": auth, "protocol": protocol})
@@ -106,10 +101,10 @@ def gateway_to(cluster, origin, protocol="HTTP1"):
             stage.bind("alice", SimpleNamespace(pod=pod, name=pod["metadata"]["name"]), name)
         gateway = berth.gateway()
         os.sched_setaffinity(gateway.pid, {PROXY_CORE})
-        claims = {"aud": f"{kube.namespace}/guarded", "key": "alice", "sub": "alice", "exp": time.time() + 86400}
+        token = signer.token(f"{kube.namespace}/guarded", "alice", sub="alice", exp=time.time() + 86400)
         yield (
             Proxy(gateway.pid, gateway.port, f"/{kube.namespace}/open/alice"),
-            Proxy(gateway.pid, gateway.port, f"/{kube.namespace}/guarded/alice", jwt.encode(claims, key, "ES256")),
+            Proxy(gateway.pid, gateway.port, f"/{kube.namespace}/guarded/alice", token),
         )
 
 
@@ -142,8 +137,7 @@ def load(proxy, path, connections):
 
 
 def in_turns(all_proxies, names, repeat, measure):
-    turns = [[measure(all_proxies[name]) for name in names] for _ in range(repeat)]
-    return [list(samples) for samples in zip(*turns, strict=True)]
+    return columns([measure(all_proxies[name]) for name in names] for _ in range(repeat))
 
 
 @row("proxy-cpu", repeat=5)

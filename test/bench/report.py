@@ -9,7 +9,8 @@ import statistics
 
 from harness import ROOT
 
-from .frame import ROWS, Figure, hardware
+from .frame import ROWS, Figure
+from .meter import hardware
 
 DOCS = ROOT / "docs"
 # The page begins with these rows.

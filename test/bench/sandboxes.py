@@ -15,7 +15,8 @@ from harness.sandboxes import sandbox_pool, start_controller, start_gateway
 
 from .client import Connection
 from .frame import Figure, row
-from .keys import settle, single_use_pool, timed
+from .meter import timed
+from .rig import settle, single_use_pool
 
 TRUE = frame({"process": {"cmd": "/bin/bash", "args": ["-l", "-c", "true"]}})
 FILE_MIB = 512

@@ -4,37 +4,28 @@ import contextlib
 import subprocess
 import time
 
-from harness import UNSCHEDULABLE, ApiError, Cluster, Launcher, eventually, keyed_resource, merged, pool
-from harness.instances import nodeless_keyed_pool, started
+from harness import UNSCHEDULABLE, Launcher, eventually, keyed_resource, merged, pool
+from harness.instances import started
+from harness.pools import PORT
 
 from .client import send_all
-from .frame import Figure, cpu_seconds, memory_mib, row
+from .frame import Figure, columns, row
+from .meter import cpu_seconds, memory_mib, until_quiet
+from .rig import count, empty_cluster, owned_by, running, shared_pool
 
 MANAGER = "kube-controller-manager"
-
-
-@contextlib.contextmanager
-def empty_cluster():
-    with Cluster.private() as cluster:
-        kube = cluster.kube
-        with contextlib.suppress(ApiError):  # it may be there already
-            kube.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}})
-        yield kube
 
 
 @contextlib.contextmanager
 def replicaset_controller(kube):
     flags = ["--controllers=replicaset", "--leader-elect=false", "--secure-port=0"]
     flags += ["--kube-api-qps=100000", "--kube-api-burst=100000", f"--kubeconfig={kube.kubeconfig}"]
-    with subprocess.Popen([MANAGER, *flags], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        try:
-            kube.create(replica_set("first", 1))
-            eventually(lambda: kube.list("pods"))
-            kube.delete("replicaset", "first")
-            kube.delete_all("pods")
-            yield process
-        finally:
-            process.terminate()
+    with running(MANAGER, *flags, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        kube.create(replica_set("first", 1))
+        eventually(lambda: kube.list("pods"))
+        kube.delete("replicaset", "first")
+        kube.delete_all("pods")
+        yield process
 
 
 def replica_set(name, size):
@@ -45,21 +36,6 @@ def replica_set(name, size):
 
 def sized_pool(name, size):
     return pool(name, UNSCHEDULABLE, networkPolicy="None", scaling={"minInstances": size, "maxInstances": size})
-
-
-def count(kube, kind):
-    page = kube.request("GET", kube.path(kind, limit=1))
-    return len(page["items"]) + page["metadata"].get("remainingItemCount", 0)
-
-
-def until_quiet(pid):
-    """Waits until the process has had next to nothing to do for a second."""
-    for _ in range(600):
-        before = cpu_seconds(pid)
-        time.sleep(1)
-        if cpu_seconds(pid) - before < 0.005:
-            return
-    raise TimeoutError("the process never came to rest")
 
 
 def api_server_cpu(kube):
@@ -100,7 +76,7 @@ def pods(_, repeat):
         with empty_cluster() as kube, replicaset_controller(kube) as manager:
             until_quiet(manager.pid)
             theirs.append((memory_mib(manager.pid), *create_pods(kube, manager.pid, replica_set, 100, 100)))
-    (idle, cpu, wall, peak, server), peer = (list(map(list, zip(*side, strict=True))) for side in (ours, theirs))
+    (idle, cpu, wall, peak, server), peer = columns(ours), columns(theirs)
     return [
         Figure("creating 10,000 pods: peak memory", "MiB", peak, MANAGER, peer[3], at_most=1 / 6),
         Figure("creating 10,000 pods: CPU", "s", cpu, MANAGER, peer[1], at_most=0.5),
@@ -127,7 +103,7 @@ def pools(_, repeat):
 def bind_keys(kube, controller, owner, numbers):
     """Returns the controller's CPU microseconds per key."""
     cpu = cpu_seconds(controller.pid)
-    resources = (merged(keyed_resource("web", f"key-{n}"), {"metadata": {"ownerReferences": [owner]}}) for n in numbers)
+    resources = (merged(keyed_resource("web", f"key-{n}"), {"metadata": owned_by(owner)}) for n in numbers)
     send_all(kube, (("POST", kube.path("kr"), resource) for resource in resources), connections=8)
     bound = lambda: controller.metric("berth_resource_transitions_total", phase="Ready")  # noqa: E731
     eventually(bound, equals=numbers.stop, timeout=600)
@@ -141,17 +117,7 @@ def keys(_, repeat):
     few, many, memory, stalls = [], [], [], []
     for _ in range(repeat):
         with empty_cluster() as kube, Launcher(kube) as berth:
-            spec = {
-                "keys": {"perInstance": 100, "idleTimeout": "1h"},
-                "scaling": {"minInstances": 200, "maxInstances": 200},
-            }
-            created = kube.create(nodeless_keyed_pool(reuse=True, **spec))
-            owner = {
-                "apiVersion": created["apiVersion"],
-                "kind": "Pool",
-                "name": "web",
-                "uid": created["metadata"]["uid"],
-            }
+            owner = kube.create(shared_pool("web", 200, PORT))
             controller = berth.controller()
             started(kube, 200)
             until_quiet(controller.pid)

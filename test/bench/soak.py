@@ -4,30 +4,19 @@ import contextlib
 import itertools
 import socket
 import statistics
-import subprocess
 import time
 
-from harness import ROOT, UNSCHEDULABLE, ApiError, Launcher, dig, eventually, free_port, keyed_pool
+from harness import UNSCHEDULABLE, ApiError, Launcher, keyed_pool
 from harness.instances import set_ready
 from harness.traffic import steady_traffic
+from harness.work import finished, task
 
 from .client import send_all
-from .frame import Figure, memory_mib, row
-from .scale import empty_cluster
+from .frame import Figure, row
+from .meter import memory_mib
+from .rig import empty_cluster, example_app
 
 MINUTES = 15
-
-
-@contextlib.contextmanager
-def example_app():
-    """One process stands behind every pod, since the pods have no node."""
-    ports = {"ROOMS_PORT": free_port(), "ROOMS_HANDLER_PORT": free_port()}
-    environment = {"ROOMS_OPEN": "1", "ROOMS_QUIET": "1", **{name: str(port) for name, port in ports.items()}}
-    with subprocess.Popen([ROOT / "build/release/rooms"], env=environment, stdout=subprocess.DEVNULL) as process:
-        try:
-            yield ports.values()
-        finally:
-            process.terminate()
 
 
 def churning_pool(name, port, handler_port):
@@ -62,9 +51,8 @@ def one_pools_life(kube, gateway, name, ports):
             abort_request(gateway, f"/{kube.namespace}/{name}/{key}/echo")
             failures += gateway.get(f"/{kube.namespace}/{name}/{key}/").status != 200
             abort_request(gateway, f"/{kube.namespace}/{name}/{key}/?hang=1")
-            spec = {"pool": name, "key": key, "payload": key, "ttlAfterFinished": "3s"}
-            kube.create({"apiVersion": "berth.dev/v1alpha1", "kind": "Task", "metadata": {"name": key}, "spec": spec})
-            failures += eventually(lambda key=key: ended(kube.get("task", key))) != "Succeeded"
+            kube.create(task(key, pool=name, key=key, payload=key, ttlAfterFinished="3s"))
+            failures += finished(kube, key)["phase"] != "Succeeded"
             time.sleep(0.2)
     # No garbage collector runs here.
     kube.delete("pool", name)
@@ -72,10 +60,6 @@ def one_pools_life(kube, gateway, name, ports):
     kube.delete_all("networkpolicy")
     kube.delete_all("kr")
     return failures
-
-
-def ended(task):
-    return dig(task, "status.finishedAt") and task["status"]["phase"]
 
 
 def add_unrelated_pods(kube):

@@ -8,9 +8,9 @@ from harness.fault_proxy import FaultProxy
 from harness.volumes import CLAIM, claim_of, key_labels, new_claim, put_to_sleep, stamp
 
 from .client import Connection, send_all
-from .frame import Figure, memory_mib, row
-from .keys import settle, single_use_pool, timed
-from .scale import empty_cluster, until_quiet
+from .frame import Figure, row
+from .meter import memory_mib, timed, until_quiet
+from .rig import empty_cluster, settle, single_use_pool
 
 SLEEPERS = 10_000
 
@@ -27,10 +27,8 @@ async def bare_wake(kube, claim, name):
     """Creates a pod on the claim, learns its address from a watch, and asks it until it answers."""
     volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]
     pod = merged(disk_pool()["spec"]["template"], {"metadata": {"name": name}, "spec": {"volumes": volumes}})
-    api, watch = await Connection.to_api(kube), await Connection.to_api(kube)
-    target = kube.path("pods", watch=1, resourceVersion="0", fieldSelector=f"metadata.name={name}")
-    watch.writer.write(f"GET {target} HTTP/1.1\r\nHost: b\r\n\r\n".encode())
-    await watch.reader.readuntil(b"\r\n\r\n")
+    api = await Connection.to_api(kube)
+    watch = await Connection.watching(kube, "pods", resourceVersion="0", fieldSelector=f"metadata.name={name}")
 
     async def first_answer():
         await api.request("POST", kube.path("pods"), pod)

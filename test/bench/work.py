@@ -1,7 +1,6 @@
 """Tasks and CycleJobs."""
 
 import asyncio
-import contextlib
 import functools
 import json
 import statistics
@@ -10,7 +9,6 @@ import time
 
 from harness import (
     BUSYBOX,
-    ROOT,
     UNSCHEDULABLE,
     Launcher,
     condition,
@@ -25,12 +23,12 @@ from harness.sandboxes import api_keys, start_controller
 from harness.work import HANDLERS, cycle_job, ready_pods, task, worker_pool
 
 from .client import MERGE_PATCH, Connection, send_all
-from .frame import Figure, cpu_seconds, row
-from .scale import count, empty_cluster, until_quiet
+from .frame import Figure, columns, row
+from .meter import cpu_seconds, until_quiet
+from .rig import PROGRAMS, count, empty_cluster, example_app, running
 
 QUIET = {"env": [{"name": "ROOMS_QUIET", "value": "1"}]}
 TRUE = {"name": "true", "exec": {"command": ["true"]}}
-PROGRAMS = ROOT / "build/release"
 CONNECTIONS = 16
 
 
@@ -57,10 +55,10 @@ def start_workers(kube, berth, slots):
 
 async def latencies(kube, items, mark, pause):
     """For each item in turn, the milliseconds from its create until a watch shows `mark`."""
-    api, watch = await Connection.to_api(kube), await Connection.to_api(kube)
+    api = await Connection.to_api(kube)
     kind = items[0]["kind"]
     version = json.loads(await api.request("GET", kube.path(kind, limit=1)))["metadata"]["resourceVersion"]
-    watch.writer.write(f"GET {kube.path(kind, watch=1, resourceVersion=version)} HTTP/1.1\r\nHost: b\r\n\r\n".encode())
+    watch = await Connection.watching(kube, kind, resourceVersion=version)
     times = []
     for item in items:
         await asyncio.sleep(pause)
@@ -198,15 +196,6 @@ def task_rate(cluster, repeat):
     ]
 
 
-@contextlib.contextmanager
-def running(*command, **options):
-    with subprocess.Popen(command, **options) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
 def loopback_workers(kube, berth, port, slots=1):
     """A pool of one pod that no node runs, whose address is this machine's. Returns its controller."""
     tasks = {"handlers": [{"name": "echo", "http": {"path": "/echo", "port": port}}], "perInstance": slots}
@@ -265,7 +254,7 @@ def cycles(_, repeat):
             with running(PROGRAMS / "ticks", "loop", str(port)):
                 time.sleep(1)
                 theirs.append(lateness(sink, 5))
-    (medians, worst), peer = (list(map(list, zip(*side, strict=True))) for side in (ours, theirs))
+    (medians, worst), peer = columns(ours), columns(theirs)
     return [
         Figure(
             "lateness of 500 CycleJobs at 100 ms, p99",
@@ -313,13 +302,8 @@ def cycle_close(cluster, repeat):
 @row("task-backlog")
 def task_backlog(_, repeat):
     """CPU per Task with 10,000 queued, beside 1,000."""
-    runs, slots, port, costs = 300, 8, free_port(), {1000: [], 10000: []}
-    settings = {"ROOMS_QUIET": "1", "ROOMS_HANDLER_PORT": str(port), "ROOMS_PORT": str(free_port())}
-    with (
-        empty_cluster() as kube,
-        Launcher(kube) as berth,
-        running(PROGRAMS / "rooms", env=settings, stdout=subprocess.DEVNULL),
-    ):
+    runs, slots, costs = 300, 8, {1000: [], 10000: []}
+    with empty_cluster() as kube, Launcher(kube) as berth, example_app() as (_, port):
         controller = loopback_workers(kube, berth, port, slots)
         # The backlog's Tasks never end. Deleting those that hold the slots lets the measured ones through.
         made = 0
