@@ -1,12 +1,10 @@
-/* json_parse takes the same texts as cJSON's own parser and builds the same trees. json_parse_at agrees with json_at.
- */
+/* json_parse takes the same texts as cJSON's parser and builds the same trees. json_parse_at agrees with json_at. */
 #include "base/json.h"
 
 #include <assert.h>
 #include <ctype.h>
 
-/* cJSON ends a string at `\u0000` and at a `\u` without four digits. It also refuses a byte order mark before a digit.
- */
+/* cJSON ends a string at `\u0000` and at a `\u` without four digits. It refuses a byte order mark before a digit. */
 static bool cjson_is_wrong_about(struct slice text)
 {
     for (size_t i = 0; i + 1 < text.length; i++) {
