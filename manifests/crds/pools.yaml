@@ -235,7 +235,9 @@ spec:
                     maximum: 100000
                     default: 0
                   maxInstances:
-                    description: The pool grows no further, except by one to replace an instance that cannot go yet.
+                    description: >-
+                      The pool grows no further, except by one to replace an instance that cannot go yet, and by a second
+                      if the template changes again meanwhile.
                     type: integer
                     minimum: 0
                     maximum: 100000
