@@ -1,4 +1,6 @@
-# Every file in these folders is a program of its own, named after it.
+# The programs that only tests, benchmarks and the demo run.
+
+# Makes a program of each file that matches, named after it.
 function(berth_programs pattern result)
   file(GLOB sources CONFIGURE_DEPENDS ${pattern})
   set(names "")
@@ -52,6 +54,4 @@ else()
   berth_programs(test/bench/*.c bench_tools)
 endif()
 
-if(EXISTS ${PROJECT_SOURCE_DIR}/examples/rooms/CMakeLists.txt)
-  add_subdirectory(examples/rooms)
-endif()
+add_subdirectory(examples/rooms)

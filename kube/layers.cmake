@@ -1,6 +1,6 @@
 berth_layer(kube/transport USES base)
 
-# Below the transport interface. Only cmd/ uses these.
+# Below the transport interface. A program hands these to the roles, which never include them.
 berth_layer(kube/config USES base LIBRARIES PkgConfig::curl PkgConfig::yaml)
 berth_layer(kube/auth USES base kube/config)
 berth_layer(kube/transport/curl USES base kube/config kube/auth kube/transport LIBRARIES PkgConfig::curl PkgConfig::websockets)

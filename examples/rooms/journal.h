@@ -4,7 +4,7 @@
 #include "server.h"
 
 void journal_event(const char *event);
-/* `call` is Berth-Call on the handlers' port, and "request" on the other. */
+/* Gives the request its `id`. Without that its end is not logged either. */
 void journal_begin(struct request *request);
 /* Status 0 stands for no answer. */
 void journal_end(const struct request *request, int status);

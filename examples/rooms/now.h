@@ -1,3 +1,4 @@
+/* The time in milliseconds. */
 #pragma once
 
 #include "base/time.h"

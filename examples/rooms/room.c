@@ -1,15 +1,14 @@
 #include "room.h"
 
 #include "base/map.h"
-
 #include "base/text.h"
 #include "journal.h"
 #include "websocket.h"
-#include <unistd.h>
 
 #include <inttypes.h>
 #include <pthread.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #define MESSAGES_KEPT 100
 
@@ -30,13 +29,13 @@ struct member {
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct hash_seed seed;
 static struct map rooms = {&seed};
+static struct room common;
 
 void rooms_init(void)
 {
     if (getentropy(&seed, sizeof seed) != 0)
         abort();
 }
-static struct room common;
 
 static void unlock(UNUSED const int *held)
 {

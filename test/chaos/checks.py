@@ -2,8 +2,9 @@
 
 import collections
 import itertools
-import json
 import math
+
+from harness.instances import claims
 
 from .history import pool_of
 
@@ -30,10 +31,6 @@ def idle_timeout(history, name):
 
 def has_close_window(history, pool):
     return history.pools[pool].get("keys", {"closeWindow": "0s"}).get("closeWindow") != "0s"
-
-
-def claims(pod):
-    return json.loads(pod["metadata"].get("annotations", {}).get("berth.dev/claims", "[]"))
 
 
 def one_owner(history):

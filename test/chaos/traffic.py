@@ -69,7 +69,7 @@ def submitter(world, chance, over):
 
 
 SHARED_KEYS = [f"shared-{number}" for number in range(12)]
+DISK_KEYS = [f"disk-{number}" for number in range(3)]
 # Two clients for some keys, so that gateways race for them.
 CLIENTS = [*map(returning_user, SHARED_KEYS + SHARED_KEYS[:4]), passing_users, *[wave] * 6, submitter]
-DISK_KEYS = [f"disk-{number}" for number in range(3)]
 CLIENTS += map(user_with_files, DISK_KEYS + DISK_KEYS[:1])

@@ -129,8 +129,7 @@ static void start_informer(const cJSON *command)
                                                                  text_at(command, "selector"),
                                                                  json_integer(json_at(command, "timeout"), 0),
                                                                  json_is_true(json_at(command, "optional"))});
-    if (!json_is_true(json_at(command, "unchecked")))
-        informer_subscribe(informer, &subscription, on_change, NULL);
+    informer_subscribe(informer, &subscription, on_change, NULL);
 }
 
 static void stop_informer(void)

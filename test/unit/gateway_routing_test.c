@@ -10,7 +10,7 @@
 #include "test/unit/unit.h"
 
 #define POOL "team/web"
-#define KEYED "'keys': {'idleTimeout': '1m', 'createOnRequest': true, 'maxPending': 2, 'perInstance': 1}, "
+#define KEYED "'keys': {'idleTimeout': '1m', 'maxPending': 2, 'perInstance': 1}, "
 #define MAX_REQUESTS 32
 
 struct port_probe {

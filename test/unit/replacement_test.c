@@ -1,5 +1,4 @@
-/* Gateways route by a Pod's label. So an instance that serves requests must stay until its replacement has that label.
- */
+/* Gateways route by a Pod's label. So an instance that serves must stay until its replacement has that label. */
 #include "stub_cluster.h"
 
 #include "api/node.h"

@@ -8,7 +8,6 @@ struct virtual_platform {
     struct platform platform;
     instant now;
     uint64_t random_state;
-    struct buffer log;
 };
 
 static struct virtual_platform *virtual_of(struct platform *platform)
@@ -40,16 +39,15 @@ static uint64_t read_random(struct platform *platform)
     return value ^ value >> 31;
 }
 
-static void write_log(struct platform *platform, struct slice line)
+static void drop_log(UNUSED struct platform *platform, UNUSED struct slice line)
 {
-    buffer_append(&virtual_of(platform)->log, line.data, line.length);
 }
 
 struct process *virtual_process_new(uint64_t seed)
 {
     struct virtual_platform *virtual = memory_new(struct virtual_platform);
     *virtual = (struct virtual_platform){
-        {read_nanoseconds, read_now, read_wall, read_random, write_log}, STARTS_AT, seed};
+        {read_nanoseconds, read_now, read_wall, read_random, drop_log}, STARTS_AT, seed};
     return process_new(&virtual->platform);
 }
 
@@ -57,7 +55,6 @@ void virtual_process_free(struct process *process)
 {
     struct virtual_platform *virtual = virtual_of(process->platform);
     process_free(process);
-    buffer_free(&virtual->log);
     free(virtual);
 }
 
@@ -70,9 +67,4 @@ void virtual_process_advance(struct process *process, duration length)
         timers_fire_due(process);
     }
     virtual->now = until;
-}
-
-const char *virtual_process_log(const struct process *process)
-{
-    return buffer_slice(&virtual_of(process->platform)->log).data;
 }

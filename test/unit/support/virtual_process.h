@@ -7,5 +7,3 @@ struct process *virtual_process_new(uint64_t seed);
 void virtual_process_free(struct process *process);
 /* Moves the clock on, and fires each timer at its time. With 0 it runs what is due now, and all that follows. */
 void virtual_process_advance(struct process *process, duration length);
-/* Every line that it has logged. */
-const char *virtual_process_log(const struct process *process);
