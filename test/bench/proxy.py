@@ -17,8 +17,9 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from harness import Launcher, eventually, free_port, request
+from harness.http1 import message
+from harness.stage import Stage
 from harness.tokens import Signer
-from stage import Stage, message
 
 from .frame import Figure, columns, row
 from .meter import cpu_seconds, memory_mib
