@@ -33,6 +33,7 @@ pytestmark = pytest.mark.xdist_group("sim-store")
 FIRST_SEED, _, LAST_SEED = os.environ.get("BERTH_MODEL_SEEDS", "1-3").partition("-")
 SEEDS = range(int(FIRST_SEED), int(LAST_SEED or FIRST_SEED) + 1)
 STEPS = 500
+MODELLED_MINOR = 34
 # etcd puts "sim-b/" before "sim/", unlike a sort by namespace and then by name.
 NAMESPACES = ["sim", "sim-b"]
 NAMES = ["a", "a-b", "b", "c"]
@@ -238,6 +239,11 @@ def manifest(kind, namespace, name, *changes):
     return body
 
 
+def says_missing(status, answer):
+    """An update that names a UID can get a conflict instead of 404."""
+    return status == 404 or answer.get("message", "").endswith("UID in object meta: ")
+
+
 class Script:
     """Makes calls on one server. It writes down every answer, and counts the outcomes."""
 
@@ -274,7 +280,7 @@ class Script:
                 self.reached[f"{verb} kept the version"] += 1
             self.known[key] = answer["metadata"]
             self.versions[kind].append(answer["metadata"]["resourceVersion"])
-        elif status == 404 and self.chance(0.7):
+        elif says_missing(status, answer) and self.chance(0.7):
             self.known.pop(key, None)
         return status, answer
 
@@ -549,6 +555,16 @@ class Normaliser:
         return self.value({"call": entry["call"], "status": entry.get("status"), "answer": answer})
 
 
+def without_later_changes(entry):
+    """Blurs a normalised entry where 1.30 answers differently from the release that the model follows."""
+    entry = json.loads(json.dumps(entry).replace("Invalid value: 0x0:", "Invalid value: 0:"))
+    for item in objects_in(entry["answer"]) if "/pods" in entry["call"] else []:
+        item["metadata"].pop("generation", None)
+    if entry["call"].startswith("PUT") and says_missing(entry["status"], entry["answer"]):
+        entry |= {"status": "404 or 409", "answer": "there is no such object"}
+    return entry
+
+
 def describe(seed, index, real, model, history):
     def lines(entry):
         return json.dumps(entry, indent=1).splitlines()
@@ -568,12 +584,15 @@ def compare(cluster, play, seed=0):
     __tracebackhide__ = True
     with contextlib.closing(Real(cluster)) as server:
         play(real := Script(server, seed))
+    is_older = int(cluster.kube.request("GET", "/version")["minor"]) < MODELLED_MINOR
     with contextlib.closing(Model()) as server:
         try:
             play(model := Script(server, seed))
         finally:
             # If a wrong answer has derailed the script, that answer is what to report.
             normalised = [map(Normaliser(side.transcript).entry, side.transcript) for side in (real, model)]
+            if is_older:
+                normalised = [map(without_later_changes, side) for side in normalised]
             for index, (wanted, got) in enumerate(itertools.zip_longest(*normalised)):
                 if wanted != got:
                     pytest.fail(describe(seed, index, wanted, got, real.transcript), pytrace=False)
