@@ -8,11 +8,12 @@
 struct placer {
     const struct runtime *runtime;
     struct fleet *fleet;
+    const struct volumes *volumes;
     struct reconciler *reconciler; /* by pool */
     struct reconciler *keys;
     struct fleet_listener listener;
     struct map queues; /* by the Pool's UID, which they borrow from the fleet */
-    struct map waiting;
+    struct map waiting, departed;
 };
 
 struct key_queue {
@@ -22,6 +23,7 @@ struct key_queue {
     int own_pods; /* how many of `keys` need one */
     /* Those that need their own pod move on: first they count as busy instances, and then spares have made way. */
     struct list admitted, granted;
+    struct list departed; /* granted keys that wait no more, and whose pod may come all the same */
 };
 
 struct waiting_key {
@@ -44,9 +46,19 @@ static struct waiting_key *find_waiting(const struct placer *placer, const char 
     return map_get(&placer->waiting, key, struct waiting_key, node);
 }
 
+static struct waiting_key *find_departed(const struct placer *placer, const char *key)
+{
+    return map_get(&placer->departed, key, struct waiting_key, node);
+}
+
+static int count_granted(const struct key_queue *queue)
+{
+    return (int)(queue->granted.length + queue->departed.length);
+}
+
 static int count_waking(const struct key_queue *queue)
 {
-    return (int)(queue->admitted.length + queue->granted.length);
+    return (int)queue->admitted.length + count_granted(queue);
 }
 
 static void report_demand(const struct key_queue *queue)
@@ -58,10 +70,21 @@ static void report_demand(const struct key_queue *queue)
 static void waiting_free(struct placer *placer, struct waiting_key *waiting)
 {
     waiting->queue->own_pods -= waiting->needs_own_pod && waiting->queue_node.list == &waiting->queue->keys;
+    map_remove(waiting->queue_node.list == &waiting->queue->departed ? &placer->departed : &placer->waiting,
+               &waiting->node);
     list_remove(&waiting->queue_node);
-    map_remove(&placer->waiting, &waiting->node);
     free(waiting->failed_on);
     free(waiting);
+}
+
+/* Takes NULL. */
+static void withdraw(struct placer *placer, struct waiting_key *waiting)
+{
+    if (!waiting)
+        return;
+    const struct key_queue *queue = waiting->queue;
+    waiting_free(placer, waiting);
+    report_demand(queue);
 }
 
 static void enqueue_key(struct placer *placer, struct waiting_key *waiting)
@@ -72,7 +95,7 @@ static void enqueue_key(struct placer *placer, struct waiting_key *waiting)
 static void visit_keys(struct placer *placer, struct key_queue *queue,
                        void (*visit)(struct placer *placer, struct waiting_key *waiting))
 {
-    struct list *lists[] = {&queue->granted, &queue->admitted, &queue->keys};
+    struct list *lists[] = {&queue->granted, &queue->admitted, &queue->keys, &queue->departed};
     for (size_t i = 0; i < ARRAY_LENGTH(lists); i++) {
         list_for_each(waiting, lists[i], struct waiting_key, queue_node)
             visit(placer, waiting);
@@ -146,7 +169,7 @@ static void grant(struct placer *placer, struct key_queue *queue)
     int pods = pool_state_instance_count(state) - pool_state_total(state, PHASE_TERMINATING) +
                pool_state_figures(state)->creating;
     list_for_each(waiting, &queue->admitted, struct waiting_key, queue_node) {
-        if (pods + (int)queue->granted.length >= pool_state_pool(state)->scaling.max_instances)
+        if (pods + count_granted(queue) >= pool_state_pool(state)->scaling.max_instances)
             break;
         list_append(&queue->granted, &waiting->queue_node);
         enqueue_key(placer, waiting);
@@ -176,20 +199,33 @@ void placer_add(struct placer *placer, const char *key, struct placement placeme
     waiting->since = clock_monotonic(placer->runtime->process);
     waiting->failed_on = text_copy(placement.failed_on);
     waiting->needs_own_pod = placement.needs_own_pod;
-    queue->own_pods += placement.needs_own_pod;
     map_insert(&placer->waiting, &waiting->node, memcpy(waiting->key, key, size));
-    list_append(&queue->keys, &waiting->queue_node);
+    /* A key takes back the room that it has left, because its next create has the same name as the last. */
+    struct waiting_key *departed = placement.needs_own_pod ? find_departed(placer, key) : NULL;
+    bool returns = departed && departed->queue == queue;
+    queue->own_pods += placement.needs_own_pod && !returns;
+    list_append(returns ? &queue->granted : &queue->keys, &waiting->queue_node);
+    withdraw(placer, departed);
     place(placer, queue);
 }
 
 void placer_remove(struct placer *placer, const char *key)
 {
     struct waiting_key *waiting = find_waiting(placer, key);
-    if (!waiting)
+    if (!placer_has_granted(placer, key) || !volumes_may_create_pod(placer->volumes, key)) {
+        withdraw(placer, waiting);
         return;
-    const struct key_queue *queue = waiting->queue;
-    waiting_free(placer, waiting);
-    report_demand(queue);
+    }
+    map_remove(&placer->waiting, &waiting->node);
+    map_insert(&placer->departed, &waiting->node, waiting->key);
+    list_append(&waiting->queue->departed, &waiting->queue_node);
+}
+
+void placer_review(struct placer *placer, const char *key)
+{
+    struct waiting_key *departed = find_departed(placer, key);
+    if (departed && !volumes_may_create_pod(placer->volumes, key))
+        withdraw(placer, departed);
 }
 
 bool placer_has(const struct placer *placer, const char *key, struct placement placement)
@@ -231,8 +267,11 @@ static void on_obstacle_changed(void *context, struct pool_state *state)
 /* The key's pod now counts by itself, and must not count twice until the key's reconcile runs. */
 static void on_binding_changed(void *context, struct binding *binding)
 {
-    if (placer_has_granted(context, binding_resource_key(binding)))
-        placer_remove(context, binding_resource_key(binding));
+    const char *key = binding_resource_key(binding);
+    if (placer_has_granted(context, key))
+        withdraw(context, find_waiting(context, key));
+    else if (instance_is_waking(binding_instance(binding)))
+        withdraw(context, find_departed(context, key));
 }
 
 static void on_pool_gone(void *context, struct pool_state *state)
@@ -244,12 +283,14 @@ static void on_pool_gone(void *context, struct pool_state *state)
     queue_free(context, queue);
 }
 
-struct placer *placer_start(const struct runtime *runtime, struct fleet *fleet, struct reconciler *keys)
+struct placer *placer_start(const struct runtime *runtime, struct fleet *fleet, const struct volumes *volumes,
+                            struct reconciler *keys)
 {
     struct placer *placer = memory_new(struct placer);
     *placer = (struct placer){
         .runtime = runtime,
         .fleet = fleet,
+        .volumes = volumes,
         .reconciler = reconciler_new(runtime, "placement", reconcile, placer),
         .keys = keys,
         .listener = {.context = placer,
@@ -261,6 +302,7 @@ struct placer *placer_start(const struct runtime *runtime, struct fleet *fleet, 
     };
     map_init(&placer->queues, &runtime->process->hash_seed);
     map_init(&placer->waiting, &runtime->process->hash_seed);
+    map_init(&placer->departed, &runtime->process->hash_seed);
     fleet_listen(fleet, &placer->listener);
     return placer;
 }

@@ -299,6 +299,7 @@ static void reconcile(void *context, const char *key, struct work *work)
         .now = clock_wall(resources->runtime->process),
     };
     key_holds_notify(resources->holds, key);
+    placer_review(resources->placer, key);
     end_leftovers(&pass);
     if (resource)
         reconcile_present(&pass);
@@ -386,7 +387,7 @@ struct resources *resources_start(const struct runtime *runtime, struct fleet *f
     };
     map_init(&resources->absences, &runtime->process->hash_seed);
     resources->reconciler = reconciler_new(runtime, "keyedresource", reconcile, resources);
-    resources->placer = placer_start(runtime, fleet, resources->reconciler);
+    resources->placer = placer_start(runtime, fleet, volumes, resources->reconciler);
     resources->closer = closer_start(runtime, fleet, handlers);
     resources->calls = key_calls_new(runtime, fleet, handlers);
     resources->holds = key_holds_new(runtime, fleet, volumes, resources->closer, resources->reconciler);

@@ -291,6 +291,11 @@ bool volumes_creating(const struct volumes *volumes)
     return volume_writer_creates_pods(volumes->parts.writer);
 }
 
+bool volumes_may_create_pod(const struct volumes *volumes, const char *resource)
+{
+    return volume_writer_may_create_pod(volumes->parts.writer, resource);
+}
+
 void volumes_stop(struct volumes *volumes)
 {
     informer_unsubscribe(&volumes->pool_events);

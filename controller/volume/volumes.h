@@ -19,6 +19,8 @@ void volumes_stop(struct volumes *volumes);
 void volumes_report_to(struct volumes *volumes, struct reconciler *resources);
 /* Whether a pod create is still in flight. */
 bool volumes_creating(const struct volumes *volumes);
+/* Whether a create of this KeyedResource's pod has been sent and may still commit. It is enqueued when that ends. */
+bool volumes_may_create_pod(const struct volumes *volumes, const char *resource);
 
 /* `binding` is the one that the resource holds, or NULL. */
 struct key_volume volumes_judge(const struct volumes *volumes, const struct resource *resource,

@@ -76,6 +76,11 @@ static void on_created(void *context, const char *id, const struct cause *refusa
         note_failure(waker, key, refusal, pool ? pool->revision : NULL);
 }
 
+static void on_create_settled(void *context, const char *resource)
+{
+    reconciler_enqueue(((const struct waker *)context)->parts->resources, resource);
+}
+
 /* The write is conditional, so it also shows that the volume is still this key's. */
 static void open_volume(const struct wake_pass *pass, const struct volume *volume)
 {
@@ -103,7 +108,9 @@ static void create_pod(const struct wake_pass *pass, const struct volume *volume
         return;
     }
     struct write write = {WRITE_CREATE, parts->runtime->caches.pods, .body = pod};
-    volume_writer_start(parts->writer, (struct volume_write){write, "InvalidTemplate", NULL, on_created, pass->waker},
+    volume_writer_start(parts->writer,
+                        (struct volume_write){write, "InvalidTemplate", NULL, on_created, pass->waker,
+                                              pass->resource->object.key, on_create_settled},
                         pass->work);
 }
 

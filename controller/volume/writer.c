@@ -1,7 +1,11 @@
 /* Starts a write, and turns its refusal into a cause. */
 #include "controller/volume/writer.h"
 
+#include "base/text.h"
 #include "controller/pool/pod_creator.h"
+
+/* The API server gives a request up after 34 s. */
+#define LATEST_COMMIT (35 * SECOND)
 
 struct volume_writer {
     const struct runtime *runtime;
@@ -11,13 +15,34 @@ struct volume_writer {
 struct started_write {
     struct list_node node;
     struct volume_write options;
-    struct work *work;
+    struct work *work; /* NULL once it has been given up */
+    char *resource;
     bool raced; /* two creates raced for one quota */
+    bool repeated;
+    struct timer doubt;
 };
+
+static void started_free(struct started_write *started)
+{
+    list_remove(&started->node);
+    timer_stop(&started->doubt);
+    free(started->resource);
+    free(started);
+}
+
+static void settle(struct timer *timer)
+{
+    struct started_write *started = container_of(timer, struct started_write, doubt);
+    list_remove(&started->node);
+    if (started->resource)
+        started->options.settled(started->options.context, started->resource);
+    started_free(started);
+}
 
 static void on_answered(void *context, const struct kube_response *response)
 {
     struct started_write *started = context;
+    started->repeated = response->repeated;
     if (started->options.write.kind != WRITE_CREATE || response->outcome == KUBE_OK)
         return;
     started->raced = response->outcome == KUBE_CONFLICT;
@@ -37,14 +62,18 @@ static void on_written(void *context, enum write_outcome outcome, const char *me
         work_failed(started->work, message);
     else
         work_again(started->work);
-    list_remove(&started->node);
-    free(started);
+    started->work = NULL;
+    if (started->resource && outcome == WRITE_REFUSED && started->repeated)
+        timer_start(&started->doubt, LATEST_COMMIT);
+    else
+        settle(&started->doubt);
 }
 
 void volume_writer_start(struct volume_writer *writer, struct volume_write write, struct work *work)
 {
     struct started_write *started = memory_new(struct started_write);
-    *started = (struct started_write){.options = write, .work = work};
+    *started = (struct started_write){.options = write, .work = work, .resource = text_copy(write.resource)};
+    timer_init(&started->doubt, writer->runtime->process, settle);
     list_append(&writer->writes, &started->node);
     write.write.answered = on_answered;
     write_start(writer->runtime, write.write, on_written, started);
@@ -53,7 +82,16 @@ void volume_writer_start(struct volume_writer *writer, struct volume_write write
 bool volume_writer_creates_pods(const struct volume_writer *writer)
 {
     list_for_each(started, &writer->writes, struct started_write, node) {
-        if (started->options.write.cache == writer->runtime->caches.pods)
+        if (started->resource && started->work)
+            return true;
+    }
+    return false;
+}
+
+bool volume_writer_may_create_pod(const struct volume_writer *writer, const char *resource)
+{
+    list_for_each(started, &writer->writes, struct started_write, node) {
+        if (text_equal(started->resource, resource))
             return true;
     }
     return false;
@@ -69,6 +107,6 @@ struct volume_writer *volume_writer_new(const struct runtime *runtime)
 void volume_writer_free(struct volume_writer *writer)
 {
     list_for_each(started, &writer->writes, struct started_write, node)
-        free(started);
+        started_free(started);
     free(writer);
 }

@@ -152,6 +152,20 @@ def test_a_wake_whose_pod_create_commits_late_starts_no_second_pod(kube, berth, 
     assert names(kube.list("pods")) == [instance]
 
 
+def test_a_wake_keeps_its_room_for_as_long_as_its_pod_may_come(kube, berth, proxy):
+    kube.create(new_claim("disk", key_labels("alice")))
+    kube.create(volume_pool(scaling={"maxInstances": 1}))
+    berth.controller(kubeconfig=proxy.kubeconfig)
+    with proxy.hold(verb="create", resource="pods", times=1) as late:
+        kube.create(keyed_resource("web", "alice"))
+        eventually(lambda: late.hits)
+        kube.delete("kr", "web.alice")
+        kube.create(keyed_resource("web", "bob"))
+        consistently(lambda: len(proxy.seen(verb="create", resource="pods")), equals=1, duration=3)
+    assert eventually(lambda: late.requests[0].status) == 201
+    assert bound(kube, "bob")["volume"] != "disk"
+
+
 def test_a_key_whose_adoption_is_refused_says_so_and_does_not_start(kube, berth, cleanup):
     def review(request):
         return deny("labels are frozen") if "berth.dev/key-hash" in dig(request, "object.metadata.labels") else ALLOW
