@@ -13,11 +13,16 @@ bool public_key_is_usable(const EVP_PKEY *key)
     return EVP_PKEY_is_a(key, "ED25519") || (EVP_PKEY_is_a(key, "RSA") && EVP_PKEY_get_bits(key) >= 2048);
 }
 
+/* OpenSSL would otherwise ask the terminal for the passphrase of an encrypted key. */
+static int no_passphrase(UNUSED char *buffer, UNUSED int size, UNUSED int writing, UNUSED void *context)
+{
+    return -1;
+}
+
 EVP_PKEY *public_key_parse(const char *pem, struct error *error)
 {
     BIO *input = BIO_new_mem_buf(pem, -1);
-    /* Given no passphrase at all, OpenSSL would ask the terminal for that of an encrypted key. */
-    EVP_PKEY *key = PEM_read_bio_PUBKEY(input, NULL, NULL, (char[]){""});
+    EVP_PKEY *key = PEM_read_bio_PUBKEY(input, NULL, no_passphrase, NULL);
     BIO_free(input);
     bool usable = key && public_key_is_usable(key);
     ERR_clear_error();
