@@ -163,13 +163,19 @@ static void admit(struct placer *placer, struct key_queue *queue)
     }
 }
 
-static void grant(struct placer *placer, struct key_queue *queue)
+/* How many more pods the pool can have. Negative if it is over its maximum. */
+static int count_room(const struct key_queue *queue)
 {
     const struct pool_state *state = queue->state;
     int pods = pool_state_instance_count(state) - pool_state_total(state, PHASE_TERMINATING) +
                pool_state_figures(state)->creating;
+    return pool_state_pool(state)->scaling.max_instances - pods - count_granted(queue);
+}
+
+static void grant(struct placer *placer, struct key_queue *queue)
+{
     list_for_each(waiting, &queue->admitted, struct waiting_key, queue_node) {
-        if (pods + count_granted(queue) >= pool_state_pool(state)->scaling.max_instances)
+        if (count_room(queue) <= 0)
             break;
         list_append(&queue->granted, &waiting->queue_node);
         enqueue_key(placer, waiting);
@@ -200,12 +206,14 @@ void placer_add(struct placer *placer, const char *key, struct placement placeme
     waiting->failed_on = text_copy(placement.failed_on);
     waiting->needs_own_pod = placement.needs_own_pod;
     map_insert(&placer->waiting, &waiting->node, memcpy(waiting->key, key, size));
-    /* A key takes back the room that it has left, because its next create has the same name as the last. */
+    /* A key's next create has the name of its last. So it takes back the room that it has left, unless others wait. */
     struct waiting_key *departed = placement.needs_own_pod ? find_departed(placer, key) : NULL;
-    bool returns = departed && departed->queue == queue;
+    bool returns = departed && departed->queue == queue && !queue->keys.length && !queue->admitted.length &&
+                   count_room(queue) >= 0;
     queue->own_pods += placement.needs_own_pod && !returns;
     list_append(returns ? &queue->granted : &queue->keys, &waiting->queue_node);
-    withdraw(placer, departed);
+    if (returns)
+        waiting_free(placer, departed);
     place(placer, queue);
 }
 
@@ -216,6 +224,7 @@ void placer_remove(struct placer *placer, const char *key)
         withdraw(placer, waiting);
         return;
     }
+    withdraw(placer, find_departed(placer, key));
     map_remove(&placer->waiting, &waiting->node);
     map_insert(&placer->departed, &waiting->node, waiting->key);
     list_append(&waiting->queue->departed, &waiting->queue_node);
@@ -270,7 +279,7 @@ static void on_binding_changed(void *context, struct binding *binding)
     const char *key = binding_resource_key(binding);
     if (placer_has_granted(context, key))
         withdraw(context, find_waiting(context, key));
-    else if (instance_is_waking(binding_instance(binding)))
+    if (instance_is_waking(binding_instance(binding)))
         withdraw(context, find_departed(context, key));
 }
 
