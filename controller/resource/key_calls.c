@@ -63,6 +63,7 @@ static struct key_call *prepare(struct key_calls *calls, struct binding *binding
     call->binding = binding;
     call->epoch = binding_status(binding).claim.epoch;
     call->constructed = ANSWER_NONE;
+    call->payload_retry_at = 0;
     return call;
 }
 
@@ -135,7 +136,9 @@ static void on_payload(void *context, const struct kube_response *response)
     call->fetch = NULL;
     if (!json_is(json_at(json, "metadata", "uid"), binding_status(call->binding).claim.resource_uid)) {
         /* The app has not been called, so this is no failure of the key or of its instance. */
-        text_replace(&call->payload_failure, json ? "the resource has been replaced" : response->message);
+        text_replace(&call->payload_failure, response->outcome == KUBE_OK
+                                                 ? "the API server answered with something other than this resource"
+                                                 : response->message);
         call->payload_retry_at = clock_wall(call->calls->runtime->process) + PAYLOAD_RETRY_DELAY;
         finish(call);
     } else if (!pool || pool->keys.construct.kind == HANDLER_NONE) {
