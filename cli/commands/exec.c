@@ -38,14 +38,21 @@ static void on_probed(void *context, const struct kube_exec_result *result)
 }
 
 /* Any other cause of a failure will show in the command's own exec. */
-static bool can_guard(struct session *session, const char *pod, const char *container)
+static bool can_guard(struct session *session, const struct pool *pool, const struct resource *resource,
+                      const char *container)
 {
     struct shell_probe probe = {session};
     struct kube_exec *exec =
         kube_exec_start(session_client(session),
-                        &(struct kube_exec_request){session_namespace(session), pod, container, input_guard_probe(),
-                                                    .context = &probe, .done = on_probed});
-    session_wait(session, &probe.done, PROBE_LIMIT);
+                        &(struct kube_exec_request){session_namespace(session), resource->status.instance, container,
+                                                    input_guard_probe(), .context = &probe, .done = on_probed});
+    duration period = MIN(wake_renewal_period(pool, resource), PROBE_LIMIT);
+    for (duration left = PROBE_LIMIT; left > 0 && !probe.done && !session_signal(session); left -= period) {
+        session_wait(session, &probe.done, period);
+        /* The first renewal beside the command warns if they fail. */
+        if (!probe.done)
+            waking_renew(session, resource, &(struct error){0});
+    }
     if (!probe.done)
         kube_exec_cancel(exec);
     return probe.passed;
@@ -92,8 +99,8 @@ static void note_stall(struct remote_command *command)
     if (command->done || !command->may_hang || keyboard_stalled_for(command->keyboard) < STALL_WORTH_A_NOTE)
         return;
     command->may_hang = false;
-    console_note("waiting: for the command to read its input. If it has ended, only Ctrl-C ends this wait, because the "
-                 "container has no sh and cat to discard the rest");
+    console_note("waiting: for the command to read its input. If it has ended, only Ctrl-C ends this wait, because "
+                 "sh and cat, which would discard the rest, could not be run in the container");
 }
 
 /* The last renewal comes after the end, so that the idle time counts from there. */
@@ -137,7 +144,7 @@ int command_exec(struct session *session, const struct command_line *line)
 
     bool interactive = line->input || line->terminal;
     bool piped = interactive && !isatty(STDIN_FILENO);
-    bool guarded = piped && can_guard(session, resource->status.instance, container);
+    bool guarded = piped && can_guard(session, pool, resource, container);
     struct input_guard guard;
     input_guard_init(&guard, random_number(loop_process(session_loop(session))));
     AUTO_FREE const char **wrapped = guarded ? input_guard_wrap(&guard, line->rest) : NULL;

@@ -197,7 +197,9 @@ static void cancel(struct task_run *run)
            !session_signal(session))
         session_wait(session, &(bool){false}, CANCEL_PAUSE);
     run->cancelled = outcome == KUBE_OK;
-    if (!run->cancelled)
+    if (outcome == KUBE_NOT_FOUND && run->seen)
+        console_note("the Task %s has been deleted", run->name);
+    else if (!run->cancelled)
         console_note("error: the Task %s was not cancelled, and may still run: %s", run->name, error.message);
     else if (!await_end(run, &error))
         console_note("the Task %s is cancelled, but has not stopped yet", run->name);
