@@ -133,6 +133,11 @@ def test_a_guide_quotes_its_example(name):
         assert any(merged(whole, yaml.safe_load(block)) == whole for whole in wholes), block
 
 
+def test_the_sandbox_guide_quotes_the_script_that_the_demo_runs():
+    (script,) = blocks(page("sandboxes"), "js")
+    assert (ROOT / "examples/sandbox/hello.mjs").read_text().endswith(script)
+
+
 def test_notebooks(follow, kube):
     def use_this_machines_jupyter(pool):
         pool["spec"]["template"] = jupyter_pool(pool["spec"]["gateway"]["auth"])["spec"]["template"]
