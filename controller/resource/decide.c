@@ -522,9 +522,8 @@ static bool has_lost_its_pool(const struct resource_view *view)
 static const char *loss_of_sandbox(const struct resource_view *view, const struct resource_step *next)
 {
     const struct resource_status *status = &view->resource->status;
-    const struct key_volume *volume = &view->volume;
     if (status->volume)
-        return view->pool && !volume->unknown && !volume->name && !volume->unusable ? "its volume has gone" : NULL;
+        return view->pool && view->volume.absent ? "its volume has gone" : NULL;
     bool unbinds = next->action == RESOURCE_RECLAIM ||
                    (next->action == RESOURCE_WRITE_STATUS && next->status.phase != RESOURCE_READY);
     return status->phase == RESOURCE_READY && unbinds

@@ -181,5 +181,7 @@ struct key_volume key_volume_judge(const struct key_volume_view *view, instant n
                                    .unusable = view->access == CACHE_REFUSED,
                                    .blocked = true,
                                    .mount = MOUNT_UNSETTLED};
-    return view->pod ? judge_bound(view, now) : judge_unbound(view, now);
+    struct key_volume verdict = view->pod ? judge_bound(view, now) : judge_unbound(view, now);
+    verdict.absent = !view->census.count && !view->adopting;
+    return verdict;
 }

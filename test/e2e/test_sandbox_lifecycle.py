@@ -89,6 +89,20 @@ def test_a_timeout_can_pause_and_a_paused_sandbox_ends_with_its_volume(kube, ber
     eventually(lambda: kube.list("kr"), equals=[])
 
 
+def test_a_sandbox_whose_pod_goes_while_nobody_leads_keeps_its_files(kube, berth):
+    kube.create(sandbox_pool(volume=True))
+    controller, api = start_controller(berth), start_gateway(berth)
+    box = api.create()
+    api.run(box, "echo mine >note")
+    pod = pod_of(kube, box)
+    controller.kill()
+    kube.delete("pod", pod)
+    eventually(lambda: not kube.find("pod", pod))
+    controller.start()
+    eventually(lambda: pod_of(kube, box) != pod)
+    assert api.data(box, "GET", "/files?path=note").text == "mine\n"
+
+
 def test_a_dead_leaders_late_adoption_leaves_no_volume_of_an_ended_sandbox(kube, berth, proxy, cleanup):
     kube.create(sandbox_pool(volume=True))
     dead, api = start_controller(berth, kubeconfig=proxy.kubeconfig), start_gateway(berth)

@@ -75,6 +75,7 @@ TEST(the_controller_never_starts_a_sandbox_again_without_its_files)
     static const struct binding_view bound = {.epoch = 7, .recorded = true, .instance_ready = true};
     static const struct binding_view restarted = {.epoch = 7, .recorded = true, .app = APP_RESTARTED};
     static const struct binding_view leaving = {.epoch = 7, .recorded = true, .leaving = true};
+    static const struct binding_view missing = {.epoch = 7, .missing = true};
     static const struct sandbox running = {.ends_at = NOW + 1};
     static const struct sandbox due = {.ends_at = NOW, .pauses_at_timeout = true};
     static const struct sandbox due_to_end = {.ends_at = NOW};
@@ -95,8 +96,9 @@ TEST(the_controller_never_starts_a_sandbox_again_without_its_files)
         {&running, {READY}, {.binding = &restarted}, {STOPS(SANDBOX_ENDED)}},
         {&running, {READY}, {.binding = &leaving}, {STOPS(SANDBOX_ENDED)}},
         {&running, {READY, ON_DISK}, {.binding = &restarted, .volume.name = "disk"}, {RESOURCE_RECLAIM}},
-        {&running, {RESOURCE_PENDING, ON_DISK}, {0}, {STOPS(SANDBOX_ENDED)}},
-        {&paused, {RESOURCE_RELEASED, ON_DISK}, {0}, {STOPS(SANDBOX_ENDED)}},
+        {&running, {READY, ON_DISK}, {.binding = &missing, .volume.mount = MOUNT_OUTDATED}, {RESOURCE_WAIT}},
+        {&running, {RESOURCE_PENDING, ON_DISK}, {.volume.absent = true}, {STOPS(SANDBOX_ENDED)}},
+        {&paused, {RESOURCE_RELEASED, ON_DISK}, {.volume.absent = true}, {STOPS(SANDBOX_ENDED)}},
         {&paused, {RESOURCE_RELEASED, ON_DISK}, {.volume.unknown = true}, {RESOURCE_WAIT}},
         {&paused, {RESOURCE_RELEASED, ON_DISK}, {.volume.unusable = true, .held = true}, {RESOURCE_WAIT}},
         {&ended, {RESOURCE_CLOSING}, {.volume.unknown = true}, {RESOURCE_WRITE_STATUS}},
