@@ -47,11 +47,13 @@ KINDS = {
     "poddisruptionbudgets": ("policy/v1", "PodDisruptionBudget"),
     "controllerrevisions": ("apps/v1", "ControllerRevision"),
     "persistentvolumeclaims": ("v1", "PersistentVolumeClaim"),
+    "secrets": ("v1", "Secret"),
     "pools": (BERTH, "Pool"),
     "keyedresources": (BERTH, "KeyedResource"),
     "tasks": (BERTH, "Task"),
     "cyclejobs": (BERTH, "CycleJob"),
     "gatewayreports": (BERTH, "GatewayReport"),
+    "activityrecords": (BERTH, "ActivityRecord"),
 }
 # The API server keeps objects of these kinds in other namespaces.
 ALSO_THE_SERVERS = {"events", "leases"}
@@ -85,6 +87,8 @@ BODIES = {
     "tasks": {"spec": {"pool": "p"}},
     "cyclejobs": {"spec": {"pool": "p", "delay": "1s"}},
     "gatewayreports": {"spec": {"heartbeat": TIME}},
+    "secrets": {"type": "Opaque", "data": {"key": "b25l"}},
+    "activityrecords": {"spec": {"expiresAt": TIME, "entries": ""}},
 }
 EDITS = {
     "pods": [{"spec": {"containers": [CONTAINER | {"image": image}]}} for image in ("app:1", "app:2")],
@@ -109,6 +113,8 @@ EDITS = {
     "keyedresources": [{"spec": {"whenIdle": value}} for value in ("Delete", None)] + [{"unknown": {"a": 1}}],
     "tasks": [{"spec": {"cancel": True}}, {"spec": {"priority": None}}, {"spec": {"payload": AWKWARD + "\0"}}],
     "cyclejobs": [{"spec": {"suspend": True}}, {"spec": {"pre": {"unknown": 1}}}, {"spec": {"args": []}}],
+    "secrets": [{"data": {"key": "dHdv"}}, {"data": {"other": "b25l"}}],
+    "activityrecords": [{"spec": {"keys": 1}}, {"spec": {"entries": "b25l", "unknown": 1}}],
     "gatewayreports": [
         {"spec": {"pools": [{"namespace": "n", "name": "p", "durationSum": 0.1 + 0.2, "unknown": 1}]}},
         {"spec": {"pools": None, "draining": ["x"]}, "status": {"unknown": 1}},

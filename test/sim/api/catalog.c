@@ -21,6 +21,7 @@ static const struct api_kind built_in[] = {
     {"apps", "apps/v1", "ControllerRevision", "controllerrevisions", "", .unconditional_update = true},
     {"", "v1", "PersistentVolumeClaim", "persistentvolumeclaims", "", .has_status = true, .unconditional_update = true,
      .is_claim = true},
+    {"", "v1", "Secret", "secrets", "", .unconditional_update = true},
 };
 
 struct api_catalog {

@@ -1,7 +1,7 @@
 /*
  * The kinds that the model serves: Pods, Nodes, Events, Leases, NetworkPolicies, PodDisruptionBudgets,
- * ControllerRevisions, PersistentVolumeClaims, and any CRDs that are added. Build it once for a program, and share it
- * between servers.
+ * ControllerRevisions, PersistentVolumeClaims, Secrets, and any CRDs that are added. Build it once for a program, and
+ * share it between servers.
  *
  * Left out: discovery, conversion between versions, and CRDs that come and go while a server runs.
  */

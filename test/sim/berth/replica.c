@@ -126,6 +126,7 @@ static void start(void *context)
         .sockets = interface_driver(replica->interface),
         .max_descriptors = 65536,
         .system_namespace = "berth-system",
+        .agent_image = "berth",
         .host_name = world_format(world, "%s-%d", replica->name, ++replica->lives),
     };
     struct error error;

@@ -1,15 +1,18 @@
 #include "test/sim/cluster/app_server.h"
 
 #include "base/text.h"
+#include "test/sim/cluster/agent.h"
 #include "test/sim/core/table.h"
 #include "test/sim/net/peer.h"
 
 #include <stdio.h>
 
+static const int ports[] = {APP_PORT, HANDLER_PORT, AGENT_PORT};
+
 struct app_server {
     struct world *world;
     struct app *app;
-    struct socket *listeners[2];
+    struct socket *listeners[ARRAY_LENGTH(ports)];
     struct list connections;
     struct table operations;
     duration keep_alive; /* 0 closes each connection after its answer */
@@ -21,7 +24,8 @@ struct app_connection {
     struct socket *socket;
     struct peer *peer;
     struct app_job *job; /* that it waits for */
-    bool is_request, streams;
+    bool is_request, streams, to_agent;
+    const char *files; /* the agent's answer */
     instant idle_since;
 };
 
@@ -75,7 +79,8 @@ static void on_job_done(void *context, enum app_outcome outcome, const char *res
     if (outcome == APP_JOB_KILLED)
         return;
     if (!connection->streams) {
-        answer(connection, outcome == APP_JOB_SUCCEEDED ? 200 : 500, "", result);
+        answer(connection, outcome == APP_JOB_SUCCEEDED ? 200 : 500, "",
+               connection->to_agent ? connection->files : result);
         return;
     }
     peer_send(connection->peer, "%zx\r\n%s\r\n0\r\n\r\n", strlen(result), result);
@@ -127,6 +132,8 @@ static void begin_work(struct app_connection *connection, const struct peer_mess
     work.sent_at = tcp_peer_sent_at(connection->socket);
     work.repeatable = text_equal(message->method, "GET");
     work.long_lived = connection->is_request && !text_has_prefix(message->target, "/work/");
+    if (connection->to_agent)
+        connection->files = agent_serve(server->world, &work, message);
     if (work.kind == WORK_TASK && text_equal(message->target, "/async")) {
         begin_operation(connection, work);
         return;
@@ -149,6 +156,10 @@ static void on_message(void *context, const struct peer_message *message)
     const char *meant = read_field(message, "Instance-UID");
     if (text_equal(message->target, "/healthz")) {
         answer(connection, 200, "", "");
+    } else if (connection->to_agent &&
+               !agent_admits(connection->server->world, app_pod(connection->server->app), message)) {
+        tally(connection->server->world, WRONG_PODS);
+        answer(connection, 401, "", "this is another agent");
     } else if (!text_equal(meant, app_pod(connection->server->app)->node.key)) {
         tally(connection->server->world, WRONG_PODS);
         answer(connection, 421, "", "this is another pod");
@@ -174,11 +185,12 @@ static void on_connection(void *context, UNUSED int events)
 {
     static const struct peer_callbacks callbacks = {on_message, on_ended};
     struct app_server *server = context;
-    for (size_t i = 0; i < ARRAY_LENGTH(server->listeners); i++) {
+    for (size_t i = 0; i < ARRAY_LENGTH(server->listeners) && server->listeners[i]; i++) {
         union address from;
         for (struct socket *socket; (socket = server->listeners[i]->driver->accept(server->listeners[i], &from));) {
             struct app_connection *connection = world_new(server->world, struct app_connection);
-            *connection = (struct app_connection){.server = server, .socket = socket};
+            *connection =
+                (struct app_connection){.server = server, .socket = socket, .to_agent = ports[i] == AGENT_PORT};
             connection->peer = peer_new(server->world, socket, true, &callbacks, connection);
             list_append(&server->connections, &connection->node);
         }
@@ -192,9 +204,9 @@ struct app_server *app_server_start(struct world *world, struct app *app, struct
     *server = (struct app_server){world, app, .keep_alive = pick(world, keep_alives)};
     table_init(&server->operations, world, sizeof(struct operation));
     struct socket_driver *driver = interface_driver(interface);
-    for (size_t i = 0; i < ARRAY_LENGTH(server->listeners); i++) {
+    for (size_t i = 0; i < ARRAY_LENGTH(ports) - !agent_runs_in(app_pod(app)); i++) {
         union address address;
-        address_from_ip("0.0.0.0", i ? HANDLER_PORT : APP_PORT, &address);
+        address_from_ip("0.0.0.0", ports[i], &address);
         server->listeners[i] = driver->listen(driver, &address, 0);
         server->listeners[i]->ready = on_connection;
         server->listeners[i]->context = server;

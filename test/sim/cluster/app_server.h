@@ -3,6 +3,8 @@
  *
  *   /work/SCRIPT, /stream/SCRIPT, /socket/SCRIPT, /healthz     on APP_PORT
  *   /call, /async (which answers 202), /jobs/NUMBER            on HANDLER_PORT
+ *
+ * In a sandbox it also listens for the agent (agent.h).
  */
 #pragma once
 

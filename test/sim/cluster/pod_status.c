@@ -49,10 +49,13 @@ void pod_status_write(struct world *world, const struct pod_record *pod, const s
         print_container(&out, pod, spec, first ? status->app : status->other, status->ready);
     }
     buffer_append_text(&out, "],");
-    json_for_each(spec, stored_at(pod->object, "spec", "initContainers")) {
-        buffer_append_text(&out, "'initContainerStatuses':[");
-        print_container(&out, pod, spec, status->sidecar, status->sidecar.phase == CONTAINER_RUNNING);
-        buffer_append_text(&out, "],");
+    const cJSON *initial = stored_at(pod->object, "spec", "initContainers");
+    json_for_each(spec, initial) {
+        struct container_status own =
+            json_at(spec, "restartPolicy") ? status->sidecar : (struct container_status){CONTAINER_EXITED};
+        buffer_append_text(&out, spec == initial->child ? "'initContainerStatuses':[" : "");
+        print_container(&out, pod, spec, own, own.phase == CONTAINER_RUNNING);
+        buffer_append_text(&out, spec->next ? "," : "],");
     }
     if (status->failure)
         buffer_printf(&out, "'reason':'%s','message':'the node was low on memory',", status->failure);

@@ -1,6 +1,7 @@
 #include "test/sim/cluster/pod_worker.h"
 
 #include "base/text.h"
+#include "test/sim/cluster/agent.h"
 #include "test/sim/cluster/app_server.h"
 #include "test/sim/cluster/pod_status.h"
 #include "test/sim/core/trouble.h"
@@ -69,7 +70,8 @@ static void begin_listening(void *context)
 
 static void start_app(struct pod_worker *worker)
 {
-    duration takes = roll_low(worker->world, 1, 600);
+    /* A container counts as running only when its postStart hook has seen the agent listen. */
+    duration takes = agent_runs_in(worker->pod) ? 1 : roll_low(worker->world, 1, 600);
     app_start(worker->app);
     worker->status.app.phase = CONTAINER_RUNNING;
     worker->status.app.exit_code = 0;
@@ -250,7 +252,8 @@ static void restart_sidecar(void *context)
 
 bool pod_worker_crash_sidecar(struct pod_worker *worker)
 {
-    if (worker->status.sidecar.phase != CONTAINER_RUNNING || !stored_at(worker->pod->object, "spec", "initContainers"))
+    const cJSON *first = json_first(stored_at(worker->pod->object, "spec", "initContainers"));
+    if (worker->status.sidecar.phase != CONTAINER_RUNNING || !json_at(first, "restartPolicy"))
         return false;
     worker->status.sidecar.phase = CONTAINER_EXITED;
     worker->status.sidecar.exit_code = 1;

@@ -36,6 +36,11 @@
     X(WAKES, "pods that started on a key's volume") \
     X(EXPIRED_VOLUMES, "volumes deleted after retainFor") \
     X(RETURNED_VOLUMES, "adoptions that were undone") \
+    X(SANDBOX_CALLS, "calls of the sandbox API") \
+    X(EXPIRED_SANDBOXES, "sandboxes that ended at their timeout") \
+    X(LOST_SANDBOXES, "sandboxes that ended with their files") \
+    X(RESUMED_SANDBOXES, "sandboxes that were resumed") \
+    X(KEPT_FILES, "files found again under a new epoch") \
     X(CANARIES, "new keys timed beside a flood")
 
 #define TALLY_ENUM(name, text) TALLY_##name,

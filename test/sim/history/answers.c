@@ -36,8 +36,9 @@ static bool may_be_cut(struct records *records, const struct pool_record *pool, 
            troubled(records->world, KINDS_CONTROL, pool_spec(pool, "keys", "close") ? NULL : answer->gateway, since);
 }
 
-static bool has_cause(struct records *records, const struct pool_record *pool, const struct answer *answer)
+bool answers_have_cause(struct records *records, const struct answer *answer)
 {
+    const struct pool_record *pool = records_pool(records, answer->pool);
     struct world *world = records->world;
     uint64_t stalls = KINDS_CONTROL | KINDS_CALL | KINDS_POD | KINDS_START | KIND(POOL_DELETION);
     switch (answer->status) {
@@ -83,7 +84,7 @@ bool answers_judge(struct records *records, const struct answer *answer)
         !troubled(world, KIND(FREEZE) | KINDS_POD | KIND(CUT_CONNECTION), NULL, answer->asked_at))
         violate(world, "G8", "the request %d took %s", id, duration_format(world->now - answer->asked_at).text);
     if (!answer->whole || (answer->status != 200 && answer->status != 101)) {
-        if (!has_cause(records, pool, answer))
+        if (!answers_have_cause(records, answer))
             violate(world, answer->status >= 503 ? "G9" : "G4", "the request %d got %s%d without a cause: %s", id,
                     answer->whole ? "" : "a cut ", answer->status, answer->body);
         return false;

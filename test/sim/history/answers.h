@@ -12,5 +12,7 @@ struct answer {
     const char *body;
 };
 
+/* For any answer but the app's own. */
+bool answers_have_cause(struct records *records, const struct answer *answer);
 /* Tells whether the app served it. */
 bool answers_judge(struct records *records, const struct answer *answer);

@@ -31,3 +31,4 @@ struct check *task_check_new(struct records *records);     /* G3 and G6, for Tas
 struct check *delivery_check_new(struct records *records); /* G1, for requests */
 struct check *pace_check_new(struct records *records);     /* G8, for keys */
 struct check *volume_check_new(struct records *records);   /* G11 */
+struct check *sandbox_check_new(struct records *records);  /* G5 and G6, for sandboxes */

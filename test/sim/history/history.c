@@ -5,7 +5,7 @@
 
 static struct check *(*const makers[])(struct records *) = {
     owner_check_new, delivery_check_new, tenant_check_new, surplus_check_new, cycle_check_new,  busy_check_new,
-    idle_check_new,  task_check_new,     claim_check_new,  pace_check_new,    volume_check_new,
+    idle_check_new,  task_check_new,     claim_check_new,  pace_check_new,    volume_check_new, sandbox_check_new,
 };
 
 #define CHECK_COUNT ARRAY_LENGTH(makers)

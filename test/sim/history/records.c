@@ -30,6 +30,7 @@ void records_init(struct records *records, struct world *world)
     table_init(&records->pools, world, sizeof(struct pool_record));
     table_init(&records->pods, world, sizeof(struct pod_record));
     table_init(&records->volumes, world, sizeof(struct volume_record));
+    table_init(&records->sandboxes, world, sizeof(struct sandbox_record));
     world_defer(world, release_objects, records);
 }
 
@@ -46,6 +47,16 @@ struct pod_record *records_pod(struct records *records, const char *uid)
 struct volume_record *records_volume(struct records *records, const char *uid)
 {
     return table_at(&records->volumes, "%s", uid);
+}
+
+struct sandbox_record *records_sandbox(struct records *records, int number)
+{
+    return table_at(&records->sandboxes, "%d", number);
+}
+
+struct sandbox_record *records_sandbox_of(struct records *records, const struct api_object *resource)
+{
+    return table_at(&records->sandboxes, "%s", stored_text(resource, "spec", "sandbox", "metadata", "number"));
 }
 
 static void keep_version(const struct api_object **place, const struct api_object *object)
@@ -88,6 +99,10 @@ static void pool_changed(struct records *records, const struct api_change *chang
         note_limits(records->world, pool, object);
     keep_version(&pool->object, object);
     pool->present = change->after && !stored_deleting(object);
+    map_for_each(sandbox, &records->sandboxes.map, struct sandbox_record, node) {
+        if (sandbox->pool == pool && !pool->present)
+            sandbox->disowned = sandbox->gone = true;
+    }
     if (!change->before)
         pool->created_at = records->world->now;
     if (!change->author)
@@ -155,12 +170,36 @@ static void volume_changed(struct records *records, const struct api_change *cha
     struct volume_record *volume = records_volume(records, object->uid);
     keep_version(&volume->object, object);
     volume->imported |= !change->before && !change->author;
+    map_for_each(sandbox, &records->sandboxes.map, struct sandbox_record, node) {
+        if (text_equal(stored_text(object, "metadata", "annotations", "berth.dev/key"), sandbox->id)) {
+            volume->sandbox = sandbox;
+            sandbox->volume = volume;
+        }
+    }
     if (!stored_deleting(object))
         return;
     if (!volume->deleted_at)
         volume->deleted_at = records->world->now;
     if (*stored_key_hash(object))
         records_pool(records, stored_pool_label(object))->erased_at = records->world->now;
+}
+
+static void sandbox_changed(struct records *records, const struct api_change *change, const struct api_object *object)
+{
+    struct sandbox_record *sandbox = records_sandbox_of(records, object);
+    const char *state = stored_text(change->after, "spec", "sandbox", "state");
+    bool paused = text_equal(state, "Paused");
+    if (!change->before) {
+        sandbox->id = world_copy(records->world, stored_text(object, "spec", "key"));
+        sandbox->pool = records_pool(records, stored_text(object, "spec", "pool"));
+    }
+    if (paused && sandbox->paused_until != NEVER)
+        sandbox->paused_at = records->world->now;
+    sandbox->paused_until = paused ? NEVER : MIN(sandbox->paused_until, records->world->now);
+    sandbox->ended |= text_equal(state, "Ended");
+    sandbox->disowned |=
+        !change->author || !sandbox->pool->present || !text_equal(stored_owner_uid(object), sandbox->pool->object->uid);
+    sandbox->gone = sandbox->ended || sandbox->disowned;
 }
 
 void records_change(struct records *records, const struct api_change *change)
@@ -173,6 +212,8 @@ void records_change(struct records *records, const struct api_change *change)
         pod_changed(records, change, object);
     } else if (stored_is(object, CLAIMS)) {
         volume_changed(records, change, object);
+    } else if (stored_is(object, "keyedresources") && stored_at(object, "spec", "sandbox")) {
+        sandbox_changed(records, change, object);
     } else if (text_equal(stored_condition(object, "Ready", "reason"), "MaxLifetime")) {
         records_pool(records, stored_text(object, "spec", "pool"))->expired_at = records->world->now;
     } else if (stored_is(object, "leases")) {
@@ -186,6 +227,7 @@ void records_change(struct records *records, const struct api_change *change)
 void records_app_began(struct records *records, struct pod_record *pod)
 {
     pod->life = ++pod->lives;
+    pod->files = NULL;
     pod->began_at = records->world->now;
 }
 

@@ -31,6 +31,29 @@ struct volume_record {
     const struct api_object *object; /* the last version */
     bool imported;                   /* a user made it */
     instant deleted_at;
+    const char *files;              /* that agents have stored there, or NULL */
+    struct sandbox_record *sandbox; /* that has adopted it, or NULL */
+};
+
+struct sandbox_record {
+    struct map_node node; /* its key is the number of its create, which is also in its metadata */
+
+    /* From the API's log. */
+    const char *id;
+    const struct pool_record *pool;
+    const struct volume_record *volume; /* or NULL */
+    instant paused_at, paused_until;    /* the last pause; NEVER while that lasts */
+    bool ended;
+    bool disowned; /* a user has deleted its KeyedResource or its Pool, which leaves the volume in place */
+    bool gone;     /* either of those */
+
+    /* From its user's calls. */
+    bool pauses, resumes, kill_asked;
+    instant runs_until;   /* by acknowledged calls; 0 until the create is one */
+    instant shortened_to; /* by calls that may have taken effect, or may yet; NEVER for none */
+    instant stops_by, killed_at;
+    const char *files; /* the acknowledged ones, each with a comma after it; or NULL */
+    int64_t epoch;     /* under which it was last served */
 };
 
 struct pod_record {
@@ -49,7 +72,8 @@ struct pod_record {
     int lives;
     instant began_at; /* that life */
     instant stopped_at, crashed_at;
-    struct list open; /* work */
+    struct list open;  /* work */
+    const char *files; /* that the agent has stored in this life, without a volume; or NULL */
 };
 
 enum work_kind { WORK_CONSTRUCT, WORK_CLOSE, WORK_IDLE_CHECK, WORK_TASK, WORK_CYCLE, WORK_REQUEST };
@@ -75,7 +99,7 @@ struct work {
 
 struct records {
     struct world *world;
-    struct table pools, pods, volumes;
+    struct table pools, pods, volumes, sandboxes;
     struct host *leader; /* whose name is in the Lease */
 };
 
@@ -83,6 +107,8 @@ void records_init(struct records *records, struct world *world);
 struct pool_record *records_pool(struct records *records, const char *name);
 struct pod_record *records_pod(struct records *records, const char *uid);
 struct volume_record *records_volume(struct records *records, const char *uid);
+struct sandbox_record *records_sandbox(struct records *records, int number);
+struct sandbox_record *records_sandbox_of(struct records *records, const struct api_object *resource);
 
 void records_change(struct records *records, const struct api_change *change);
 void records_app_began(struct records *records, struct pod_record *pod);

@@ -84,6 +84,9 @@ static bool volumes_are_tidy(struct records *records, struct error *obstacle)
         const struct pool_record *pool = records_pool(records, stored_pool_label(claim));
         if (!*stored_key_hash(claim) && !api_server_get(world->api, "pods", claim->namespace, claim->name))
             return error_set(obstacle, "the spare's claim %s is left over", claim->name);
+        const struct sandbox_record *sandbox = records_volume(records, claim->uid)->sandbox;
+        if (sandbox && sandbox->ended && !sandbox->disowned)
+            return error_set(obstacle, "the claim %s has outlived its sandbox %s", claim->name, sandbox->id);
         if (*stored_key_hash(claim) && pool_spec(pool, "keys", "volume", "retainFor"))
             return error_set(obstacle, "the claim %s has outlived its retainFor", claim->name);
     }
@@ -95,7 +98,11 @@ bool standing_is_tidy(struct records *records, size_t gateways, struct error *ob
     struct world *world = records->world;
     AUTO_SNAPSHOT struct snapshot resources = store_list(world, "keyedresources");
     snapshot_for_each(resource, resources) {
-        if (!stored_phase_is(resource, "Released") || !text_equal(stored_text(resource, "spec", "whenIdle"), "Release"))
+        const cJSON *state = stored_at(resource, "spec", "sandbox", "state");
+        const struct volume_record *volume = state ? records_sandbox_of(records, resource)->volume : NULL;
+        bool stays = state ? json_is(state, "Paused") && volume && !volume->deleted_at
+                           : json_is(stored_at(resource, "spec", "whenIdle"), "Release");
+        if (!stored_phase_is(resource, "Released") || !stays)
             return error_set(obstacle, "the key %s is left over", resource->name);
     }
     AUTO_SNAPSHOT struct snapshot tasks = store_list(world, "tasks");

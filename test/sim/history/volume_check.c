@@ -82,7 +82,8 @@ static void check_deletion(struct check *check, const struct api_object *claim)
     const struct disk *disk = disk_of(check, records_volume(check->records, claim->uid));
     const struct pool_record *pool = records_pool(check->records, stored_pool_label(claim));
     duration retention = pool_duration(pool, "keys", "volume", "retainFor");
-    if (!disk->key && !*stored_key_hash(claim))
+    const struct sandbox_record *sandbox = records_volume(check->records, claim->uid)->sandbox;
+    if ((!disk->key && !*stored_key_hash(claim)) || (sandbox && sandbox->ended))
         return;
     const struct pod_record *last = disk->worked_on;
     if (!retention ||

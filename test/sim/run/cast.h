@@ -3,6 +3,7 @@
 
 #include "test/sim/berth/replica.h"
 #include "test/sim/users/cycles.h"
+#include "test/sim/users/sandboxes.h"
 
 #define CONTROLLER_COUNT 2
 #define MOST_GATEWAYS 3
@@ -15,8 +16,9 @@ struct cast {
     struct users users;
     struct replica *replicas[CONTROLLER_COUNT + MOST_GATEWAYS]; /* the controllers come first */
     int replica_count;
-    struct pool_plan *pools[MOST_POOLS];
+    struct pool_plan *pools[MOST_POOLS + 1]; /* a template comes last */
     int pool_count;
     struct cycle_plan *cycles[MOST_POOLS];
     int cycle_count;
+    struct sandbox_users *sandbox_users; /* or NULL */
 };

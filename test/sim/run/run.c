@@ -10,6 +10,7 @@
 
 #define STORM (5 * MINUTE)
 #define FLOOD_EVERY 50
+#define SANDBOXES_EVERY 6
 
 struct object_printer {
     struct api_observer observer;
@@ -68,10 +69,17 @@ static void add_pools(struct cast *cast)
     }
 }
 
-static void assemble(struct cast *cast, bool floods)
+static void add_template(struct cast *cast)
+{
+    struct pool_plan *pool = cast->pools[cast->pool_count++] = pools_template(cast->world);
+    cast->sandbox_users = sandboxes_start(&cast->users, pool);
+}
+
+static void assemble(struct cast *cast, uint64_t seed)
 {
     static const duration write_latencies[] = {4, 4, 20, 50};
     struct world *world = cast->world;
+    bool floods = seed % FLOOD_EVERY == 0;
     struct history *history = history_new(world);
     struct lan *lan = lan_new(world);
     cast->cluster = cluster_new(world, history, lan);
@@ -91,6 +99,8 @@ static void assemble(struct cast *cast, bool floods)
         flood_start(&cast->users);
     } else {
         add_pools(cast);
+        if (seed % SANDBOXES_EVERY == 0)
+            add_template(cast);
         faults_start(cast);
     }
 }
@@ -109,7 +119,7 @@ struct run_result run_seed(uint64_t seed, const struct run_options *options)
         api_server_observe(world.api, &printer.observer);
 
     struct cast cast = {&world};
-    assemble(&cast, seed % FLOOD_EVERY == 0);
+    assemble(&cast, seed);
     hosts_run(&world, STORM);
     settle(&cast);
     for (int i = 0; i < cast.replica_count; i++)

@@ -84,6 +84,8 @@ void settle(struct cast *cast)
     settling->calm_since = world_wall(world);
     for (int i = 0; i < cast->pool_count; i++)
         visitors_insist(&cast->users, cast->pools[i], &settling->waiting_visitors);
+    if (cast->sandbox_users)
+        sandboxes_insist(cast->sandbox_users, &settling->waiting_visitors);
     await(settling, "G9", all_is_served);
 
     trace(world, "CALM", "all is served, and the CycleJobs are deleted");

@@ -1,5 +1,7 @@
 #include "test/sim/users/pool_plan.h"
 
+#include "base/text.h"
+
 #define GATEWAY "'gateway':{'auth':{'mode':'None'},'key':{'from':'%s'},'holdTimeout':'%ds','maxConcurrency':%d},"
 #define HTTP_HANDLER "'http':{'path':'/call','port':8081}"
 #define EXEC_HANDLER "'exec':{'command':['call']}"
@@ -46,6 +48,13 @@ static const char *invent_scaling(struct world *world, bool has_keys)
     return world_take(world, &out);
 }
 
+static void invent_volume(struct world *world, struct buffer *out)
+{
+    buffer_append_text(out, "'volume':{");
+    maybe_seconds(world, out, 50, "retainFor", 2, 30);
+    buffer_append_text(out, "'name':'data','claim':{'accessModes':['ReadWriteOnce']}},");
+}
+
 static const char *invent_keys(struct world *world, bool has_volume)
 {
     static const struct {
@@ -62,11 +71,8 @@ static const char *invent_keys(struct world *world, bool has_volume)
     }
     maybe_seconds(world, &out, 15, "maxLifetime", 30, 90);
     maybe_seconds(world, &out, has_volume ? 0 : 25, "failoverAfter", 5, 30);
-    if (has_volume) {
-        buffer_append_text(&out, "'volume':{");
-        maybe_seconds(world, &out, 50, "retainFor", 2, 30);
-        buffer_append_text(&out, "'name':'data','claim':{'accessModes':['ReadWriteOnce']}},");
-    }
+    if (has_volume)
+        invent_volume(world, &out);
     return world_take(world, &out);
 }
 
@@ -112,6 +118,26 @@ struct pool_plan *pool_plan_invent(struct world *world, int number)
     pool->scaling = invent_scaling(world, has_keys);
     pool->keys = invent_keys(world, pool->has_volumes);
     pool->rest = invent_rest(pool, reuse);
+    return pool;
+}
+
+struct pool_plan *pool_plan_template(struct world *world)
+{
+    struct pool_plan *pool = world_new(world, struct pool_plan);
+    *pool = (struct pool_plan){
+        world, "boxes", "team-a", 1, TEMPLATE_USERS, .is_template = true, .idle_timeout = SHORTEST_IDLE};
+    pool->max_instances = (int)roll(world, TEMPLATE_USERS - 1, 2 * TEMPLATE_USERS);
+    pool->has_volumes = chance(world, 65);
+    pool->pod = invent_pod(world, pool->has_volumes);
+    pool->scaling = invent_scaling(world, true);
+    struct buffer keys = {0};
+    if (pool->has_volumes)
+        invent_volume(world, &keys);
+    pool->keys = pool->has_volumes ? world_take(world, &keys) : "";
+    pool->rest = world_format(world,
+                              "%s'gateway':{'auth':{'mode':'None'},'key':{'from':'Path'},'holdTimeout':'40s'},"
+                              "'sandbox':{'maxTimeout':'%ds','apiKeys':[{'name':'all','sha256':'%s'}]},",
+                              invent_rest(pool, false), TEMPLATE_MAX_TIMEOUT, sha256_hex(SLICE(TEMPLATE_API_KEY)).text);
     return pool;
 }
 

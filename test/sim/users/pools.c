@@ -29,6 +29,13 @@ struct pool_plan *pools_invent(struct world *world, int number)
     return pool;
 }
 
+struct pool_plan *pools_template(struct world *world)
+{
+    struct pool_plan *pool = pool_plan_template(world);
+    apply(pool, "POST");
+    return pool;
+}
+
 struct pool_plan *pools_plain(struct world *world, const char *name, int keys_per_instance)
 {
     struct pool_plan *pool = pool_plan_plain(world, name, keys_per_instance);
@@ -38,6 +45,8 @@ struct pool_plan *pools_plain(struct world *world, const char *name, int keys_pe
 
 const char *pools_key(const struct pool_plan *pool, int number)
 {
+    if (number < TEMPLATE_USERS && pool->sandbox_ids[number])
+        return pool->sandbox_ids[number];
     return world_format(pool->world, number % 5 == 3 ? "Zoë/%d x" : "k%d", number);
 }
 

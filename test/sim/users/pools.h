@@ -6,9 +6,10 @@
 
 /* Each makes a plan, and creates its Pool. */
 struct pool_plan *pools_invent(struct world *world, int number);
+struct pool_plan *pools_template(struct world *world);
 struct pool_plan *pools_plain(struct world *world, const char *name, int keys_per_instance);
 
-/* Some of them are no DNS labels. */
+/* Some of them are no DNS labels. In a template they are its users' sandboxes. */
 const char *pools_key(const struct pool_plan *pool, int number);
 const char *pools_resource_name(const struct pool_plan *pool, const char *key);
 

@@ -48,7 +48,7 @@ static void delete_import(void *context)
 void volumes_import(struct users *users, const struct pool_plan *pool, duration length)
 {
     struct world *world = pool->world;
-    if (!pool->has_volumes)
+    if (!pool->has_volumes || pool->is_template)
         return;
     struct import *import = world_new(world, struct import);
     *import = (struct import){pool, world_format(world, "import-%d", ++users->last_id)};
