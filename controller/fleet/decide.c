@@ -25,11 +25,16 @@ instant instance_failover_at(const struct pod *pod, const struct pool *pool)
     return pod->readiness_changed_at + SECOND + pool->keys.failover_after;
 }
 
+duration instance_drain_patience(const struct pool *pool)
+{
+    return pool->scaling.drain_timeout / (pool->keys.close.kind == HANDLER_NONE ? 1 : 2);
+}
+
 instant instance_requests_end_at(const struct pod *pod, const struct pool *pool, instant deletion_seen_at)
 {
     int shares = pool->keys.close.kind == HANDLER_NONE ? 1 : 2;
     instant drained_at = pod->ledger.draining_since;
-    instant end = drained_at ? drained_at + pool->scaling.drain_timeout / shares : NEVER;
+    instant end = drained_at ? drained_at + instance_drain_patience(pool) : NEVER;
     if (!pod->object.deleting)
         return end;
     /* Without `close`, the app has its whole grace period to finish them. With it, SIGTERM may be the end. */

@@ -54,5 +54,7 @@ enum mark instance_decide_mark(const struct instance_view *view, instant wall);
  * `deletion_seen_at` is when this leader first saw the pod as deleted.
  */
 instant instance_requests_end_at(const struct pod *pod, const struct pool *pool, instant deletion_seen_at);
+/* The share of a drain's time that open requests get. */
+duration instance_drain_patience(const struct pool *pool);
 /* When the keys of a pod that stays unready are given up on, or NEVER. */
 instant instance_failover_at(const struct pod *pod, const struct pool *pool);

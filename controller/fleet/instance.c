@@ -21,7 +21,7 @@ struct instance_table {
     struct list draining, strays;
 };
 
-/* Instants are monotonic, but for the two from the ledger. */
+/* Instants are monotonic, unless they say otherwise. */
 struct instance {
     struct map_node node;
     struct list_node draining_node, stray_node;
@@ -41,6 +41,7 @@ struct instance {
 
     /* What the leader intends. */
     instant probed, cordoned_since; /* as in the ledger */
+    instant drain_decided_at;       /* wall */
     struct claim_counts claims;
     int task_slots, pins;
     int slots_sent; /* by the write in flight; INT_MAX without one */
@@ -148,6 +149,11 @@ bool instance_is_waking(const struct instance *instance)
 instant instance_seen_at(const struct instance *instance)
 {
     return instance->seen_at;
+}
+
+instant instance_drain_decided_at(const struct instance *instance)
+{
+    return instance->drain_decided_at;
 }
 
 instant instance_deletion_seen_at(const struct instance *instance)
@@ -750,9 +756,8 @@ bool instance_is_pinned(const struct instance *instance)
 
 void instance_drain(struct instance *instance)
 {
-    /* A drain that cannot be written cuts open requests. An earlier write's refusal must not count as that. */
-    if (!instance->draining && instance->phase == PHASE_BUSY)
-        instance_note_write(instance, NULL);
+    if (!instance->draining)
+        instance->drain_decided_at = clock_wall(instance->table->process);
     instance->draining = true;
     instance_refresh(instance);
 }

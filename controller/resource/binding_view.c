@@ -6,11 +6,11 @@ static instant in_use_until(const struct instance *instance)
 {
     const struct pod *pod = instance_pod(instance);
     const struct pool *pool = instance_pool(instance);
-    /* If the label cannot be written, gateways never learn of the drain, and waiting for them is of no use. */
-    if (instance_write_refusal(instance) && !pod_is_leaving(pod))
-        return 0;
-    return MIN(instance_requests_end_at(pod, pool, instance_deletion_seen_at(instance)),
-               instance_failover_at(pod, pool));
+    /* The label may never be written, so a drain that is refused counts its time from the decision. */
+    instant end = instance_write_refusal(instance) && !pod_is_leaving(pod)
+                      ? instance_drain_decided_at(instance) + instance_drain_patience(pool)
+                      : instance_requests_end_at(pod, pool, instance_deletion_seen_at(instance));
+    return MIN(end, instance_failover_at(pod, pool));
 }
 
 struct binding_view binding_view_of(const struct fleet *fleet, const struct binding *binding, bool task_runs,

@@ -91,6 +91,21 @@ def test_close_follows_a_keys_own_requests_and_tasks_and_waits_for_no_other_key(
     assert ends.index(("working", "task")) < ends.index(("working", "close"))
 
 
+def test_a_drain_that_cannot_be_written_gives_open_requests_their_time_and_no_more(kube, berth, proxy):
+    kube.create(rooms_pool(rollout={"busyDeadline": "1s"}, scaling={"drainTimeout": "16s"}))
+    berth.controller(kubeconfig=proxy.kubeconfig)
+    gateway = berth.gateway()
+    pod = ask_room(gateway, kube, "lobby").headers["Berth-Instance"]
+    refused = proxy.refuse(403, "Forbidden", verb="patch", resource="pods", name=pod)
+    with ThreadPoolExecutor() as threads:
+        endless = threads.submit(ask_room, gateway, kube, "lobby", "?hang=1")
+        kube.patch("pool", "rooms", {"spec": {"template": {"metadata": {"labels": {"version": "2"}}}}})
+        eventually(lambda: any(b"draining" in request.body for request in refused.requests))
+        assert ask_room(gateway, kube, "lobby", "?delay=2000").headers["Berth-Instance"] == pod
+        assert not endless.done()
+    assert endless.result().status == 502
+
+
 def test_a_websocket_gets_a_close_frame_at_the_busy_deadline(kube, berth):
     kube.create(rooms_pool(rollout={"busyDeadline": "1s"}))
     gateway = berth.run()
