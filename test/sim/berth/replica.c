@@ -9,7 +9,7 @@
 
 /* terminationGracePeriodSeconds in the manifests. */
 #define GRACE (35 * SECOND)
-/* A leader's watches, and a heartbeat. */
+/* A leader's watches, and a heartbeat. A template adds the watch of its Secret. */
 #define TRANSFERS_AT_REST 13
 
 struct replica {
@@ -215,7 +215,8 @@ void replica_check_rest(const struct replica *replica)
     size_t sockets = interface_open_sockets(replica->interface);
     size_t execs = exec_link_open_channels(replica->transport->exec);
     size_t calls = api_link_open_transfers(replica->transport);
-    if (sockets != !replica->options.is_controller || execs || calls > TRANSFERS_AT_REST)
+    AUTO_SNAPSHOT struct snapshot secrets = store_list(replica->world, "secrets");
+    if (sockets != !replica->options.is_controller || execs || calls > TRANSFERS_AT_REST + secrets.count)
         violate(replica->world, "G8", "%s rests with %zu sockets, %zu execs and %zu calls", replica->name, sockets,
                 execs, calls);
 }

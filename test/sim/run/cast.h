@@ -16,7 +16,7 @@ struct cast {
     struct users users;
     struct replica *replicas[CONTROLLER_COUNT + MOST_GATEWAYS]; /* the controllers come first */
     int replica_count;
-    struct pool_plan *pools[MOST_POOLS + 1]; /* a template comes last */
+    struct pool_plan *pools[MOST_POOLS];
     int pool_count;
     struct cycle_plan *cycles[MOST_POOLS];
     int cycle_count;

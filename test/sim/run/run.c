@@ -55,10 +55,11 @@ static void install_berth(struct cast *cast, struct link_options options, struct
     }
 }
 
-static void add_pools(struct cast *cast)
+static void add_pools(struct cast *cast, bool has_template)
 {
     static const int counts[] = {1, 1, 1, 1, 1, 2, 2, MOST_POOLS};
-    cast->pool_count = pick(cast->world, counts);
+    /* A template costs as much as the others together. */
+    cast->pool_count = has_template ? 1 : pick(cast->world, counts);
     for (int i = 0; i < cast->pool_count; i++) {
         struct pool_plan *pool = cast->pools[i] = pools_invent(cast->world, i);
         visitors_start(&cast->users, pool);
@@ -80,6 +81,7 @@ static void assemble(struct cast *cast, uint64_t seed)
     static const duration write_latencies[] = {4, 4, 20, 50};
     struct world *world = cast->world;
     bool floods = seed % FLOOD_EVERY == 0;
+    bool has_template = seed % SANDBOXES_EVERY == 0;
     struct history *history = history_new(world);
     struct lan *lan = lan_new(world);
     cast->cluster = cluster_new(world, history, lan);
@@ -98,8 +100,8 @@ static void assemble(struct cast *cast, uint64_t seed)
     if (floods) {
         flood_start(&cast->users);
     } else {
-        add_pools(cast);
-        if (seed % SANDBOXES_EVERY == 0)
+        add_pools(cast, has_template);
+        if (has_template)
             add_template(cast);
         faults_start(cast);
     }

@@ -8,7 +8,7 @@
 
 #define TEMPLATE_API_KEY "an-api-key"
 #define TEMPLATE_MAX_TIMEOUT 60 /* seconds */
-#define TEMPLATE_USERS 4
+#define TEMPLATE_USERS 3
 
 /* Afterwards only pools.c changes it, and the users of a template their IDs. */
 struct pool_plan {
