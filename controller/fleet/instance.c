@@ -457,6 +457,8 @@ static void refile(struct instance *instance)
     follow_node(instance);
     follow_failures(instance);
     instance->draining |= is_finished(instance);
+    if (instance->draining && !instance->drain_decided_at)
+        instance->drain_decided_at = clock_wall(instance->table->process);
     instance->phase = decide_phase(instance);
     instance->health_changed |= before != instance->phase && MAX(before, instance->phase) >= PHASE_DRAINING;
     if (instance->phase != PHASE_DRAINING && !(instance->pod->object.deleting && instance->claims.all))
@@ -756,8 +758,9 @@ bool instance_is_pinned(const struct instance *instance)
 
 void instance_drain(struct instance *instance)
 {
-    if (!instance->draining)
-        instance->drain_decided_at = clock_wall(instance->table->process);
+    /* The time of open requests runs from now, so the drain must not wait out the backoff of an earlier write. */
+    if (!instance->draining && instance->phase == PHASE_BUSY)
+        instance_note_write(instance, NULL);
     instance->draining = true;
     instance_refresh(instance);
 }

@@ -42,7 +42,7 @@ bool instance_is_waking(const struct instance *instance);
 instant instance_seen_at(const struct instance *instance);
 /* On the wall clock; 0 unless its Pod is being deleted. */
 instant instance_deletion_seen_at(const struct instance *instance);
-/* On the wall clock; 0 unless instance_drain began its drain. The Pod may not show that drain yet. */
+/* On the wall clock; 0 unless it drains. The Pod may not show that drain yet. */
 instant instance_drain_decided_at(const struct instance *instance);
 /* Whether it drains or terminates. */
 bool instance_is_leaving(const struct instance *instance);

@@ -13,8 +13,7 @@ static instant in_use_until(const struct instance *instance)
     return MIN(end, instance_failover_at(pod, pool));
 }
 
-struct binding_view binding_view_of(const struct fleet *fleet, const struct binding *binding, bool task_runs,
-                                    instant now)
+struct binding_view binding_view_of(const struct fleet *fleet, const struct binding *binding, bool task_runs)
 {
     struct binding_status status = binding_status(binding);
     const struct instance *instance = binding_instance(binding);
@@ -42,7 +41,7 @@ struct binding_view binding_view_of(const struct fleet *fleet, const struct bind
         view.in_use_until = in_use_until(instance);
         view.leaving_since = pod->ledger.draining_since ? pod->ledger.draining_since
                              : pod->object.deleting     ? pod->deleted_at
-                                                        : now;
+                                                        : instance_drain_decided_at(instance);
     }
     return view;
 }

@@ -112,7 +112,7 @@ static void end_leftovers(struct resource_pass *pass)
 static void observe_binding(struct resource_pass *pass)
 {
     const struct resources *resources = pass->resources;
-    pass->binding_view = binding_view_of(resources->fleet, pass->binding, pass->activity.running, pass->now);
+    pass->binding_view = binding_view_of(resources->fleet, pass->binding, pass->activity.running);
     pass->binding_view.ending = closer_is_ending(resources->closer, pass->binding);
     pass->binding_view.has_alternative = pass->state && !pass->view.volume.name &&
                                          key_calls_failed_on(resources->calls, pass->key) &&
