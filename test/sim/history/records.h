@@ -49,6 +49,7 @@ struct sandbox_record {
 
     /* From its user's calls. */
     bool pauses, resumes, kill_asked;
+    bool resume_failed;   /* its last connect found it paused, and ran out of time */
     instant runs_until;   /* by acknowledged calls; 0 until the create is one */
     instant shortened_to; /* by calls that may have taken effect, or may yet; NEVER for none */
     instant stops_by, killed_at;

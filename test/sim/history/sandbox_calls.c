@@ -12,6 +12,14 @@ void sandbox_calls_note(const struct user_call *call)
     if (call->kind == CALL_SET_TIMEOUT || call->kind == CALL_PAUSE)
         sandbox->shortened_to = MIN(sandbox->shortened_to, call->answer.asked_at + call->timeout);
     sandbox->kill_asked |= call->kind == CALL_KILL;
+    sandbox->resume_failed &= call->kind != CALL_CONNECT;
+}
+
+static bool is_resume(const struct user_call *call)
+{
+    const struct sandbox_record *sandbox = call->sandbox;
+    return call->kind == CALL_CONNECT && sandbox->paused_at && sandbox->paused_at < call->answer.asked_at &&
+           sandbox->paused_until > call->answer.asked_at;
 }
 
 static void note_promise(struct records *records, const struct user_call *call)
@@ -25,6 +33,8 @@ static void note_promise(struct records *records, const struct user_call *call)
         sandbox->killed_at = records->world->now;
     } else if (call->kind == CALL_CONNECT) {
         sandbox->runs_until = MAX(sandbox->runs_until, until);
+        /* A resume is a write, which bars all earlier ones. */
+        sandbox->shortened_to = is_resume(call) ? NEVER : sandbox->shortened_to;
     } else {
         sandbox->runs_until = until;
         sandbox->stops_by = records->world->now + call->timeout;
@@ -75,6 +85,8 @@ static bool has_cause(struct records *records, const struct user_call *call)
     const struct pool_record *pool = records_pool(records, answer->pool);
     bool was_paused = sandbox->paused_until >= answer->asked_at;
     bool is_data = call->kind >= CALL_WRITE;
+    if (answer->status == 400 || answer->status == 500)
+        return answers_have_cause(records, answer);
     if (sandbox->gone || !pool->present || pool->created_at >= answer->asked_at)
         return true;
     if (answer->status == 404)
@@ -96,6 +108,7 @@ bool sandbox_calls_judge(struct records *records, const struct user_call *call)
     tally(world, SANDBOX_CALLS);
     if (call->kind <= CALL_SET_TIMEOUT)
         call->sandbox->stops_by = MAX(call->sandbox->stops_by, world->now + call->timeout);
+    call->sandbox->resume_failed |= is_resume(call) && answer->status == 504;
     if (!acknowledged) {
         if (!has_cause(records, call))
             violate(world, "G9", "the sandbox call %d got %s%d without a cause: %s", answer->script.id,

@@ -25,9 +25,9 @@ static bool has_lost_files(const struct check *check, const struct sandbox_recor
 static void check_end(struct check *check, const struct sandbox_record *sandbox, const struct api_object *before)
 {
     /* A request that resumes it makes it pause again. */
-    bool pauses =
-        sandbox->volume && (sandbox->pauses || json_is(stored_at(before, "spec", "sandbox", "onTimeout"), "Pause"));
-    if (sandbox->kill_asked || !sandbox->runs_until || sandbox->disowned)
+    bool pauses = sandbox->volume && (sandbox->pauses || sandbox->resume_failed || !stored_phase_is(before, "Ready") ||
+                                      json_is(stored_at(before, "spec", "sandbox", "onTimeout"), "Pause"));
+    if (sandbox->kill_asked || !sandbox->runs_until || (sandbox->disowned && !sandbox->volume))
         return;
     if (has_lost_files(check, sandbox, before))
         tally(check->world, LOST_SANDBOXES);
