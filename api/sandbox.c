@@ -166,3 +166,10 @@ cJSON *sandbox_resumption_json(const struct object *resource, instant ends_at)
     json_set_string(json_member(json_member(patch, "spec"), "sandbox"), "onTimeout", "Pause");
     return patch;
 }
+
+cJSON *sandbox_end_at_timeout_json(const struct object *resource)
+{
+    cJSON *patch = sandbox_change_json(resource, SANDBOX_RUNNING, 0);
+    json_set_string(json_member(json_member(patch, "spec"), "sandbox"), "onTimeout", "End");
+    return patch;
+}

@@ -50,8 +50,10 @@ struct sandbox *sandbox_decode(const cJSON *json);
 cJSON *sandbox_json(const struct sandbox *sandbox);
 /* A merge patch, on condition that the KeyedResource is unchanged unless it is NULL. An `ends_at` of 0 is left out. */
 cJSON *sandbox_change_json(const struct object *resource, enum sandbox_state state, instant ends_at);
-/* The same, for a request that resumes it. Any stray request can, so from then on its timeout pauses it again. */
+/* The same, to resume it. Its owner may never learn of that, so from then on its timeout pauses it again. */
 cJSON *sandbox_resumption_json(const struct object *resource, instant ends_at);
+/* The same, to make its timeout end it once more. */
+cJSON *sandbox_end_at_timeout_json(const struct object *resource);
 
 /* Both take NULL, which is neither. */
 static inline bool sandbox_is_stopped(const struct sandbox *sandbox)

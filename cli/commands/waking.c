@@ -35,7 +35,9 @@ static cJSON *body_for(const struct waking *waking, enum wake_action action)
     if (action == WAKE_RENEW)
         return resource_renewal_json(view->resource, wake_activity(view->resource, view->now));
     duration lifetime = view->lifetime ? view->lifetime : pool_sandbox_default_timeout(&view->pool->sandbox);
-    return sandbox_change_json(&view->resource->object, SANDBOX_RUNNING, view->now + lifetime);
+    return sandbox_is_stopped(view->resource->sandbox)
+               ? sandbox_resumption_json(&view->resource->object, view->now + lifetime)
+               : sandbox_change_json(&view->resource->object, SANDBOX_RUNNING, view->now + lifetime);
 }
 
 static enum follow_verdict judge(void *context, const void *object, UNUSED const cJSON *json, struct error *words)

@@ -531,6 +531,27 @@ static const char *loss_of_sandbox(const struct resource_view *view, const struc
                : NULL;
 }
 
+static bool is_being_served(const struct resource_view *view)
+{
+    const struct binding_view *binding = view->binding;
+    return view->resource->status.phase == RESOURCE_READY && binding && binding->instance_ready && !binding->missing &&
+           !binding->leaving && binding->app == APP_UNCHANGED;
+}
+
+/* Ending deletes its files. So one pauses instead if its owner has had no way to save them, or to extend its time. */
+static enum sandbox_state state_at_timeout(const struct resource_view *view)
+{
+    bool pauses = view->resource->sandbox->pauses_at_timeout || view->pool_invalid || !is_being_served(view);
+    return pauses && volume_name(view) ? SANDBOX_PAUSED : SANDBOX_ENDED;
+}
+
+/* One that is restored from a backup has no status, so only its Pool and the cache can tell whether it has a volume. */
+static bool may_have_unseen_volume(const struct resource_view *view)
+{
+    const struct resource_status *status = &view->resource->status;
+    return !status->volume && !status->epoch && (view->volume.unknown || !view->pool);
+}
+
 /* A sandbox stops at its timeout, and ends rather than start again empty. Both come before any other step. */
 static struct resource_step step_for_sandbox(const struct resource_view *view, struct resource_step next, instant now)
 {
@@ -540,14 +561,10 @@ static struct resource_step step_for_sandbox(const struct resource_view *view, s
         next.retry_at = MIN(next.retry_at, now + SECOND);
     if (sandbox_has_ended(sandbox) || view->resource->object.deleting)
         return next;
-    instant ends_at = sandbox->state == SANDBOX_RUNNING ? sandbox->ends_at : NEVER;
+    instant ends_at = sandbox->state == SANDBOX_RUNNING && !may_have_unseen_volume(view) ? sandbox->ends_at : NEVER;
     struct resource_step stop = step(RESOURCE_STOP_SANDBOX);
     stop.loss = loss_of_sandbox(view, &next);
-    /* One that has run and now waits for a pod, as after a failed resume, has had no chance to put its files elsewhere.
-     */
-    const struct resource_status *status = &view->resource->status;
-    bool pauses = sandbox->pauses_at_timeout || (status->epoch && status->phase != RESOURCE_READY);
-    stop.sandbox_state = !stop.loss && pauses && status->volume ? SANDBOX_PAUSED : SANDBOX_ENDED;
+    stop.sandbox_state = stop.loss ? SANDBOX_ENDED : state_at_timeout(view);
     next.idle_at = MIN(next.idle_at, ends_at);
     return stop.loss || now >= ends_at ? stop : next;
 }

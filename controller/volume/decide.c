@@ -182,6 +182,6 @@ struct key_volume key_volume_judge(const struct key_volume_view *view, instant n
                                    .blocked = true,
                                    .mount = MOUNT_UNSETTLED};
     struct key_volume verdict = view->pod ? judge_bound(view, now) : judge_unbound(view, now);
-    verdict.absent = !view->census.count && !view->adopting;
+    verdict.absent = !view->census.count;
     return verdict;
 }

@@ -98,7 +98,7 @@ struct key_volume_view {
 struct key_volume {
     bool unknown;        /* `name` cannot be told now */
     const char *name;    /* of the key's volume, or NULL; borrowed from the view */
-    bool absent;         /* it certainly has none. A missing name alone does not say so */
+    bool absent;         /* the cache is ready, and has none of the key. A missing name alone does not say so */
     struct cause *cause; /* what the key waits for, or NULL; the caller frees it */
     bool unusable;       /* and somebody has to step in */
     bool blocked;        /* a key without a binding must not get one now */

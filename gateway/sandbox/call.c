@@ -375,15 +375,33 @@ void call_create(struct sandbox_call *call, const struct pool *pool, cJSON *body
         call_refuse(call, &refusal);
 }
 
-void call_change(struct sandbox_call *call, const struct resource *resource, enum sandbox_state state, instant ends_at)
+static void start_patch(struct sandbox_call *call, const struct resource *resource, cJSON *patch)
 {
+    set_pool(call, resource->pool_key);
+    if (call->writes++ < MAX_WRITES) {
+        start_write(call, &resource->object, patch);
+        return;
+    }
+    cJSON_Delete(patch);
     struct refusal refusal;
     refusal_set(&refusal, REFUSAL_API_UNAVAILABLE, "the sandbox kept changing while the gateway tried to write to it");
-    set_pool(call, resource->pool_key);
-    if (call->writes++ < MAX_WRITES)
-        start_write(call, &resource->object, sandbox_change_json(&resource->object, state, ends_at));
-    else
-        call_refuse(call, &refusal);
+    call_refuse(call, &refusal);
+}
+
+void call_change(struct sandbox_call *call, const struct resource *resource, enum sandbox_state state, instant ends_at)
+{
+    start_patch(call, resource, sandbox_change_json(&resource->object, state, ends_at));
+}
+
+void call_resume(struct sandbox_call *call, const struct resource *resource, instant ends_at)
+{
+    call->state.must_end = !resource->sandbox->pauses_at_timeout;
+    start_patch(call, resource, sandbox_resumption_json(&resource->object, ends_at));
+}
+
+void call_end_at_timeout(struct sandbox_call *call, const struct resource *resource)
+{
+    start_patch(call, resource, sandbox_end_at_timeout_json(&resource->object));
 }
 
 void sandbox_call_start(struct sandbox_calls *calls, const struct proxy_request *request,

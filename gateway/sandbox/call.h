@@ -35,6 +35,7 @@ struct call_state {
     instant began_at;  /* since 1970 */
     bool has_tried;    /* a write of it may have committed */
     bool has_written;  /* one has */
+    bool must_end;     /* it has resumed a sandbox whose timeout was to end it */
 };
 
 typedef void call_script(struct sandbox_call *call, const struct call_state *state);
@@ -60,6 +61,10 @@ bool call_is_served(struct sandbox_call *call, const struct pool *pool);
 void call_create(struct sandbox_call *call, const struct pool *pool, cJSON *body);
 /* On condition that the resource is unchanged. */
 void call_change(struct sandbox_call *call, const struct resource *resource, enum sandbox_state state, instant ends_at);
+/* Likewise. The sandbox then pauses at its timeout, so a call that fails costs it no files. */
+void call_resume(struct sandbox_call *call, const struct resource *resource, instant ends_at);
+/* Likewise. Puts back what call_resume has changed about the timeout. */
+void call_end_at_timeout(struct sandbox_call *call, const struct resource *resource);
 /* Runs the script again in a moment, or gives this refusal once the call is `patience` old. */
 void call_retry(struct sandbox_call *call, duration patience, const struct refusal *refusal);
 

@@ -111,6 +111,15 @@ static bool has_settled(struct sandbox_call *call, struct found_sandbox found)
     return false;
 }
 
+static void finish_connecting(struct sandbox_call *call, const struct call_state *state, struct found_sandbox found)
+{
+    const struct sandbox *sandbox = found.resource->sandbox;
+    if (state->must_end && state->has_tried && sandbox->pauses_at_timeout && !sandbox_is_stopped(sandbox))
+        call_end_at_timeout(call, found.resource);
+    else
+        answer_with_token(call, state, found, 200);
+}
+
 /* It never shortens the timeout of a sandbox that runs. */
 static void connect_to(struct sandbox_call *call, const struct call_state *state, struct found_sandbox found)
 {
@@ -121,10 +130,12 @@ static void connect_to(struct sandbox_call *call, const struct call_state *state
         call_refuse_if_fresh(call, &refusal);
     else if (!has_settled(call, found))
         return;
-    else if (!state->has_written && (sandbox_is_stopped(sandbox) || sandbox->ends_at < state->began_at + timeout))
+    else if (!state->has_written && sandbox_is_stopped(sandbox))
+        call_resume(call, found.resource, state->began_at + timeout);
+    else if (!state->has_written && sandbox->ends_at < state->began_at + timeout)
         call_change(call, found.resource, SANDBOX_RUNNING, state->began_at + timeout);
     else if ((state->has_written || call_is_fresh(call)) && call_is_served(call, found.pool))
-        answer_with_token(call, state, found, 200);
+        finish_connecting(call, state, found);
 }
 
 static void set_timeout(struct sandbox_call *call, const struct call_state *state, struct found_sandbox found)

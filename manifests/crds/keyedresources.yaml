@@ -112,7 +112,8 @@ spec:
                   endAt: {description: When its timeout passes., type: string, format: date-time}
                   onTimeout:
                     description: >-
-                      What happens then. One without a volume cannot pause, and ends. A request that resumes it sets Pause.
+                      What happens then. One without a volume cannot pause, and ends. Resuming it sets Pause, and a connect that
+                      succeeds then puts End back.
                     type: string
                     enum: [End, Pause]
                     default: End

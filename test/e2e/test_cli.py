@@ -374,7 +374,8 @@ def test_a_sandbox_is_paused_and_resumed_and_never_lost_unasked(kube, cli, gatew
     assert "is paused" in cli("close", "disk", disk["sandboxID"], "--force")
     assert gateway.on(disk, "GET").json()["state"] == "paused"
     assert [row["state"] for row in cli.json("keys", "disk")] == ["Paused"]
-    assert "ends and loses its files" in cli.run("wake", "disk", disk["sandboxID"], "--duration=2h")[1]
+    assert "the sandbox pauses" in cli.run("wake", "disk", disk["sandboxID"], "--duration=2h")[1]
+    assert "ends and loses its files" in cli.run("wake", "bare", bare["sandboxID"], "--duration=2h")[1]
     assert datetime.fromisoformat(gateway.on(disk, "GET").json()["endAt"]).timestamp() > time.time() + 3600
     assert kube.exec(resource_of(kube, disk)["status"]["instance"], "cat", "note") == "kept\n"
     assert resource_of(kube, disk)["metadata"]["uid"] == uid

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from harness import ALONE, UNSCHEDULABLE, condition, consistently, dig, eventually, in_parallel
 from harness.agent import agent_image
-from harness.sandboxes import resource_of, sandbox_pool, start_controller, start_gateway
+from harness.sandboxes import PORTS, resource_of, sandbox_pool, start_controller, start_gateway
 from harness.volumes import claim_of, claims_of, stamp
 
 
@@ -100,6 +100,50 @@ def test_a_sandbox_whose_pod_goes_while_nobody_leads_keeps_its_files(kube, berth
     eventually(lambda: not kube.find("pod", pod))
     controller.start()
     eventually(lambda: pod_of(kube, box) != pod)
+    assert api.data(box, "GET", "/files?path=note").text == "mine\n"
+
+
+def test_only_a_resume_that_succeeds_lets_the_timeout_end_a_sandbox(kube, berth):
+    def on_timeout():
+        return api.on(box, "GET").json()["lifecycle"]["onTimeout"]
+
+    kube.create(sandbox_pool(volume=True))
+    controller, api = start_controller(berth), start_gateway(berth)
+    box = api.create()
+    api.run(box, "echo mine >note")
+    assert [api.on(box, "POST", action, {}).status for action in ("/pause", "/connect")] == [204, 200]
+    assert on_timeout() == "kill"
+
+    assert api.on(box, "POST", "/pause").status == 204
+    controller.kill()
+    kube.patch("pool", "box", {"spec": {"gateway": PORTS | {"holdTimeout": "1s"}}})
+    assert api.on(box, "POST", "/connect", {"timeout": 600}).status == 504
+    assert on_timeout() == "pause"
+    controller.start()
+    eventually(lambda: api.data(box, "GET", "/files?path=note").text, equals="mine\n")
+    assert api.on(box, "POST", "/timeout", {"timeout": 0}).status == 204
+    eventually(lambda: dig(resource_of(kube, box), "status.phase"), equals="Released")
+    assert state_of(api, box) == "paused" and claim_of(kube, box["sandboxID"], "box")
+
+
+def test_a_sandbox_that_is_restored_after_its_timeout_pauses_with_its_files(kube, berth):
+    template = sandbox_pool(volume=True)
+    kube.create(template)
+    controller, api = start_controller(berth), start_gateway(berth)
+    box = api.create()
+    api.run(box, "echo mine >note")
+    saved = resource_of(kube, box)
+    kube.delete("pool", "box")
+    eventually(lambda: kube.list("kr") + kube.list("pods"), equals=[])
+    saved["metadata"] = {field: saved["metadata"][field] for field in ("name", "annotations")}
+    saved["spec"]["sandbox"]["endAt"] = saved["spec"]["sandbox"]["startedAt"]
+    del saved["status"]
+    kube.create(saved)
+    eventually(lambda: condition(resource_of(kube, box))["reason"], equals="PoolNotFound")
+    controller.kill()
+    kube.create(template)
+    controller.start()
+    eventually(lambda: state_of(api, box), equals="paused")
     assert api.data(box, "GET", "/files?path=note").text == "mine\n"
 
 
