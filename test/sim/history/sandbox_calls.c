@@ -32,7 +32,7 @@ static void note_promise(struct records *records, const struct user_call *call)
     if (call->kind == CALL_KILL) {
         sandbox->killed_at = records->world->now;
     } else if (call->kind == CALL_CONNECT) {
-        sandbox->runs_until = MAX(sandbox->runs_until, until);
+        sandbox->runs_until = is_resume(call) ? until : MAX(sandbox->runs_until, until);
         /* A resume is a write, which bars all earlier ones. */
         sandbox->shortened_to = is_resume(call) ? NEVER : sandbox->shortened_to;
     } else {
