@@ -319,11 +319,14 @@ static bool on_answered(void *context, const struct kube_response *response)
     call->state.has_written |= done;
     call->state.has_tried |= done || response->repeated;
     call->created &= call->state.has_tried || response->outcome == KUBE_UNAVAILABLE;
+    if (call->state.has_succeeded)
+        call->state.must_end = lost_race && call->writes < MAX_WRITES;
     if (done || lost_race)
         return true;
     log_warn_throttled(call->state.context->process, &call->calls->warnings, "cannot write a sandbox",
                        response->message);
-    refusal_of_write(new_failure(call), "the sandbox", response);
+    if (!call->state.has_succeeded)
+        refusal_of_write(new_failure(call), "the sandbox", response);
     return false;
 }
 
@@ -401,7 +404,9 @@ void call_resume(struct sandbox_call *call, const struct resource *resource, ins
 
 void call_end_at_timeout(struct sandbox_call *call, const struct resource *resource)
 {
-    start_patch(call, resource, sandbox_end_at_timeout_json(&resource->object));
+    call->state.has_succeeded = true;
+    call->writes++;
+    start_write(call, &resource->object, sandbox_end_at_timeout_json(&resource->object));
 }
 
 void sandbox_call_start(struct sandbox_calls *calls, const struct proxy_request *request,

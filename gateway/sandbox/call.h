@@ -31,11 +31,12 @@ struct call_state {
     const struct sandbox_context *context;
     struct sandbox_route route; /* a create puts the new sandbox's template and ID here */
     const struct http_head *request;
-    const cJSON *body; /* once call_has_body is true; an object */
-    instant began_at;  /* since 1970 */
-    bool has_tried;    /* a write of it may have committed */
-    bool has_written;  /* one has */
-    bool must_end;     /* it has resumed a sandbox whose timeout was to end it */
+    const cJSON *body;  /* once call_has_body is true; an object */
+    instant began_at;   /* since 1970 */
+    bool has_tried;     /* a write of it may have committed */
+    bool has_written;   /* one has */
+    bool must_end;      /* it has resumed a sandbox whose timeout was to end it, and has yet to put that back */
+    bool has_succeeded; /* whatever becomes of that write */
 };
 
 typedef void call_script(struct sandbox_call *call, const struct call_state *state);
@@ -63,7 +64,7 @@ void call_create(struct sandbox_call *call, const struct pool *pool, cJSON *body
 void call_change(struct sandbox_call *call, const struct resource *resource, enum sandbox_state state, instant ends_at);
 /* Likewise. The sandbox then pauses at its timeout, so a call that fails costs it no files. */
 void call_resume(struct sandbox_call *call, const struct resource *resource, instant ends_at);
-/* Likewise. Puts back what call_resume has changed about the timeout. */
+/* Likewise. Puts back what call_resume has changed. The call must then answer with success, even if this fails. */
 void call_end_at_timeout(struct sandbox_call *call, const struct resource *resource);
 /* Runs the script again in a moment, or gives this refusal once the call is `patience` old. */
 void call_retry(struct sandbox_call *call, duration patience, const struct refusal *refusal);

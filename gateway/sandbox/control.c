@@ -126,7 +126,9 @@ static void connect_to(struct sandbox_call *call, const struct call_state *state
     const struct sandbox *sandbox = found.resource->sandbox;
     struct refusal refusal;
     duration timeout;
-    if (!parameters_timeout(state->body, found.pool, &timeout, &refusal))
+    if (state->has_succeeded)
+        finish_connecting(call, state, found);
+    else if (!parameters_timeout(state->body, found.pool, &timeout, &refusal))
         call_refuse_if_fresh(call, &refusal);
     else if (!has_settled(call, found))
         return;

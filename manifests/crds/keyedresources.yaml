@@ -112,8 +112,8 @@ spec:
                   endAt: {description: When its timeout passes., type: string, format: date-time}
                   onTimeout:
                     description: >-
-                      What happens then. One without a volume cannot pause, and ends. Resuming it sets Pause, and a connect that
-                      succeeds then puts End back.
+                      What happens then. One without a volume cannot pause, and ends. Resuming it sets Pause. A connect that
+                      resumes it, and succeeds, puts back the value that it found.
                     type: string
                     enum: [End, Pause]
                     default: End

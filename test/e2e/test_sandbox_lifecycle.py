@@ -126,6 +126,16 @@ def test_only_a_resume_that_succeeds_lets_the_timeout_end_a_sandbox(kube, berth)
     assert state_of(api, box) == "paused" and claim_of(kube, box["sandboxID"], "box")
 
 
+def test_a_resume_succeeds_although_its_last_write_is_refused(kube, berth, proxy):
+    kube.create(sandbox_pool(volume=True))
+    start_controller(berth)
+    api = start_gateway(berth, kubeconfig=proxy.kubeconfig)
+    box = api.create()
+    proxy.refuse(403, "Forbidden", verb="patch", where=lambda request: b'"onTimeout":"End"' in request.body)
+    assert [api.on(box, "POST", action, {}).status for action in ("/pause", "/connect")] == [204, 200]
+    assert api.on(box, "GET").json()["lifecycle"]["onTimeout"] == "pause"
+
+
 def test_a_sandbox_that_is_restored_after_its_timeout_pauses_with_its_files(kube, berth):
     template = sandbox_pool(volume=True)
     kube.create(template)
