@@ -21,6 +21,8 @@ struct tenure {
     int64_t epoch;
     int constructing;
     bool built, closed;
+    bool
+        close_failed; /* since its last `construct`. Berth may then give up on it, and stop the app at any later time */
 };
 
 struct owner_check {
@@ -111,7 +113,7 @@ static void began(struct check *check, const struct work *work)
         tally(check->world, REPEATED_CONSTRUCTS);
     take(check, tenure, work->epoch, work->sent_at);
     tenure->constructing++;
-    tenure->closed = false;
+    tenure->closed = tenure->close_failed = false;
 }
 
 static void ended(struct check *check, const struct work *work)
@@ -124,9 +126,12 @@ static void ended(struct check *check, const struct work *work)
         tenure->built |= work->succeeded && !lets_go_at_once(work->pod->pool);
         if (tenure->closed && work->succeeded)
             tally(check->world, LATE_CONSTRUCTS);
-    } else if (work->succeeded && work->epoch >= tenure->epoch) {
+    } else if (work->epoch >= tenure->epoch && !work->succeeded) {
+        tenure->close_failed = true;
+    } else if (work->epoch >= tenure->epoch) {
         tenure->built = false;
         tenure->closed = true;
+        tenure->close_failed = false;
         if (work->pod->deleted_at)
             tally(check->world, ORDERLY_CLOSES);
     }
@@ -167,7 +172,7 @@ static void stopping(struct check *check, const struct pod_record *pod, bool cra
         troubled(check->world, excuses, NULL, pod->deleted_at - MINUTE))
         return;
     map_for_each(tenure, &own(check)->tenures.map, struct tenure, node) {
-        if (tenure->pod == pod && holds(tenure))
+        if (tenure->pod == pod && holds(tenure) && !tenure->close_failed)
             violate(check->world, "G4", "%s is stopped before %s was closed", pod->name, tenure->key);
     }
 }
