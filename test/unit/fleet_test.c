@@ -407,6 +407,25 @@ TEST(a_construct_that_went_unanswered_across_a_restart_may_run_in_the_new_proces
     assert_true(binding_status(binding("k1")).parked);
 }
 
+TEST(a_key_whose_exec_construct_the_last_leader_began_stays_with_its_app)
+{
+    put_pool("p", "v1", "'reuse': true, 'keys': {'perInstance': 2, 'construct': {'exec': {'command': ['build']}}}");
+    put_ready_pod("p", "a");
+    claim("k1");
+    claim("k2");
+    settle();
+    stub_api_patch(api, &resource_type, "n/p.k1",
+                   "{'status': {'phase': 'Constructing', 'instance': 'a', 'instanceUID': 'a'}}");
+    settle();
+    end_term();
+    runtime.writer = writer_new();
+    begin_term();
+    binding_close(binding("k1"));
+    binding_close(binding("k2"));
+    assert_true(binding_status(binding("k1")).parked);
+    assert_true(binding_status(binding("k2")).released);
+}
+
 static void fail_pod(const char *name)
 {
     put_pod("p", name);
@@ -512,6 +531,7 @@ int main(void)
         FLEET_TEST(old_instances_take_work_until_the_new_revision_is_proven),
         FLEET_TEST(an_unsettled_key_is_parked_and_can_have_its_place_again),
         FLEET_TEST(a_construct_that_went_unanswered_across_a_restart_may_run_in_the_new_process),
+        FLEET_TEST(a_key_whose_exec_construct_the_last_leader_began_stays_with_its_app),
         FLEET_TEST(failed_starts_back_off_and_are_forgotten),
         FLEET_TEST(listeners_never_run_inside_a_call_into_the_fleet),
         FLEET_TEST(bindings_go_before_their_instance_and_instances_before_their_pool),
