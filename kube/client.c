@@ -22,8 +22,6 @@
 #define ABANDONED_TIME_LIMIT (65 * SECOND)
 #define PING_TIME_LIMIT (2 * SECOND)
 #define DEFAULT_PATIENCE (10 * SECOND)
-/* The server gives up on a write after 34 s. */
-#define TRY_LIMIT (35 * SECOND)
 /* A timeout that is shorter than this does not suggest a dead connection. */
 #define SUSPECT_AFTER SECOND
 #define RETRY_AFTER_LIMIT MINUTE
@@ -204,7 +202,7 @@ static void send_now(struct kube_call *call)
     }
     call->sent_at = clock_monotonic(call->client->process);
     if (!call->streaming.receive)
-        wait = call->await_verdict ? TRY_LIMIT : MIN(wait, TRY_LIMIT);
+        wait = call->await_verdict ? KUBE_TRY_LIMIT : MIN(wait, KUBE_TRY_LIMIT);
     call->try_ends_at = call->sent_at + wait;
     enter(call, CALL_SENT, call->entry.holds_slot ? MIN(wait, STALLED_AFTER) : wait);
 }

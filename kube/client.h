@@ -11,6 +11,9 @@
 #include "base/object.h"
 #include "base/process.h"
 
+/* The server gives up on a write after 34 s. */
+#define KUBE_TRY_LIMIT (35 * SECOND)
+
 struct kube_client;
 struct kube_call;
 struct kube_transport;

@@ -126,7 +126,7 @@ int command_rollout_history(struct session *session, const struct command_line *
 
 static bool is_current(const cJSON *row)
 {
-    return text_equal(json_string(json_at(row, "state"), NULL), "Current");
+    return json_is(json_at(row, "state"), "Current");
 }
 
 static const cJSON *find_target(const cJSON *rows, const struct command_line *line, struct error *error)

@@ -234,7 +234,7 @@ int command_run(struct session *session, const struct command_line *line)
     AUTO_JSON cJSON *status = run.status;
     if (!print_output(status))
         return console_fail_output(errno);
-    if (gave_up && status && !text_equal(json_string(json_at(status, "reason"), ""), "Cancelled"))
+    if (gave_up && status && !json_is(json_at(status, "reason"), "Cancelled"))
         console_note("the Task %s had finished before it could be cancelled", name);
     return gave_up ? gave_up : report_outcome(name, status);
 }

@@ -25,14 +25,20 @@ instant instance_failover_at(const struct pod *pod, const struct pool *pool)
     return pod->readiness_changed_at + SECOND + pool->keys.failover_after;
 }
 
+/* Open requests share the time with `close`, if there is one. */
+static int count_shares(const struct pool *pool)
+{
+    return pool->keys.close.kind == HANDLER_NONE ? 1 : 2;
+}
+
 duration instance_drain_patience(const struct pool *pool)
 {
-    return pool->scaling.drain_timeout / (pool->keys.close.kind == HANDLER_NONE ? 1 : 2);
+    return pool->scaling.drain_timeout / count_shares(pool);
 }
 
 instant instance_requests_end_at(const struct pod *pod, const struct pool *pool, instant deletion_seen_at)
 {
-    int shares = pool->keys.close.kind == HANDLER_NONE ? 1 : 2;
+    int shares = count_shares(pool);
     instant drained_at = pod->ledger.draining_since;
     instant end = drained_at ? drained_at + instance_drain_patience(pool) : NEVER;
     if (!pod->object.deleting)

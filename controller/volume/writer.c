@@ -4,9 +4,6 @@
 #include "base/text.h"
 #include "controller/pool/pod_creator.h"
 
-/* The API server gives a request up after 34 s. */
-#define LATEST_COMMIT (35 * SECOND)
-
 struct volume_writer {
     const struct runtime *runtime;
     struct list writes;
@@ -64,7 +61,7 @@ static void on_written(void *context, enum write_outcome outcome, const char *me
         work_again(started->work);
     started->work = NULL;
     if (started->resource && outcome == WRITE_REFUSED && started->repeated)
-        timer_start(&started->doubt, LATEST_COMMIT);
+        timer_start(&started->doubt, KUBE_TRY_LIMIT);
     else
         settle(&started->doubt);
 }

@@ -14,9 +14,9 @@ enum kube_exec_outcome exec_status_outcome(const cJSON *status, int *exit_code)
                                                 "container is in CONTAINER_",
                                                 "failed to load task",
                                                 "failed to create exec"};
-    int64_t code = text_equal(json_string(json_at(status, "status"), ""), "Success") ? 0 : -1;
+    int64_t code = json_is(json_at(status, "status"), "Success") ? 0 : -1;
     json_for_each(cause, json_at(status, "details", "causes")) {
-        if (text_equal(json_string(json_at(cause, "reason"), ""), "ExitCode"))
+        if (json_is(json_at(cause, "reason"), "ExitCode"))
             text_to_integer(json_string(json_at(cause, "message"), ""), &code);
     }
     if (code >= 0) {
